@@ -1,0 +1,1 @@
+"""What a timer does. Each action is found through an entry point."""

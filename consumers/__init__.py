@@ -1,0 +1,1 @@
+"""Where commands come from. Each consumer is found through an entry point."""

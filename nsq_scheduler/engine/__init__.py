@@ -1,0 +1,1 @@
+"""The loops that take commands in and fire timers."""

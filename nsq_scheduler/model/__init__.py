@@ -1,0 +1,1 @@
+"""Commands, timers and the rules that join them. No I/O."""

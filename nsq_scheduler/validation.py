@@ -1,0 +1,55 @@
+"""The base of every input model, and pydantic's errors as a field and a cause."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from .errors import Invalid
+
+#: Annotates a keyword that may come in any letter case.
+AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
+
+
+class Input(BaseModel):
+    """Something a user wrote: unknown fields are errors, and errors never quote secrets."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> str:
+    """Say that `name` is no known `kind`, and offer the nearest one or all of them."""
+    known = sorted(known)
+    shown = str(name)[:80]
+    if nearest := get_close_matches(shown.lower(), known, n=1):
+        return f"unknown {kind} {shown!r}; did you mean {nearest[0]!r}?"
+    return f"unknown {kind} {shown!r}; expected one of: {', '.join(known) or '(none)'}"
+
+
+def explain(error: ValidationError, model: type[BaseModel]) -> Invalid:
+    """The most telling of pydantic's complaints about an instance of `model`."""
+    # A misspelt field also shows up as a missing one, and the misspelling is the cause.
+    fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    path = ".".join(str(step)[:80] for step in fault["loc"])
+    cause = fault.get("ctx", {}).get("error")
+    if isinstance(cause, Invalid):
+        return cause.under(path)
+    if isinstance(cause, ValueError):
+        return Invalid(path, str(cause))
+    if fault["type"] == "extra_forbidden":
+        *parents, name = fault["loc"]
+        for parent in parents:
+            if parent in model.model_fields:
+                model = _model_in(model.model_fields[str(parent)].annotation) or model
+        return Invalid(path, unknown("field", name, model.model_fields))
+    if fault["type"] == "missing":
+        return Invalid(path, "this field is required")
+    return Invalid(path, fault["msg"].replace("Input should", "should", 1))
+
+
+def _model_in(annotation: Any) -> type[BaseModel] | None:
+    """The model inside an annotation such as `list[Model] | None`."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_in, getattr(annotation, "__args__", ()))), None)
