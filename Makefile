@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(abspath $(VENV))/bin
+
+.PHONY: run test lint bench chaos
+
+run: $(VENV)/installed
+	$(BIN)/nsq-scheduler dev $(ARGS)
+
+test: $(VENV)/installed-dev
+	$(BIN)/python -m pytest -n 3 --dist worksteal $(ARGS)
+
+# actions/ and consumers/ import as parts of the package, so the checkers read a copy of the
+# source that is laid out as it is installed.
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build/lint && mkdir -p build/lint
+	cp -Rp setup.cfg nsq_scheduler build/lint
+	cp -Rp actions consumers build/lint/nsq_scheduler
+	cd build/lint && $(BIN)/mypy --cache-dir $(CURDIR)/.mypy_cache
+	cd build/lint && $(BIN)/lint-imports --no-cache
+
+bench: $(VENV)/installed-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: $(VENV)/installed-dev
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+$(VENV)/pyvenv.cfg:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: setup.cfg | $(VENV)/pyvenv.cfg
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+$(VENV)/installed-%: setup.cfg | $(VENV)/pyvenv.cfg
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	touch $@
