@@ -1,0 +1,1 @@
+"""NSQ in and out: all the pynsq."""

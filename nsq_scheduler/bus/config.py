@@ -1,0 +1,27 @@
+"""Where the bus is, and how to speak to it."""
+
+import ssl
+from dataclasses import dataclass, field
+
+Address = tuple[str, int]
+
+
+@dataclass(frozen=True)
+class BusConfig:
+    """The sizes must not exceed nsqd's, which it does not tell its clients."""
+
+    nsqd: tuple[Address, ...]
+    #: Each is "host:port" or a URL.
+    lookupd: tuple[str, ...] = ()
+    #: Shown as the client's id in nsqadmin.
+    node_name: str = ""
+    #: Once set, an nsqd that does not pass this context's checks is never used.
+    tls: ssl.SSLContext | None = None
+    auth_secret: str | None = field(default=None, repr=False)
+    max_msg_size: int = 1024 * 1024
+    max_body_size: int = 5 * 1024 * 1024
+
+
+def host_and_port(address: Address) -> str:
+    host, port = address
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -1,0 +1,126 @@
+"""Stays connected to every nsqd of a cluster."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from typing import ClassVar, Generic, TypeVar
+
+import structlog
+
+from ..errors import Unavailable
+from .cluster import Cluster
+from .config import Address, BusConfig, host_and_port
+from .connection import Connection
+
+log = structlog.get_logger()
+
+RETRY_EVERY = 0.25
+
+
+class Link:
+    """Our standing with one nsqd, across connections."""
+
+    purpose: ClassVar[str]
+
+    def __init__(self, address: Address, config: BusConfig) -> None:
+        self.address = address
+        self.name = host_and_port(address)
+        self.config = config
+        self.connection: Connection | None = None
+        #: Why it is down, or None.
+        self.problem: str | None = "connecting"
+
+    async def dial(self) -> Connection:
+        """A connection that is ready for use, or Unavailable."""
+        connection = Connection(self.address, self.config)
+        await connection.open()
+        return connection
+
+    async def keep(self, wanted: Callable[[], bool], on_change: Callable[[], None]) -> None:
+        """Reconnect for as long as the nsqd is wanted. An outage is logged once per cause."""
+        logged: set[str] = set()
+        while wanted():
+            try:
+                self.connection = connection = await self.dial()
+            except Unavailable as error:
+                cause = str(error)
+            else:
+                if self.problem:
+                    log.info("nsqd connected", nsqd=self.name, purpose=self.purpose)
+                self.problem = None
+                logged.clear()
+                on_change()
+                cause = await asyncio.shield(connection.lost)
+                self.connection = None
+                # Hanging up is how nsqd refuses a command: no outage, unless this call fails too.
+                if connection.hung_up:
+                    log.debug("nsqd hung up", nsqd=self.name, cause=cause)
+                    continue
+            # Network errors vary within one outage; a refusal that follows them is news.
+            kind = cause if cause.startswith("E_") or "TLS" in cause or "auth" in cause else ""
+            if kind[:20] not in logged:
+                log.warning("nsqd unavailable", nsqd=self.name, purpose=self.purpose, cause=cause)
+                logged.add(kind[:20])
+            was_up, self.problem = self.problem is None, cause
+            if was_up:
+                on_change()
+            await asyncio.sleep(RETRY_EVERY)
+
+
+L = TypeVar("L", bound=Link)
+
+
+class Links(Generic[L]):
+    """A link to each nsqd. One that the cluster stops listing is kept while it is connected."""
+
+    def __init__(
+        self, cluster: Cluster, make: Callable[[Address], L], on_change: Callable[[], None]
+    ) -> None:
+        self._cluster = cluster
+        self._make = make
+        self._on_change = on_change
+        self._links: dict[Address, L] = {}
+        self._tasks: dict[Address, asyncio.Task[None]] = {}
+
+    def __iter__(self) -> Iterator[L]:
+        return iter(self._links.values())
+
+    def start(self) -> None:
+        self._cluster.watchers.append(self._add_new)
+        self._add_new()
+
+    def stop(self) -> None:
+        """Make no more connections, and leave the open ones open."""
+        if self._add_new in self._cluster.watchers:
+            self._cluster.watchers.remove(self._add_new)
+        for task in self._tasks.values():
+            task.cancel()
+
+    def close(self) -> None:
+        self.stop()
+        for link in self:
+            if link.connection:
+                link.connection.close()
+            link.connection, link.problem = None, "closed"
+
+    def states(self) -> dict[str, bool]:
+        return {link.name: link.problem is None for link in self}
+
+    @property
+    def problem(self) -> str | None:
+        """Why no link is up, or None if one is."""
+        if any(link.problem is None for link in self):
+            return None
+        causes = "; ".join(f"nsqd {link.name}: {link.problem}" for link in self)
+        return causes or self._cluster.problem or "not started"
+
+    def _add_new(self) -> None:
+        for address in self._cluster.addresses:
+            if address not in self._links:
+                link = self._links[address] = self._make(address)
+                self._tasks[address] = asyncio.create_task(self._keep(link))
+
+    async def _keep(self, link: L) -> None:
+        await link.keep(lambda: link.address in self._cluster.addresses, self._on_change)
+        log.info("nsqd left the cluster", nsqd=link.name, purpose=link.purpose)
+        del self._links[link.address], self._tasks[link.address]
+        self._on_change()

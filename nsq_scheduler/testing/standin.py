@@ -1,0 +1,304 @@
+"""A small in-memory nsqd on loopback, for development and tests. It keeps nothing on disk."""
+
+import asyncio
+import itertools
+import json
+import struct
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from nsq import protocol
+from tornado import httpserver, netutil, web
+
+from ..bus.config import BusConfig
+from ..bus.limits import valid_name
+
+HOST = "127.0.0.1"
+MAX_RDY = 2500
+
+
+class _Refused(Exception):
+    """One of nsqd's fatal errors: the client is told, and disconnected."""
+
+
+@dataclass
+class _Message:
+    timestamp: int
+    id: bytes
+    body: bytes
+    attempts: int = 0
+
+
+@dataclass
+class _Channel:
+    queue: deque[_Message] = field(default_factory=deque)
+    clients: deque["_Client"] = field(default_factory=deque)
+    #: In flight to a client, or deferred (no client), until the timer puts it back.
+    out: dict[bytes, tuple[_Message, "_Client | None", asyncio.TimerHandle]] = field(
+        default_factory=dict
+    )
+
+    def deliver(self) -> None:
+        while self.queue:
+            client = next((each for each in self.clients if each.in_flight < each.ready), None)
+            if client is None:
+                return
+            self.clients.rotate(-1)
+            message = self.queue.popleft()
+            message.attempts = min(message.attempts + 1, 0xFFFF)
+            self.lend(message, client, client.msg_timeout)
+            head = struct.pack(">qH", message.timestamp, message.attempts)
+            client.send(head + message.id + message.body, protocol.FRAME_TYPE_MESSAGE)
+
+    def lend(self, message: _Message, client: "_Client | None", seconds: float) -> None:
+        timer = asyncio.get_running_loop().call_later(seconds, self._expire, message.id)
+        self.out[message.id] = (message, client, timer)
+        if client:
+            client.in_flight += 1
+
+    def take_back(self, message_id: bytes) -> _Message:
+        message, client, timer = self.out.pop(message_id)
+        timer.cancel()
+        if client:
+            client.in_flight -= 1
+        return message
+
+    def _expire(self, message_id: bytes) -> None:
+        self.queue.append(self.take_back(message_id))
+        self.deliver()
+
+
+class _Topic:
+    def __init__(self) -> None:
+        #: Holds the backlog from the start, and goes to whoever subscribes first.
+        self.channels = [_Channel()]
+        self._named: dict[str, _Channel] = {}
+
+    def channel(self, name: str) -> _Channel:
+        if name not in self._named:
+            if self._named:
+                self.channels.append(_Channel())
+            self._named[name] = self.channels[-1]
+        return self._named[name]
+
+
+class StandIn:
+    """Speaks NSQ's TCP protocol, and HTTP /pub and /ping. `clock` gives nanoseconds."""
+
+    def __init__(self, clock: Callable[[], int] = time.time_ns) -> None:
+        #: Called with the topic and body of each message published.
+        self.on_publish: Callable[[str, bytes], None] | None = None
+        self.tcp_port = self.http_port = 0
+        self._clock = clock
+        self._timestamp = 0
+        self._ids = itertools.count(1)
+        self._topics: dict[str, _Topic] = defaultdict(_Topic)
+        self._clients: dict[_Client, asyncio.Task[None]] = {}
+
+    async def start(self, tcp_port: int = 0, http_port: int = 0) -> None:
+        """Listen on loopback. Port 0 picks a free one; a port in use raises OSError."""
+        self._tcp = await asyncio.start_server(self._accept, HOST, tcp_port)
+        try:
+            sockets = netutil.bind_sockets(http_port, HOST)
+        except OSError:
+            self._tcp.close()
+            raise
+        application = web.Application(
+            [("/ping", _Ping), ("/pub", _Pub, {"nsqd": self})], log_function=lambda handler: None
+        )
+        self._http = httpserver.HTTPServer(application, max_body_size=BusConfig.max_body_size)
+        self._http.add_sockets(sockets)
+        self.tcp_port = self._tcp.sockets[0].getsockname()[1]
+        self.http_port = sockets[0].getsockname()[1]
+
+    async def close(self) -> None:
+        self._tcp.close()
+        self._http.stop()
+        for client in self._clients:
+            client.writer.transport.abort()
+        await asyncio.gather(*self._clients.values(), self._http.close_all_connections())
+        for topic in self._topics.values():
+            for channel in topic.channels:
+                for message_id in list(channel.out):
+                    channel.take_back(message_id)
+
+    def unfinished(self, topic: str) -> int:
+        """Messages queued or in flight, over all of the topic's channels."""
+        return sum(len(each.queue) + len(each.out) for each in self._topics[topic].channels)
+
+    def publish(self, topic: str, bodies: list[bytes]) -> None:
+        channels = self._topics[topic].channels
+        for body in bodies:
+            self._timestamp = max(self._clock(), self._timestamp + 1)
+            message_id = b"%016x" % next(self._ids)
+            for channel in channels:
+                channel.queue.append(_Message(self._timestamp, message_id, body))
+            if self.on_publish:
+                self.on_publish(topic, body)
+        for channel in channels:
+            channel.deliver()
+
+    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        client = _Client(self, reader, writer)
+        task = self._clients[client] = asyncio.create_task(client.serve())
+        task.add_done_callback(lambda task: self._clients.pop(client))
+
+
+class _Client:
+    """One TCP connection. What it has in flight when it ends returns only by timing out."""
+
+    def __init__(
+        self, nsqd: StandIn, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        self.nsqd, self.reader, self.writer = nsqd, reader, writer
+        self.channel: _Channel | None = None
+        self.ready = self.in_flight = 0
+        self.msg_timeout = 60.0
+        self._closing = False
+        self._heard = time.monotonic()
+        self._heartbeat = asyncio.create_task(self._beat(30))
+
+    async def serve(self) -> None:
+        try:
+            with suppress(OSError, EOFError, asyncio.LimitOverrunError):
+                if await self.reader.readexactly(4) != protocol.MAGIC_V2:
+                    raise _Refused("E_BAD_PROTOCOL")
+                while True:
+                    line = await self.reader.readuntil(b"\n")
+                    self._heard = time.monotonic()
+                    await self._obey(*line.decode(errors="replace").rstrip("\r\n").split(" "))
+        except _Refused as error:
+            self.send(str(error).encode(), protocol.FRAME_TYPE_ERROR)
+        finally:
+            self._heartbeat.cancel()
+            if self.channel:
+                self.channel.clients.remove(self)
+            self.writer.close()
+
+    def send(self, content: bytes, kind: int = protocol.FRAME_TYPE_RESPONSE) -> None:
+        if not self.writer.is_closing():
+            self.writer.write(struct.pack(">ii", len(content) + 4, kind) + content)
+
+    async def _beat(self, interval: float) -> None:
+        while interval > 0:
+            await asyncio.sleep(interval)
+            self.send(b"_heartbeat_")
+            # Unlike nsqd, judge after a heartbeat: a client may share our loop, and its pauses.
+            if time.monotonic() - self._heard > 2 * interval:
+                await asyncio.sleep(interval / 4)
+                if time.monotonic() - self._heard > 2 * interval:
+                    self.writer.transport.abort()
+
+    async def _obey(self, verb: str, *words: str) -> None:
+        channel = self.channel
+        match verb, *words:
+            case ("NOP",):
+                pass
+            case ("IDENTIFY",) if not channel:
+                await self._identify()
+            case "PUB", topic:
+                _check_name(topic, "topic", "E_BAD_TOPIC PUB")
+                self.nsqd.publish(topic, [await self._read_message(verb)])
+                self.send(b"OK")
+            case "MPUB", topic:
+                _check_name(topic, "topic", "E_BAD_TOPIC MPUB")
+                await self._read_size("E_BAD_BODY MPUB body", BusConfig.max_body_size)
+                count = await self._read_size("E_BAD_BODY MPUB count", BusConfig.max_body_size // 5)
+                self.nsqd.publish(topic, [await self._read_message(verb) for _ in range(count)])
+                self.send(b"OK")
+            case "SUB", topic, name if not channel:
+                _check_name(topic, "topic", "E_BAD_TOPIC SUB")
+                _check_name(name, "channel", "E_BAD_CHANNEL SUB")
+                self.channel = self.nsqd._topics[topic].channel(name)
+                self.channel.clients.append(self)
+                self.send(b"OK")
+            case "RDY", number if channel and number.isdecimal() and int(number) <= MAX_RDY:
+                self.ready = 0 if self._closing else int(number)
+                channel.deliver()
+            case ("FIN" | "TOUCH", message_id) if channel:
+                self._answer(channel, verb, message_id.encode())
+            case "REQ", message_id, delay if channel and delay.isdecimal():
+                self._answer(channel, verb, message_id.encode(), int(delay) / 1000)
+            case ("CLS",) if channel and not self._closing:
+                self._closing, self.ready = True, 0
+                self.send(b"CLOSE_WAIT")
+            case _:
+                raise _Refused(f"E_INVALID cannot {verb} with these arguments in current state")
+
+    def _answer(self, channel: _Channel, verb: str, message_id: bytes, delay: float = 0) -> None:
+        if message_id not in channel.out or channel.out[message_id][1] is not self:
+            error = f"E_{verb}_FAILED {verb} {message_id.decode()} failed ID not in flight"
+            self.send(error.encode(), protocol.FRAME_TYPE_ERROR)
+            return
+        message = channel.take_back(message_id)
+        if verb == "TOUCH":
+            channel.lend(message, self, self.msg_timeout)
+        elif verb == "REQ":
+            channel.lend(message, None, delay)
+        channel.deliver()
+
+    async def _identify(self) -> None:
+        size = await self._read_size("E_BAD_BODY IDENTIFY body", BusConfig.max_body_size)
+        try:
+            wishes = json.loads(await self.reader.readexactly(size))
+            self.msg_timeout = (wishes.get("msg_timeout") or 60_000) / 1000
+            interval = (wishes.get("heartbeat_interval") or 30_000) / 1000
+        except (ValueError, TypeError, AttributeError):
+            raise _Refused("E_BAD_BODY IDENTIFY failed to decode JSON body") from None
+        self._heartbeat.cancel()
+        self._heartbeat = asyncio.create_task(self._beat(interval))
+        offer = {"max_rdy_count": MAX_RDY, "version": "stand-in", "tls_v1": False}
+        self.send(json.dumps(offer).encode() if wishes.get("feature_negotiation") else b"OK")
+
+    async def _read_message(self, verb: str) -> bytes:
+        size = await self._read_size(f"E_BAD_MESSAGE {verb} message", BusConfig.max_msg_size)
+        return await self.reader.readexactly(size)
+
+    async def _read_size(self, error: str, limit: int) -> int:
+        size = int.from_bytes(await self.reader.readexactly(4), signed=True)
+        if size <= 0:
+            raise _Refused(f"{error} has invalid size {size}")
+        if size > limit:
+            raise _Refused(f"{error} too big {size} > {limit}")
+        return size
+
+
+def _check_name(name: str, kind: str, error: str) -> None:
+    if not valid_name(name):
+        raise _Refused(f"{error} {kind} name {json.dumps(name)} is not valid")
+
+
+class _Ping(web.RequestHandler):
+    def get(self) -> None:
+        self.write("OK")
+
+
+@web.stream_request_body  # or tornado would parse what curl sends as a form
+class _Pub(web.RequestHandler):
+    def initialize(self, nsqd: StandIn) -> None:
+        self._nsqd = nsqd
+        self._body = bytearray()
+
+    def data_received(self, chunk: bytes) -> None:
+        self._body += chunk
+
+    def post(self) -> None:
+        topic = self.get_query_argument("topic", None, strip=False)
+        if len(self._body) > BusConfig.max_msg_size:
+            self._refuse(413, "MSG_TOO_BIG")
+        elif not self._body:
+            self._refuse(400, "MSG_EMPTY")
+        elif topic is None:
+            self._refuse(400, "MISSING_ARG_TOPIC")
+        elif not valid_name(topic):
+            self._refuse(400, "INVALID_TOPIC")
+        else:
+            self._nsqd.publish(topic, [bytes(self._body)])
+            self.write("OK")
+
+    def _refuse(self, status: int, code: str) -> None:
+        self.set_status(status)
+        self.write({"message": code})
