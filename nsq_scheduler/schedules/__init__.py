@@ -1,0 +1,27 @@
+"""When a timer is next due, and how to say so. Pure: the time is always passed in.
+
+Every instant is an int of epoch milliseconds, and every duration an int of milliseconds.
+"""
+
+from .business_days import BusinessDays
+from .durations import Duration, format_duration, parse_duration
+from .preview import preview
+from .reading import read_schedule
+from .schedule import Owed, Schedule
+from .times import Time, format_time, parse_time
+from .zones import Timezone
+
+__all__ = [
+    "BusinessDays",
+    "Duration",
+    "Owed",
+    "Schedule",
+    "Time",
+    "Timezone",
+    "format_duration",
+    "format_time",
+    "parse_duration",
+    "parse_time",
+    "preview",
+    "read_schedule",
+]

@@ -1,0 +1,70 @@
+"""A cron schedule as instants: wall times in a zone, through its clock changes."""
+
+from functools import lru_cache
+
+from .business_days import BusinessDays
+from .cron import Cron
+from .units import SECOND
+from .wall_times import WallTimes
+from .zones import WIDEST_CHANGE, Zone
+
+
+class CronSeries:
+    def __init__(self, cron: Cron, zone: Zone, business: BusinessDays | None) -> None:
+        self._walls = WallTimes(cron, business)
+        self._zone = zone
+        self._fixed_time = cron.fixed_time
+
+    # Cron times are whole seconds, so all the timers that ask within a second share one answer.
+
+    def next(self, after: int, grid: int) -> int | None:
+        return _next(self, after - after % SECOND)
+
+    def count(self, after: int, until: int, grid: int) -> int:
+        return _count(self, after - after % SECOND, until - until % SECOND)
+
+    def _find(self, after: int) -> int | None:
+        return self._find_fixed(after) if self._fixed_time else self._find_real(after + 1)
+
+    def _find_fixed(self, after: int) -> int | None:
+        reached = self._zone.wall(after)
+        # In the second pass of a repeated hour, the clocks have already shown later times.
+        for change in self._zone.changes(after - WIDEST_CHANGE, after):
+            reached = max(reached, change.at + change.old - 1)
+        wall = self._walls.first_from(reached + 1)
+        return None if wall is None else self._zone.instant(wall)
+
+    def _find_real(self, start: int) -> int | None:
+        while True:
+            offset = self._zone.offset(start)
+            wall = self._walls.first_from(start + offset)
+            if wall is None:
+                return None
+            time = wall - offset
+            near = min(time, start + WIDEST_CHANGE)
+            if change := next(self._zone.changes(start, near), None):
+                start = change.at
+            elif time == near:
+                return time
+            else:
+                # The changes on the way matter only in that they leave a different offset.
+                start = max(near, time - WIDEST_CHANGE)
+
+    def _tally(self, after: int, until: int) -> int:
+        """Add up the wall times in each stretch of constant offset."""
+        count = self._walls.count
+        start, total = after + 1, 0
+        for at, old, new in self._zone.changes(after - WIDEST_CHANGE, until):
+            total += count(start + old, at + old)
+            start = max(start, at)
+            if self._fixed_time and new < old:
+                start = max(start, at + old - new)  # The second pass does not fire.
+            elif self._fixed_time and at > after:
+                total += count(at + old, at + new + 1) > 0  # A gap and its end fire as one.
+                start = at + 1
+        offset = self._zone.offset(until)
+        return total + count(start + offset, until + offset + 1)
+
+
+_next = lru_cache(maxsize=8192)(CronSeries._find)
+_count = lru_cache(maxsize=8192)(CronSeries._tally)

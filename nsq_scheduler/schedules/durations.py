@@ -1,0 +1,106 @@
+"""Durations as people write them: 90000, "90s", "1h30m", "2 days", "PT90S"."""
+
+import re
+from datetime import timedelta
+from decimal import Decimal
+from functools import lru_cache
+from math import ceil
+from typing import Annotated
+
+from pydantic import BeforeValidator
+
+from .units import DAY, HOUR, LAST_TIME, MILLISECOND, MINUTE, SECOND, WEEK
+
+_UNITS = {
+    name: size
+    for size, names in {
+        1: "ms msec msecs millis millisecond milliseconds",
+        SECOND: "s sec secs second seconds",
+        MINUTE: "m min mins minute minutes",
+        HOUR: "h hr hrs hour hours",
+        DAY: "d day days",
+        WEEK: "w wk wks week weeks",
+    }.items()
+    for name in names.split()
+}
+_WRITTEN = (
+    (DAY, "d", "day"),
+    (HOUR, "h", "hour"),
+    (MINUTE, "m", "minute"),
+    (SECOND, "s", "second"),
+    (1, "ms", "millisecond"),
+)
+_NUMBER = r"([0-9]+(?:\.[0-9]+)?|\.[0-9]+)"
+_PART = re.compile(rf"{_NUMBER}\s*([a-z]+)[\s,]*(?:and\s+)?")
+_ISO = re.compile(
+    rf"p(?=.)(?:{_NUMBER}w)?(?:{_NUMBER}d)?(?:t(?=.)(?:{_NUMBER}h)?(?:{_NUMBER}m)?(?:{_NUMBER}s)?)?"
+)
+_MONTHS_OR_YEARS = re.compile(r"[0-9]\s*(mos?|mons?|months?|y|yrs?|years?)(?![a-z])|^p[^t]*[0-9]m")
+_MAX_LENGTH = 100
+_EXPECTED = 'expected milliseconds as a number, or text such as "90s", "1h30m" or "2 days"'
+
+
+def parse_duration(value: object) -> int:
+    """Milliseconds, rounded up so that nothing fires early. Raises ValueError with the cause."""
+    length: float
+    if isinstance(value, bool):
+        raise ValueError(f"a boolean is not a duration; {_EXPECTED}")
+    if isinstance(value, int | float):
+        length = value
+    elif isinstance(value, str) and len(value) <= _MAX_LENGTH:
+        length = _read(value.strip())
+    elif isinstance(value, timedelta):
+        length = -(-value // MILLISECOND)
+    else:
+        raise ValueError(_EXPECTED)
+    if length < 0:
+        raise ValueError("a duration cannot be negative")
+    if not length <= LAST_TIME:  # NaN too
+        raise ValueError("this duration reaches past the year 9000")
+    return ceil(length)
+
+
+@lru_cache(maxsize=1024)
+def _read(written: str) -> int:
+    text = written.lower()
+    if text.startswith("-"):
+        return -_read(written.lstrip("-"))
+    if re.fullmatch(_NUMBER, text):
+        raise ValueError(f'{written!r} has no unit; add one ("{text}s"), or send a number of ms')
+    if _MONTHS_OR_YEARS.search(text):
+        raise ValueError("months and years vary in length; give days, or use a cron schedule")
+    if iso := _ISO.fullmatch(text.replace(",", ".")):
+        parts = list(zip(iso.groups("0"), "wdhms", strict=True))
+    elif text and not _PART.sub("", text):
+        parts = _PART.findall(text)
+    else:
+        raise ValueError(f"cannot read {written!r}; {_EXPECTED}")
+    for _, unit in parts:
+        if unit not in _UNITS:
+            raise ValueError(f"unknown unit {unit!r}; the units are ms, s, m, h, d and w")
+    if re.fullmatch(rf"{_NUMBER}\s*M", written):
+        raise ValueError(f"{written!r} could mean months or minutes; write minutes as {text!r}")
+    return ceil(sum(Decimal(number) * _UNITS[unit] for number, unit in parts))
+
+
+def format_duration(ms: int) -> str:
+    """Such as "1h30m", which parses back."""
+    return "".join(f"{count}{short}" for count, short, _ in _split(ms)) or "0s"
+
+
+def spell_duration(ms: int) -> str:
+    """Such as "1 hour 30 minutes"."""
+    words = (f"{count} {name}{'s' * (count > 1)}" for count, _, name in _split(ms))
+    return " ".join(words) or "0 seconds"
+
+
+def _split(ms: int) -> list[tuple[int, str, str]]:
+    parts = []
+    for size, short, name in _WRITTEN:
+        count, ms = divmod(ms, size)
+        if count:
+            parts.append((count, short, name))
+    return parts
+
+
+Duration = Annotated[int, BeforeValidator(parse_duration, json_schema_input_type=int | str)]

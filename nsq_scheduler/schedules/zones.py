@@ -1,0 +1,93 @@
+"""Time zones. A wall time is a clock reading, held as milliseconds as though it were UTC."""
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from datetime import datetime
+from difflib import get_close_matches
+from functools import cache
+from importlib.resources import files
+from typing import Annotated, NamedTuple
+from zoneinfo import ZoneInfo
+
+from pydantic import BeforeValidator
+
+from .units import DAY, EPOCH, MILLISECOND, SECOND
+
+#: No clock change moves the time by more than this.
+WIDEST_CHANGE = DAY
+#: No zone changes its clocks twice within this time, so samples this far apart miss nothing.
+_STEADY = 4 * DAY
+
+
+class Change(NamedTuple):
+    """The instant at which a zone's offset from UTC changes."""
+
+    at: int
+    old: int
+    new: int
+
+
+class Zone:
+    def __init__(self, name: str) -> None:
+        # The tzdata package rather than the host's files, so that all nodes agree.
+        with files("tzdata").joinpath(f"zoneinfo/{name}").open("rb") as rules:
+            self._rules = ZoneInfo.from_file(rules, name)
+
+    def offset(self, time: int) -> int:
+        local = datetime.fromtimestamp(time // SECOND, self._rules)
+        return self._offset_of(local)
+
+    def wall(self, time: int) -> int:
+        return time + self.offset(time)
+
+    def instant(self, wall: int) -> int:
+        """When clocks first reach `wall`: the end of a gap, or the first pass of a repeat."""
+        time = wall - self._offset_of(EPOCH + wall * MILLISECOND)
+        if self.wall(time) == wall:
+            return time
+        return next(self.changes(time - WIDEST_CHANGE, time)).at
+
+    def changes(self, after: int, until: int) -> Iterator[Change]:
+        old = self.offset(after)
+        for start in range(after, until, _STEADY):
+            end = min(start + _STEADY, until)
+            new = self.offset(end)
+            if new != old:
+                ahead = bisect_left(range(start, end), True, key=lambda t: self.offset(t) == new)
+                yield Change(start + ahead, old, new)
+                old = new
+
+    def _offset_of(self, local: datetime) -> int:
+        offset = self._rules.utcoffset(local)
+        assert offset is not None
+        return offset.days * DAY + offset.seconds * SECOND
+
+
+#: The zone of a canonical name.
+zone_named = cache(Zone)
+
+
+def parse_timezone(value: object) -> str:
+    """The IANA spelling of a zone's name. Raises ValueError with the cause."""
+    expected = 'expected an IANA name such as "Europe/Berlin" or "UTC"'
+    if not isinstance(value, str):
+        raise ValueError(expected)
+    names = _names()
+    shown = value.strip()[:60]
+    key = shown.lower().replace(" ", "_")
+    if key in names:
+        return names[key]
+    nearest = [name for name in names if name.endswith(f"/{key}")]
+    nearest = nearest or get_close_matches(key, names, n=1, cutoff=0.8)
+    # Etc/GMT+2 is two hours behind UTC: never offer it to someone who wrote an offset.
+    if nearest and "gmt" not in nearest[0]:
+        raise ValueError(f"unknown time zone {shown!r}; did you mean {names[nearest[0]]!r}?")
+    raise ValueError(f"unknown time zone {shown!r}; {expected}")
+
+
+@cache
+def _names() -> dict[str, str]:
+    return {name.lower(): name for name in files("tzdata").joinpath("zones").read_text().split()}
+
+
+Timezone = Annotated[str, BeforeValidator(parse_timezone)]
