@@ -1,15 +1,40 @@
 """The base of every input model, and pydantic's errors as a field and a cause."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    StrictStr,
+    ValidationError,
+    WithJsonSchema,
+)
 
 from .errors import Invalid
 
 #: Annotates a keyword that may come in any letter case.
 AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
+
+_TOPIC = re.compile(r"[.a-zA-Z0-9_-]+(#ephemeral)?")
+
+
+def _check_topic(name: str) -> str:
+    if len(name) > 64 or not _TOPIC.fullmatch(name):
+        raise ValueError("an NSQ name is 1 to 64 letters, digits, dots, underscores or hyphens")
+    return name
+
+
+#: The name of an NSQ topic or channel.
+Topic = Annotated[
+    StrictStr,
+    AfterValidator(_check_topic),
+    WithJsonSchema({"type": "string", "pattern": f"^{_TOPIC.pattern}$", "maxLength": 64}),
+]
 
 
 class Input(BaseModel):

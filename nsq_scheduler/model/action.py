@@ -1,0 +1,116 @@
+"""The two kinds of action that a plug-in can extend: `Message` and `Work`."""
+
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+
+from pydantic import Field, StrictBool, StrictInt, StrictStr
+
+from ..errors import SchedulerError
+from ..schedules import Duration
+from ..validation import AnyCase, Input, Topic
+from .fire import Fire
+
+if TYPE_CHECKING:
+    from ..settings import Settings
+
+#: Fields with these names hold the payload. It travels beside the action as bytes and reaches it
+#: as `Fire.payload`, so on the action itself they are blank.
+PAYLOAD_FIELDS = ("message", "text", "base64")
+
+#: A dotted path into a JSON object.
+MetaPath = Annotated[StrictStr, Field(pattern=r"^[^.]+(\.[^.]+){0,19}$", max_length=200)]
+
+
+class Action(Input):
+    """How a timer acts. One instance is shared by all timers that differ only in payload."""
+
+    type: StrictStr
+
+    @cached_property
+    def spec(self) -> str:
+        """The JSON that is stored."""
+        return self.model_dump_json(exclude_unset=True)
+
+    @cached_property
+    def payload_field(self) -> str | None:
+        return next((name for name in PAYLOAD_FIELDS if name in self.model_fields_set), None)
+
+    def check(self, payload: bytes, settings: "Settings") -> None:
+        """Raise `Invalid` for a start or modify that could never work."""
+
+    def masks(self) -> dict[str, Any]:
+        """What to show in place of the fields that hold secrets."""
+        return {}
+
+    def unmask(self, stored: "Action | None") -> dict[str, Any]:
+        """The real values of the fields that came in masked. Raises `Invalid` if there are none."""
+        return {}
+
+
+class Message(Action):
+    """An action that puts a message on the bus, inside the transaction that fires the timer."""
+
+    topic: Topic
+
+    @abstractmethod
+    def body(self, fire: Fire) -> bytes: ...
+
+
+class Retry(Input):
+    attempts: Annotated[StrictInt, Field(ge=1, le=1000)] | None = None
+    delay: Duration = 1000
+    factor: Annotated[float, Field(ge=1, le=100, strict=True)] = 2
+    max_delay: Duration = 3_600_000
+
+
+class Placement(Input):
+    role: Annotated[StrictStr, Field(min_length=1, max_length=100)] | None = None
+    all: StrictBool = False
+
+
+class Failure(SchedulerError):
+    """An attempt failed. Unless it is `final`, the run is retried while attempts remain."""
+
+    def __init__(
+        self, reason: str, *, final: bool = False, retry_after: int = 0, output: str = ""
+    ) -> None:
+        super().__init__(reason)
+        self.final = final
+        #: The least wait before the next attempt, in ms.
+        self.retry_after = retry_after
+        self.output = output
+
+
+class Work(Action):
+    """An action that takes time. Each fire becomes a durable run that a node leases."""
+
+    default_attempts: ClassVar[int] = 1
+
+    #: The daemon cancels `run` after this long.
+    timeout: Annotated[Duration, Field(gt=0)] = 3_600_000
+    retry: Retry = Retry()
+    overlap: Annotated[Literal["skip", "queue", "allow"] | None, AnyCase] = None
+    node: Placement = Placement()
+
+    @property
+    def target(self) -> str:
+        """What the run depends on, such as a host. Each target has its own share of the slots."""
+        return ""
+
+    @classmethod
+    def targets(cls, settings: "Settings") -> Collection[str] | None:
+        """The targets that this node has, or None if any node can reach any target."""
+        return None
+
+    @classmethod
+    @asynccontextmanager
+    async def resources(cls, settings: "Settings") -> AsyncIterator[Any]:
+        """Yields, for the life of the daemon, what `run` gets as `shared`."""
+        yield settings
+
+    @abstractmethod
+    async def run(self, fire: Fire, shared: Any) -> str:
+        """Make one attempt and return its output. Any exception fails the attempt."""

@@ -1,0 +1,98 @@
+"""Reads actions of the types that are installed, and keeps each payload apart as bytes."""
+
+import base64
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+from pydantic import ValidationError
+
+from ..errors import Invalid
+from ..validation import explain, unknown
+from .action import PAYLOAD_FIELDS, Action
+
+_read_object = msgspec.json.Decoder(dict[str, Raw]).decode
+_read_text = msgspec.json.Decoder(str).decode
+_encode = msgspec.json.encode
+_NULL = Raw(b"null")
+_LONGEST_CACHED = 2048
+
+
+class Catalog:
+    def __init__(self, types: Mapping[str, type[Action]]) -> None:
+        self.types = types
+        self._cached = lru_cache(maxsize=2048)(self._validate)
+
+    def read(self, spec: str | bytes) -> Action:
+        """The action for JSON whose payload is blank. Raises `Invalid`."""
+        return self._cached(spec) if len(spec) <= _LONGEST_CACHED else self._validate(spec)
+
+    def split(self, text: bytes | Raw) -> tuple[Action, bytes]:
+        """An action as a user wrote it, and its payload. Raises `Invalid`."""
+        try:
+            fields: dict[str, Any] = _read_object(text)
+        except msgspec.DecodeError:
+            raise Invalid("", "should be an object") from None
+        given = [name for name in PAYLOAD_FIELDS if name in fields]
+        if given != ["message"]:
+            # Languages with fixed structs send null for the fields that they do not use.
+            fields = {name: value for name, value in fields.items() if value != _NULL}
+            given = [name for name in given if name in fields]
+            if len(given) > 1:
+                raise Invalid(given[1], f"give only one of {' and '.join(given)}")
+        payload = b""
+        if given:
+            payload = _payload(given[0], fields[given[0]])
+            fields[given[0]] = ""
+        return self.read(_encode(fields)), payload
+
+    def with_fields(self, action: Action, fields: Mapping[str, Any]) -> Action:
+        return self.read(_encode(msgspec.json.decode(action.spec) | fields))
+
+    def _validate(self, spec: str | bytes) -> Action:
+        try:
+            fields = msgspec.json.decode(spec)
+        except msgspec.DecodeError as error:
+            raise Invalid("", str(error)) from None
+        kind = fields.get("type")
+        if not isinstance(kind, str):
+            raise Invalid("type", f"give one of: {', '.join(sorted(self.types))}")
+        model = self.types.get(kind.strip().lower())
+        if model is None:
+            raise Invalid("type", unknown("action type", kind, self.types))
+        fields = {name: value for name, value in fields.items() if value is not None}
+        try:
+            return model.model_validate(fields | {"type": kind.strip().lower()})
+        except ValidationError as error:
+            raise explain(error, model) from None
+
+
+def _payload(field: str, value: Raw) -> bytes:
+    if field == "message":
+        return bytes(value)
+    try:
+        text = _read_text(value)
+    except msgspec.DecodeError:
+        raise Invalid(field, "should be a string; JSON goes in `message`") from None
+    if field == "text":
+        return text.encode()
+    try:
+        # Encoders differ in line breaks, padding and alphabet, and none of that is ambiguous.
+        text = "".join(text.split()).rstrip("=")
+        return base64.b64decode(text + "=" * (-len(text) % 4), altchars="-_", validate=True)
+    except ValueError as error:
+        raise Invalid(field, f"is not base64: {error}") from None
+
+
+def join(spec: str, payload: bytes) -> dict[str, Any]:
+    """An action's fields with the payload back in its place: the reverse of `split`."""
+    fields: dict[str, Any] = msgspec.json.decode(spec)
+    if "message" in fields:
+        fields["message"] = Raw(payload)
+    elif "text" in fields:
+        fields["text"] = payload.decode()
+    elif "base64" in fields:
+        fields["base64"] = base64.b64encode(payload).decode()
+    return fields

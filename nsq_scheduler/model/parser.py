@@ -1,0 +1,143 @@
+"""From the bytes of a message to requests. A bad command becomes a rejected request."""
+
+import re
+from array import array
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from contextlib import suppress
+from hashlib import blake2b
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec import Raw
+from pydantic import ValidationError
+
+from ..errors import Invalid
+from ..schedules import read_schedule
+from ..validation import explain, unknown
+from .catalog import Catalog
+from .commands import COMMANDS, Command
+from .request import Request
+from .stamp import NS_PER_MS, Stamp
+
+if TYPE_CHECKING:
+    from ..settings import Settings
+
+MAX_COMMAND = 1024 * 1024
+MAX_NESTING = 100
+
+_read_array = msgspec.json.Decoder(list[Raw]).decode
+_read_object = msgspec.json.Decoder(dict[str, Raw]).decode
+_read_value = msgspec.json.Decoder().decode
+_NULL = Raw(b"null")
+_TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
+
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
+_BRACKET_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
+
+
+class Parser:
+    def __init__(self, catalog: Catalog, settings: "Settings") -> None:
+        self._catalog = catalog
+        self._settings = settings
+
+    def parse(self, body: bytes, received_ns: int, source: bytes) -> Iterator[Request]:
+        """One request for a command, or one for each in an array. Never raises."""
+        received = received_ns // NS_PER_MS
+        body = body.removeprefix(BOM_UTF8)
+        texts: list[Raw] | list[bytes] = [body]
+        if body.lstrip()[:1] == b"[":
+            # An array that does not split is refused below, whole and with the cause.
+            with suppress(msgspec.DecodeError, RecursionError):
+                texts = _read_array(body)
+        for position, text in enumerate(texts):
+            yield self.parse_one(bytes(text), Stamp(received, received_ns, source, position))
+
+    def parse_one(self, text: bytes, stamp: Stamp) -> Request:
+        fields: dict[str, Raw] = {}
+        try:
+            fields = _read_fields(text)
+            _check_limits(text)
+            command, payload = self._validate(fields)
+        except Invalid as error:
+            return Request(text, stamp, _salvage(fields), error=error)
+        timer_id = command.id
+        if timer_id is None:
+            timer_id = _derive_id(text, stamp) if command.type == "start" else ""
+        if command.sent_at is not None and command.sent_at < stamp.order:
+            stamp = msgspec.structs.replace(stamp, order=command.sent_at)
+        return Request(text, stamp, command, timer_id, payload, False, bool(command.reply_to))
+
+    def _validate(self, fields: dict[str, Raw]) -> tuple[Command, bytes]:
+        values: dict[str, Any] = {}
+        payload = b""
+        for name, raw in fields.items():
+            try:
+                if name == "schedule" and raw != _NULL:
+                    values[name] = read_schedule(bytes(raw))
+                elif name == "action" and raw != _NULL:
+                    action, payload = self._catalog.split(raw)
+                    action.check(payload, self._settings)
+                    values[name] = action
+                else:
+                    values[name] = raw.copy() if name == "ref" else _read_value(raw)
+            except Invalid as error:
+                raise error.under(name) from None
+            except ValueError as error:
+                raise Invalid(name, str(error)) from None
+        kind = values.get("type")
+        if not isinstance(kind, str):
+            raise Invalid("type", f"give one of: {', '.join(COMMANDS)}")
+        values["type"] = kind = kind.strip().lower()
+        model = COMMANDS.get(kind)
+        if model is None:
+            raise Invalid("type", unknown("command", kind, COMMANDS))
+        try:
+            return model.__pydantic_validator__.validate_python(values), payload
+        except ValidationError as error:
+            raise explain(error, model) from None
+
+
+def _read_fields(text: bytes) -> dict[str, Raw]:
+    try:
+        text.decode()  # Raw JSON is not checked for this, and it is shown to users later.
+        return _read_object(text)
+    except RecursionError:
+        raise Invalid("", _TOO_DEEP) from None
+    except UnicodeDecodeError as error:
+        raise Invalid("", f"not UTF-8 at byte {error.start}") from None
+    except msgspec.DecodeError:
+        pass
+    try:
+        msgspec.json.decode(text, type=Raw)
+    except RecursionError:
+        raise Invalid("", _TOO_DEEP) from None
+    except msgspec.DecodeError as error:
+        raise Invalid("", f"not valid JSON: {error}") from None
+    raise Invalid("", "a command should be a JSON object")
+
+
+def _check_limits(text: bytes) -> None:
+    if len(text) > MAX_COMMAND:
+        raise Invalid("", f"a command may be 1 MiB at most; this one has {len(text)} bytes")
+    if text.count(b"{") + text.count(b"[") > MAX_NESTING:
+        steps = _STRING.sub(b"", text).translate(_BRACKET_STEPS, _NOT_BRACKETS)
+        if max(accumulate(array("b", steps))) > MAX_NESTING:
+            raise Invalid("", _TOO_DEEP)
+
+
+def _salvage(fields: dict[str, Raw]) -> Command:
+    """What can be read of a bad command, so that its sender still gets a reply."""
+    values: dict[str, Any] = {"type": None, "ref": fields.get("ref")}
+    for name in ("type", "id", "reply_to"):
+        with suppress(KeyError, ValueError, RecursionError):
+            attempt = Command.model_validate({"type": "", name: _read_value(fields[name])})
+            values[name] = getattr(attempt, name)
+    return Command.model_construct(**values)
+
+
+def _derive_id(text: bytes, stamp: Stamp) -> str:
+    key = b"%d:%b:%d:%b" % (stamp.received_ns, stamp.source, stamp.position, text)
+    return blake2b(key, digest_size=16).hexdigest()

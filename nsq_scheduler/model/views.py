@@ -1,0 +1,111 @@
+"""Timers and runs as users see them. Encode these with msgspec: payloads are raw JSON."""
+
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from ..errors import Invalid
+from ..schedules import format_time
+from .catalog import Catalog, join
+from .fire import Fire
+from .run import OPEN, Attempt, Job, Route, Run, RunState
+from .timer import Timer
+
+View = dict[str, Any]
+
+
+def optional_time(time: int | None) -> str | None:
+    return None if time is None else format_time(time)
+
+
+def show_action(spec: str, payload: bytes, catalog: Catalog) -> View:
+    try:
+        return join(spec, payload) | catalog.read(spec).masks()
+    except Invalid:
+        # Without the plug-in there is no telling which fields are secret.
+        return {"type": msgspec.json.decode(spec)["type"]}
+
+
+def show_timer(timer: Timer, catalog: Catalog) -> View | None:
+    """None for an id that has never been started."""
+    if timer.state is None:
+        return None
+    schedule = description = action = None
+    if timer.start:
+        action = show_action(timer.action, timer.payload, catalog)
+        with suppress(Invalid):
+            schedule, description = timer.schedule.as_json(), timer.schedule.description
+    return {
+        "id": timer.id,
+        "state": timer.state,
+        "schedule": schedule,
+        "description": description,
+        "action": action,
+        "tags": timer.tags,
+        "notify": timer.notify or None,
+        "next_at": optional_time(timer.next_at),
+        "runs": timer.runs,
+        "missed": timer.missed,
+        "last_fired_at": optional_time(timer.last_fired_at),
+        "error": timer.error or None,
+    }
+
+
+def export_timer(timer: Timer) -> View:
+    """A live timer as the start command that recreates it, secrets included."""
+    next_at, runs = timer.next_at, timer.runs
+    if next_at is None:  # Its last fire has a run still open, which the new store must redo.
+        next_at, runs = timer.last_due, max(runs - 1, 0)
+    optional = {"tags": timer.tags, "paused": timer.paused, "notify": timer.notify}
+    return {
+        "type": "start",
+        "id": timer.id,
+        "schedule": timer.schedule.as_json(),
+        "action": join(timer.action, timer.payload),
+        **{name: value for name, value in optional.items() if value},
+        "restore": {"next_at": format_time(next_at), "runs": runs},
+    }
+
+
+def show_run(run: Run) -> View:
+    job = run.job
+    last = job.history[-1] if job.history else None
+    return {
+        "id": run.id or None,
+        "timer_id": job.fire.timer_id,
+        "fire_id": job.fire.id,
+        "type": job.route.type,
+        "target": job.route.target or None,
+        "state": run.state.name.lower(),
+        "role": job.route.role or None,
+        "node": (last.node if last else job.route.node) or None,
+        "attempts": run.attempts,
+        "due_at": format_time(job.fire.due_at),
+        "started_at": optional_time(last.started_at if last else None),
+        "finished_at": None if run.state in OPEN else format_time(run.at),
+        "next_attempt_at": format_time(run.at) if run.state is RunState.WAITING else None,
+        "error": (last and last.error) or None,
+        "output": (last and last.output) or None,
+        "history": [_show_attempt(attempt) for attempt in job.history],
+    }
+
+
+def published_runs(timer: Timer) -> list[Run]:
+    """The messages that a timer remembers publishing, in the shape of runs."""
+    runs = []
+    for due, fired_at, trigger in timer.published:
+        fire = Fire(timer.id, due, fired_at, 0, 0, False, b"", trigger)
+        job = Job(fire, "", Route("publish"), history=[Attempt("", fired_at, fired_at)])
+        runs.append(Run(job, RunState.SUCCEEDED, fired_at, attempts=1))
+    return runs
+
+
+def _show_attempt(attempt: Attempt) -> View:
+    return {
+        "node": attempt.node or None,
+        "started_at": format_time(attempt.started_at),
+        "finished_at": optional_time(attempt.finished_at),
+        "error": attempt.error or None,
+        "output": attempt.output or None,
+    }
