@@ -21,11 +21,16 @@ lint: $(VENV)/installed-dev
 	cd build/lint && $(BIN)/mypy --cache-dir $(CURDIR)/.mypy_cache
 	cd build/lint && $(BIN)/lint-imports --no-cache
 
-bench: $(VENV)/installed-bench
+# Needs nsqd, MariaDB, PostgreSQL, Redis and Node.js.
+bench: $(VENV)/installed-bench benchmarks/peers/node_modules
 	$(BIN)/python -m benchmarks $(ARGS)
 
 chaos: $(VENV)/installed-dev
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+benchmarks/peers/node_modules: benchmarks/peers/package.json
+	npm install --prefix benchmarks/peers --no-package-lock --no-audit --ignore-scripts
+	touch $@
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)

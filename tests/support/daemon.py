@@ -55,9 +55,10 @@ class Daemon(Process):
             return status, answer.decode()
 
     def rss(self, peak=False):
-        """Resident memory in bytes: now, or the most since the start."""
+        """Resident memory in bytes: now, or the most since the start. Zero while it exits."""
         status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(re.search(rf"{'VmHWM' if peak else 'VmRSS'}:\s+(\d+)", status)[1]) * 1024
+        found = re.search(rf"{'VmHWM' if peak else 'VmRSS'}:\s+(\d+)", status)
+        return int(found[1]) * 1024 if found else 0
 
 
 def _text(value):

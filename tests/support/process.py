@@ -2,7 +2,7 @@
 
 import http.client
 import os
-import random
+import secrets
 import shutil
 import signal
 import socket
@@ -21,7 +21,7 @@ def free_port():
     the same number tells other test processes that it is taken.
     """
     while True:
-        port = random.SystemRandom().randrange(12_000, 32_000)
+        port = 12_000 + secrets.randbelow(20_000)
         reservation = socket.socket(type=socket.SOCK_DGRAM)
         try:
             reservation.bind(("127.0.0.1", port))
@@ -57,7 +57,7 @@ class Process:
     def __init__(self, directory):
         self.directory = Path(directory).absolute()
         self.directory.mkdir(parents=True, exist_ok=True)
-        self.log_path = self.directory / f"{type(self).__name__.lower()}-{id(self):x}.log"
+        self.log_path = self.directory / f"{type(self).__name__.lower()}-{secrets.token_hex(4)}.log"
         self.process = None
 
     def __enter__(self):

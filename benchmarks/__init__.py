@@ -1,0 +1,1 @@
+"""Speed and memory, beside other schedulers. See `python -m benchmarks --help`."""

@@ -1,0 +1,188 @@
+"""nsq-scheduler, driven from outside as a service would drive it."""
+
+import json
+import sqlite3
+import time
+from contextlib import closing
+from typing import ClassVar
+
+from tests.support.daemon import Daemon
+from tests.support.nsq import Publisher, Tap, encode_mpubs
+from tests.support.proxy import Proxy
+from tests.support.servers import Nsqd
+from tests.support.waiting import until
+
+from .system import System
+from .workload import MS, Fire, check, distant_timers
+
+TUNED_SETTINGS = {"SQL_MAX_CONNECTIONS": 3, "SCHEDULER_BATCH_SIZE": 2500}
+TOPIC, CHANNEL = "scheduler", "nsq_scheduler"
+TIMEOUT = 600
+
+
+class Default(System):
+    name = "default"
+    includes = (
+        "nsq-scheduler at its default settings, as one process. Commands enter and fires leave"
+        " through an nsqd at its defaults. A start counts once it is validated, committed to"
+        " MariaDB and acknowledged; a fire, once a subscriber has it."
+    )
+    store_rate = 20_000
+    settings: ClassVar = {}
+
+    # A scenario may change these, and replace `schedule` and `action`.
+    array_size = 1
+    payload_size = 200
+    topics = ("fires",)
+    tagged = False
+    meta_path = None
+    reply_to = None
+
+    def open(self):
+        self.nsqd = self.enter_context(Nsqd(self.directory))
+        self.publisher = self.enter_context(Publisher(self.nsqd.tcp_address))
+        self.environment = {
+            "SQL_URL": self._open_database(),
+            "NSQD_TCP_ADDRESSES": self.nsqd.tcp_address,
+            "HTTP_ALLOW": "127.0.0.1",
+            **self.settings,
+        }
+        self.daemon = self.enter_context(Daemon(self.directory, **self.environment))
+        self.push(self._show_log)
+        self._taps = {}
+        self._started = 0
+        self._published = 0
+
+    def _open_database(self):
+        if self.database == "sqlite":
+            return f"sqlite:///{self.directory}/timers.db"
+        self.mariadb = self.open_mariadb()
+        if self.database == "distant":
+            proxy = self.enter_context(Proxy(self.mariadb.port, delay=0.0005))
+            return self.mariadb.url().replace(f":{self.mariadb.port}", f":{proxy.port}")
+        return self.mariadb.url()
+
+    def _show_log(self, kind, error, traceback):
+        if error:
+            error.add_note(f"The daemon's log ends:\n{self.daemon.log[-2000:]}")
+
+    def schedule(self, timer):
+        return {"at": timer.due_ms}
+
+    def action(self, timer):
+        message = json.loads(timer.payload(self.payload_size))
+        action = {"type": "publish", "topic": self._topic(timer), "message": message}
+        return action | ({"meta_path": self.meta_path} if self.meta_path else {})
+
+    def _topic(self, timer):
+        return self.topics[int(timer.id, 16) % len(self.topics)]
+
+    def definition(self, timer):
+        """A start command without its type and id."""
+        fields = {"schedule": self.schedule(timer), "action": self.action(timer)}
+        if self.tagged:
+            fields["tags"] = ["everyone", f"customer-{timer.id[:4]}"]
+        if self.reply_to:
+            fields["reply_to"] = self.reply_to
+        return fields
+
+    def start_command(self, timer):
+        return {"type": "start", "id": timer.id, **self.definition(timer)}
+
+    def encode(self, commands):
+        """The bytes for nsqd and the number of messages in them, to make before timing starts."""
+        if (size := self.array_size) > 1:
+            commands = [commands[at : at + size] for at in range(0, len(commands), size)]
+        return list(encode_mpubs(TOPIC, map(compact, commands))), len(commands)
+
+    def publish(self, mpubs, message_count):
+        for mpub in mpubs:
+            self.publisher.call(mpub)
+        self._published += message_count
+
+    def apply(self, commands):
+        """Seconds from the first publish until all are acknowledged, which follows the commit."""
+        encoded = self.encode(commands)
+        began = time.perf_counter()
+        self.publish(*encoded)
+        until(self._drained, TIMEOUT)
+        seconds = time.perf_counter() - began
+        rejected = self._topic_stats(f"{TOPIC}.rejected")
+        check(not any(topic["message_count"] for topic in rejected), "commands were rejected")
+        return seconds
+
+    def _drained(self):
+        check(self.daemon.running, "the daemon exited")
+        return any(
+            channel["message_count"] == self._published
+            and channel["depth"] == channel["in_flight_count"] == channel["deferred_count"] == 0
+            for topic in self._topic_stats(TOPIC)
+            for channel in topic["channels"]
+            if channel["channel_name"] == CHANNEL
+        )
+
+    def _topic_stats(self, topic):
+        query = f"format=json&topic={topic}&include_mem=false&include_clients=false"
+        return self.nsqd.request("GET", f"/stats?{query}")["topics"] or []
+
+    def start(self, timers):
+        seconds = self.apply([self.start_command(timer) for timer in timers])
+        self.expect_stored(len(timers))
+        return seconds
+
+    def fill(self, count):
+        """Store many distant timers, as fast as may be and in little memory."""
+        usual, self.array_size = self.array_size, 100
+        for done in range(0, count, 100_000):
+            timers = distant_timers(min(100_000, count - done))
+            self.apply([self.start_command(timer) for timer in timers])
+        self.array_size = usual
+        self.expect_stored(count)
+
+    def expect_stored(self, more):
+        self._started += more
+        sql = "SELECT COUNT(*) FROM scheduler"
+        if self.database == "sqlite":
+            with closing(sqlite3.connect(self.directory / "timers.db")) as connection:
+                [(stored,)] = connection.execute(sql)
+        else:
+            [(stored,)] = self.mariadb.query(sql, database="scheduler")
+        check(stored == self._started, f"{stored} of {self._started} timers are stored")
+
+    def listen(self, burst):
+        for tap in self._taps.values():
+            tap.close()
+        self._taps = {topic: self.tap(topic, buffered=burst) for topic in self.topics}
+
+    def tap(self, topic, buffered):
+        return self.enter_context(Tap(self.nsqd.tcp_address, topic, buffered=buffered))
+
+    def fires(self, timers):
+        until(lambda: sum(len(tap.messages) for tap in self._taps.values()) >= len(timers), TIMEOUT)
+        heard = [message for tap in self._taps.values() for message in tap.messages]
+        return as_fires(timers, [(message.received_ns, message.body) for message in heard])
+
+    def get(self, path):
+        status, answer = self.daemon.request("GET", path)
+        check(status == 200, f"GET {path} gave {status}: {answer}")
+        return answer
+
+    def peak_mb(self):
+        return self.daemon.rss(peak=True) / 1e6
+
+
+class Tuned(Default):
+    name = "tuned"
+    includes = "The same, with " + ", ".join(f"`{k}={v}`" for k, v in TUNED_SETTINGS.items()) + "."
+    settings = TUNED_SETTINGS
+
+
+def compact(value):
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def as_fires(timers, arrivals):
+    """Match each (time, payload) with its timer."""
+    due_ms = dict(timers)
+    ids = [json.loads(payload)["id"] for _, payload in arrivals]
+    return [Fire(id, due_ms[id] * MS, at) for id, (at, _) in zip(ids, arrivals, strict=True)]

@@ -1,0 +1,65 @@
+"""A scenario is a function of a system and a size that returns figures by name.
+
+Its docstring describes it in the report. A figure whose name ends in "/s" is better high; the
+others are better low.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from . import bus, doors, runs, scale, variants
+
+OURS = ("default", "tuned")
+EVERYONE = (*OURS, "pgqueuer", "bullmq", "apscheduler")
+
+
+class Scenario(NamedTuple):
+    run: Callable
+    timers: int
+    systems: tuple[str, ...] = OURS
+    repeat: int = 3
+    database: str = "mariadb"
+
+    @property
+    def name(self):
+        return self.run.__name__
+
+
+GROUPS = {
+    "main": [
+        Scenario(bus.burst, 100_000, EVERYONE),
+        Scenario(bus.starts, 100_000, EVERYONE),
+        Scenario(bus.arrays, 100_000, (*OURS, "pgqueuer")),
+        Scenario(bus.changes, 50_000),
+        Scenario(bus.lateness, 1000, EVERYONE),
+        Scenario(bus.soon, 2000, repeat=1),
+        Scenario(bus.cron, 100_000),
+        Scenario(bus.idle, 1000, repeat=1),
+    ],
+    "doors": [
+        Scenario(doors.puts, 10_000),
+        Scenario(doors.files, 100_000),
+        Scenario(doors.cli, 1000),
+    ],
+    "runs": [
+        Scenario(runs.http_burst, 20_000),
+        Scenario(runs.http_lateness, 500),
+        Scenario(runs.http_waiting, 100_000, repeat=1),
+    ],
+    "variants": [
+        Scenario(variants.plain, 50_000),
+        Scenario(variants.large, 10_000),
+        Scenario(variants.topics, 50_000),
+        Scenario(variants.tags, 50_000),
+        Scenario(variants.meta, 50_000),
+        Scenario(variants.replies, 50_000),
+        Scenario(variants.sqlite, 50_000, database="sqlite"),
+        Scenario(variants.distant, 50_000, database="distant"),
+    ],
+    "scale": [
+        Scenario(scale.mixed, 1_000_000, repeat=1),
+        Scenario(scale.pages, 1_000_000, ("default",), repeat=1),
+        Scenario(scale.pending, 10_000_000, repeat=1),
+    ],
+}
+SCENARIOS = {scenario.name: scenario for group in GROUPS.values() for scenario in group}

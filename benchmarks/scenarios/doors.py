@@ -1,0 +1,65 @@
+"""The other ways in: the HTTP API and the command line."""
+
+import time
+
+import uvloop
+
+from tests.support.daemon import Daemon
+
+from ..http_load import encode_put, send_all
+from ..ours import compact
+from ..workload import check, distant_timers
+
+
+def puts(system, count):
+    """Single PUTs from 64 connections."""
+    port = system.daemon.port
+    requests = [
+        encode_put(port, f"/api/timers/{timer.id}", compact(system.definition(timer)))
+        for timer in distant_timers(count)
+    ]
+    began = time.perf_counter()
+    uvloop.run(send_all(port, requests, connections=64))
+    seconds = time.perf_counter() - began
+    system.expect_stored(count)
+    return {"PUTs/s": count / seconds}
+
+
+def files(system, count):
+    """`apply` of a JSON Lines file, then `export`, with the command's start-up."""
+    path = system.directory / "timers.jsonl"
+    path.write_bytes(b"\n".join(compact(system.start_command(t)) for t in distant_timers(count)))
+    apply_seconds, apply_mb, _ = run_command(system, "apply", path)
+    system.expect_stored(count)
+    export_seconds, export_mb, output = run_command(system, "export")
+    exported = sum(line.startswith("{") for line in output.splitlines())
+    check(exported == count, f"{exported} of {count} timers were exported")
+    return {
+        "applied/s": count / apply_seconds,
+        "exported/s": count / export_seconds,
+        "apply peak MB": apply_mb,
+        "export peak MB": export_mb,
+        "daemon peak MB": system.peak_mb(),
+    }
+
+
+def cli(system, count):
+    """`nsq-scheduler list`, from start to exit."""
+    system.start(distant_timers(count))
+    return {"ms": run_command(system, "list")[0] * 1000}
+
+
+def run_command(system, *arguments):
+    """Return its seconds, peak megabytes and output."""
+    command = Daemon(
+        system.directory, *arguments, SCHEDULER_URL=system.daemon.url, **system.environment
+    )
+    system.callback(command.kill)
+    began, peak = time.perf_counter(), 0
+    command.start(wait=False)
+    while command.running:
+        peak = command.rss(peak=True) or peak
+        time.sleep(0.005)
+    seconds = time.perf_counter() - began
+    check(command.wait() == 0, f"{arguments[0]} failed: {command.log[-2000:]}")
+    return seconds, peak / 1e6, command.log

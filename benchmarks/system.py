@@ -1,0 +1,52 @@
+"""What a scenario may ask of any system under test."""
+
+from abc import abstractmethod
+from contextlib import ExitStack
+
+from tests.support.servers import MariaDB
+
+
+class System(ExitStack):
+    """One run of one system, on servers of its own, which end with the `with` block."""
+
+    name: str
+    includes: str  # What its figures cover, for the report.
+    most_timers = float("inf")  # A slow system gets fewer, to keep the run short.
+    store_rate: int  # A cautious guess, used only to place due times.
+    store_overhead = 1
+
+    def __init__(self, directory, database, cache_mb, patience):
+        super().__init__()
+        self.directory = directory
+        self.database = database  # Ours: "mariadb", "distant" or "sqlite".
+        self.cache_mb = cache_mb
+        self.patience = patience
+
+    @abstractmethod
+    def open(self):
+        """Start the servers."""
+
+    @abstractmethod
+    def start(self, timers):
+        """Store the timers durably, and return the seconds that took."""
+
+    @abstractmethod
+    def listen(self, burst):
+        """Get ready to record fires: for throughput if `burst`, else for promptness."""
+
+    @abstractmethod
+    def fires(self, timers):
+        """Wait for as many fires as there are timers, and return them."""
+
+    def seconds_to_store(self, count):
+        return self.patience * (self.store_overhead + count / self.store_rate)
+
+    def open_mariadb(self):
+        mariadb = MariaDB(
+            self.directory,
+            f"--innodb-buffer-pool-size={self.cache_mb}M",
+            "--innodb-log-file-size=1G",
+            "--innodb-flush-log-at-trx-commit=1",
+        )
+        self.enter_context(mariadb).query("CREATE DATABASE scheduler")
+        return mariadb
