@@ -1,10 +1,9 @@
 """Which days are open, and where a time on a closed day goes."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import date
-from functools import cache, cached_property
-from itertools import count, takewhile
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
@@ -85,6 +84,10 @@ class BusinessDays(Input):
     def _closed(self) -> frozenset[int]:
         return frozenset(day_of(date.fromisoformat(text)) for text in self.closed)
 
+    @cached_property
+    def _closed_years(self) -> frozenset[int]:
+        return frozenset(date_of(day).year for day in self._closed)
+
     def is_open_but_for_holidays(self, day: int) -> bool:
         return weekday_of(day) not in self._weekend and day not in self._closed
 
@@ -93,7 +96,7 @@ class BusinessDays(Input):
             self.holidays and day in holidays_in(self.holidays, date_of(day).year)
         )
 
-    def nearest_open(self, day: int, step: int) -> int:
+    def _nearest_open(self, day: int, step: int) -> int:
         """`day` if it is open, else the first open day in the direction of `step`."""
         while not self.is_open(day):
             day += step
@@ -106,26 +109,22 @@ class BusinessDays(Input):
             return time
         if self.roll == "skip":
             return None
-        return zone.instant(self.nearest_open(day, self._step) * DAY + clock)
+        return zone.instant(self._nearest_open(day, self._step) * DAY + clock)
 
-    def move_days(self, year: int, wanted_in: Callable[[int], list[int]]) -> list[int]:
+    def move_days(self, year: int, wanted_in: Callable[[int], Sequence[int]]) -> list[int]:
         """The days of `year` that fire, given the days wanted in any year. All are in order."""
         if self.roll == "skip":
             return list(filter(self.is_open, wanted_in(year)))
         step = self._step
-        first, last = day_of(date(year, 1, 1)), day_of(date(year, 12, 31))
-        # Only closed days that touch the year can roll into it.
-        edge = first if step > 0 else last
-        outside = takewhile(lambda day: not self.is_open(day), count(edge - step, -step))
-        wanted = cache(lambda year: set(wanted_in(year)))
-        carried = any(day in wanted(date_of(day).year) for day in outside)
-        moved = []
-        for day in range(first, last + 1)[::step]:
-            carried = carried or day in wanted(year)
-            if carried and self.is_open(day):
-                moved.append(day)
-                carried = False
-        return moved[::step]
+        # A day can roll in from the neighbouring year, or from beyond a year of closed dates.
+        source = year - step
+        while not (outside := wanted_in(source)[::step]) and source in self._closed_years:
+            source -= step
+        moved: list[int] = []
+        for day in (*outside[-1:], *wanted_in(year)[::step]):
+            if not moved or (day - moved[-1]) * step > 0:
+                moved.append(self._nearest_open(day, step))
+        return [day for day in moved[::step] if date_of(day).year == year]
 
     @property
     def _step(self) -> int:

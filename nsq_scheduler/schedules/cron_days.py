@@ -1,9 +1,11 @@
 """Which days the day and month fields of a cron expression pick."""
 
+from array import array
 from calendar import monthrange
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from functools import cache
+from functools import cache, lru_cache
 from itertools import product
 
 from croniter import croniter
@@ -39,12 +41,13 @@ class CronDays:
     #: A day that a month lacks becomes its last.
     clamp: bool
 
-    def in_year(self, year: int) -> list[int]:
+    @lru_cache(maxsize=2048)  # noqa: B019  (small values, shared by all that are equal)
+    def in_year(self, year: int) -> Sequence[int]:
         """The numbers of the matching days, in order."""
-        found = []
+        found = array("i")
         for month in self.months:
             eve = day_of(date(year, month, 1)) - 1
-            found += [eve + day for day in sorted(self._in_month(*monthrange(year, month)))]
+            found.extend(eve + day for day in sorted(self._in_month(*monthrange(year, month))))
         return found
 
     def ever_match(self) -> bool:
@@ -72,10 +75,5 @@ class CronDays:
 def _search(fields: str, first_weekday: int, length: int) -> frozenset[int]:
     """The one day, if any, that croniter finds for these fields in a month of this shape."""
     start = _EXAMPLES[first_weekday, length]
-    found = _searcher(fields).get_next(datetime, start - timedelta(minutes=1))
+    found = croniter(f"0 0 {fields}", start - timedelta(minutes=1)).get_next(datetime)
     return frozenset([found.day] if found.month == start.month else [])
-
-
-@cache
-def _searcher(fields: str) -> "croniter[float]":
-    return croniter(f"0 0 {fields}", 0)

@@ -73,4 +73,6 @@ def _for_croniter(field: Field, term: str) -> str:
     first = number(field, start) if start else field.low
     last = number(field, end) if end else field.high if stride or not start else first
     # croniter takes a range with equal ends for the whole field.
-    return str(first) if first == last else f"{first}-{last}/{step}"
+    if first == last or (field is WEEKDAYS and (first, last) == (7, 0)):
+        return str(first)
+    return f"{first}-{last}/{step}"

@@ -14,14 +14,15 @@ class CronSeries:
         self._walls = WallTimes(cron, business)
         self._zone = zone
         self._fixed_time = cron.fixed_time
-
-    # Cron times are whole seconds, so all the timers that ask within a second share one answer.
+        # Cron times are whole seconds, so the timers that ask within a second share one answer.
+        self._next = lru_cache(maxsize=4)(self._find)
+        self._count = lru_cache(maxsize=4)(self._tally)
 
     def next(self, after: int, grid: int) -> int | None:
-        return _next(self, after - after % SECOND)
+        return self._next(after - after % SECOND)
 
     def count(self, after: int, until: int, grid: int) -> int:
-        return _count(self, after - after % SECOND, until - until % SECOND)
+        return self._count(after - after % SECOND, until - until % SECOND)
 
     def _find(self, after: int) -> int | None:
         return self._find_fixed(after) if self._fixed_time else self._find_real(after + 1)
@@ -64,7 +65,3 @@ class CronSeries:
                 start = at + 1
         offset = self._zone.offset(until)
         return total + count(start + offset, until + offset + 1)
-
-
-_next = lru_cache(maxsize=8192)(CronSeries._find)
-_count = lru_cache(maxsize=8192)(CronSeries._tally)

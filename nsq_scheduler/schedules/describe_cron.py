@@ -58,13 +58,15 @@ def _repeated_times(cron: Cron) -> str:
     spans = [(f"{run[0]:02}:{first}", f"{run[-1]:02}:{last}") for run in runs(cron.hours)]
     if all(start == end for start, end in spans):
         return "at " + join(start for start, _ in spans)
+    if first == last:
+        words = "every hour"
     return f"{words} " + join(
         f"at {start}" if start == end else f"from {start} to {end}" for start, end in spans
     )
 
 
 def _evenly(values: Sequence[int], cycle: int, unit: str) -> str:
-    """ "every 15 minutes", but only if the gap is the same when the cycle starts again."""
+    """Such as "every 15 minutes", but only if the gap holds as the cycle starts again."""
     step = cycle // len(values)
     if len(values) == 1 or list(values) != list(range(0, cycle, step)) or cycle % step:
         return ""
@@ -90,13 +92,14 @@ def _days(days: CronDays) -> str:
 
 
 def _dates(days: CronDays) -> str:
-    words = ranges(days.days, ordinal) + ["last day"] * days.last
+    words = ranges(days.days, ordinal) + ["the last day"] * days.last
     words += [
-        "last weekday" if day == LAST else f"weekday nearest the {ordinal(day)}"
+        "the last weekday" if day == LAST else f"the weekday nearest the {ordinal(day)}"
         for day in days.nearest
     ]
+    dates = f"the {join(words).removeprefix('the ')} of the month"
     clamped = days.clamp and max(days.days + days.nearest, default=0) > 28
-    return f"the {join(words)} of the month" + " (the last day in a shorter month)" * clamped
+    return dates + " (the last day in a shorter month)" * clamped
 
 
 def _weekdays(days: CronDays, conjunction: str) -> str:

@@ -19,6 +19,8 @@ from .zones import Timezone, parse_timezone
 SHORTEST_EVERY = 100
 
 _KINDS = ("after", "at", "every", "cron")
+#: Most schedules are one of these, and have no second field to disagree with.
+_PLAIN_ONE_SHOTS = ({"after"}, {"at"})
 _TIMES = ("at", "start_at", "end_at")
 _DURATIONS = ("after", "every", "jitter", "grace")
 
@@ -77,7 +79,10 @@ class ScheduleFields(Input):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        kinds = [kind for kind in _KINDS if self.__dict__[kind] is not None]
+        given = self.__pydantic_fields_set__
+        if given in _PLAIN_ONE_SHOTS:
+            return self
+        kinds = [kind for kind in _KINDS if kind in given]
         if not kinds:
             raise Invalid("", "give one of after, at, every and cron")
         if len(kinds) > 1:
@@ -114,9 +119,9 @@ class ScheduleFields(Input):
     def text(self) -> str:
         """Canonical JSON: all the spellings of one schedule give the same text."""
         fields = self._without_defaults()
-        for name in fields.keys() & _TIMES:
-            if fields[name] < SMALLEST_NUMBER:  # It would be taken for epoch seconds.
-                fields[name] = format_time(fields[name])
+        for name, value in fields.items():
+            if name in _TIMES and value < SMALLEST_NUMBER:  # It would be taken for seconds.
+                fields[name] = format_time(value)
         return json.encode(fields).decode()
 
     def as_json(self) -> dict[str, Any]:
@@ -126,18 +131,20 @@ class ScheduleFields(Input):
             fields[name] = format_time(fields[name])
         for name in fields.keys() & _DURATIONS:
             fields[name] = format_duration(fields[name])
-        return fields
+        return {name: fields[name] for name in _DEFAULTS if name in fields}
 
     def _without_defaults(self) -> dict[str, Any]:
-        values = self.__dict__
-        fields = {name: values[name] for name, usual in _DEFAULTS if values[name] != usual}
+        values, fields = self.__dict__, {}
+        for name in sorted(self.__pydantic_fields_set__):
+            if values[name] != _DEFAULTS[name]:
+                fields[name] = values[name]
         if self.business_days:
             rules = self.business_days.model_dump(mode="json", exclude_defaults=True)
             fields["business_days"] = rules or True
         return fields
 
 
-_DEFAULTS = [(name, field.default) for name, field in ScheduleFields.model_fields.items()]
+_DEFAULTS = {name: field.default for name, field in ScheduleFields.model_fields.items()}
 
 
 def _within(field: str, parse: Callable[..., Any], *arguments: object) -> Any:

@@ -9,7 +9,8 @@ def preview(schedule: Schedule, after: int, count: int = 5) -> tuple[str, list[i
     """The description, and up to `count` times without jitter, for a timer started at `after`."""
     time = schedule.first_time(after)
     if time is None:
-        raise Invalid("", f"can never fire: it has no time after {format_time(after)}")
+        field = "end_at" if schedule.end_at is not None and schedule.end_at <= after else ""
+        raise Invalid(field, f"can never fire: it has no time after {format_time(after)}")
     times: list[int] = []
     while time is not None and len(times) < min(count, schedule.max_runs or count):
         times.append(time)

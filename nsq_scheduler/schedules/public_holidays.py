@@ -28,5 +28,7 @@ def holidays_in(region: str, year: int) -> frozenset[int]:
     """The day numbers of a canonical region's holidays, observed days included."""
     import holidays
 
+    if year > holidays.HolidayBase.end_year:
+        return frozenset()
     country, _, part = region.partition("-")
     return frozenset(map(day_of, holidays.country_holidays(country, part or None, years=year)))

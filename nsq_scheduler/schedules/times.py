@@ -61,12 +61,12 @@ def _read(text: str, timezone: str | None) -> int:
         moment = datetime.fromisoformat(f"{day}T{clock or '00'}{offset.replace('UTC', 'Z')}")
     except ValueError as error:
         raise ValueError(f"{text!r} is not a real time: {error}") from None
-    part = -(-int(fraction) * 1000 // 10 ** len(fraction)) if fraction else 0
+    part = int(fraction[:3].ljust(3, "0")) + bool(fraction[3:].strip("0"))
     if offset:
-        return (moment - _UTC_EPOCH) // MILLISECOND + int(part)
+        return (moment - _UTC_EPOCH) // MILLISECOND + part
     if timezone is None:
         raise ValueError(f"{text!r} has no offset; add one, such as Z or +01:00, or a timezone")
-    wall = (moment - EPOCH) // MILLISECOND + int(part)
+    wall = (moment - EPOCH) // MILLISECOND + part
     # Far outside the accepted years, where the zone's arithmetic would overflow.
     if not 1900 < moment.year < 9900:
         return wall

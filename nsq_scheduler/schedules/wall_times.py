@@ -7,7 +7,6 @@ from functools import lru_cache
 
 from .business_days import BusinessDays
 from .cron import Cron
-from .cron_days import CronDays
 from .units import DAY, HOUR, MINUTE, SECOND, date_of
 
 #: The rarest date, 29 February on a given weekday, comes back within 40 years.
@@ -22,6 +21,8 @@ class WallTimes:
         self._business = business
         self._dials = ((cron.hours, HOUR), (cron.minutes, MINUTE), (cron.seconds, SECOND))
         self._per_day = len(cron.hours) * len(cron.minutes) * len(cron.seconds)
+        # Kept here, since a global cache would keep long lists of closed dates alive.
+        self._days_in = lru_cache(maxsize=3)(self._firing_days)
 
     def first_from(self, wall: int) -> int | None:
         """The first reading at or after `wall`."""
@@ -33,7 +34,7 @@ class WallTimes:
             if index < len(days):
                 return days[index] * DAY + self._time_of_day(nth)
             if not days and self._business and self._business.holidays:
-                wanted = _firing_days(self._days, None, year)
+                wanted = self._days.in_year(year)
                 lost_to_holidays += any(map(self._business.is_open_but_for_holidays, wanted))
                 if lost_to_holidays == _HOLIDAY_YEARS:
                     break
@@ -49,8 +50,10 @@ class WallTimes:
             for days in map(self._days_in, years)
         )
 
-    def _days_in(self, year: int) -> Sequence[int]:
-        return _firing_days(self._days, self._business, year)
+    def _firing_days(self, year: int) -> Sequence[int]:
+        if self._business is None:
+            return self._days.in_year(year)
+        return array("i", self._business.move_days(year, self._days.in_year))
 
     def _before(self, wall: int, days: Sequence[int]) -> int:
         """How many readings on `days` come before `wall`."""
@@ -70,8 +73,3 @@ class WallTimes:
             nth, index = divmod(nth, len(values))
             time += values[index] * unit
         return time
-
-
-@lru_cache(maxsize=2048)
-def _firing_days(days: CronDays, business: BusinessDays | None, year: int) -> Sequence[int]:
-    return array("i", business.move_days(year, days.in_year) if business else days.in_year(year))

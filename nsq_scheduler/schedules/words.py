@@ -21,7 +21,7 @@ def runs(values: Iterable[int]) -> list[list[int]]:
 
 def ranges(values: Sequence[int], name: Callable[[int], str] = str) -> list[str]:
     """Such as ["1 to 5", "8", "9"]."""
-    words = []
+    words: list[str] = []
     for run in runs(values):
         words += [f"{name(run[0])} to {name(run[-1])}"] if len(run) > 2 else map(name, run)
     return words
