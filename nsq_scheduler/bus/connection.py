@@ -69,6 +69,8 @@ class Connection(nsq.AsyncConn, asyncio.Protocol):  # type: ignore[misc]
         self._transport: asyncio.Transport | None = None
         self._frames = FrameReader(self)
         self._requests: deque[Request] = deque()
+        self._unsent: list[bytes] = []
+        self._unanswered = 0
         self._handshake: asyncio.Future[None] = self._loop.create_future()
         self._upgrade: asyncio.Task[None] | None = None
         self._during_upgrade: list[bytes] | None = None
@@ -102,8 +104,9 @@ class Connection(nsq.AsyncConn, asyncio.Protocol):  # type: ignore[misc]
         if self.lost.done():
             return
         self.lost.set_result(cause)
-        for pending in filter(None, (self._watchdog, self._upgrade)):
-            pending.cancel()
+        for pending in (self._watchdog, self._upgrade):
+            if pending:
+                pending.cancel()
         if self._transport:
             self._transport.abort()
             self._transport = None
@@ -123,7 +126,8 @@ class Connection(nsq.AsyncConn, asyncio.Protocol):  # type: ignore[misc]
         if self.lost.done():
             return request
         self._requests.append(request)
-        self.send(b"".join(commands))
+        self._unsent += commands
+        self._send_round()
         for wait in (timeout - SECOND_LOOK, SECOND_LOOK):
             await asyncio.wait([request.done], timeout=wait)
             if request.done.done():
@@ -134,6 +138,9 @@ class Connection(nsq.AsyncConn, asyncio.Protocol):  # type: ignore[misc]
     # Called by asyncio.
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        if self.lost.done():
+            transport.close()
+            return
         self._transport = cast(asyncio.Transport, transport)
         # An nsqd that insists on TLS says so only when asked for something other than IDENTIFY.
         self.send(protocol.MAGIC_V2 + (b"" if self.tls_v1 else protocol.nop()))
@@ -209,8 +216,18 @@ class Connection(nsq.AsyncConn, asyncio.Protocol):  # type: ignore[misc]
             request.confirmed += 1
             if request.confirmed == request.commands:
                 _settle(self._requests.popleft().done)
+            self._unanswered -= 1
+            self._send_round()
         elif not self._handshake.done():
             self.trigger(event.RESPONSE, conn=self, data=content)
+
+    def _send_round(self) -> None:
+        # Not while answers are due: had nsqd hung up on an earlier command, this write would
+        # fail and take its unread OKs with it, and what they confirmed would be sent twice.
+        if self._unsent and not self._unanswered:
+            commands, self._unsent = self._unsent, []
+            self._unanswered = len(commands)
+            self.send(b"".join(commands))
 
     def _hang_up(self, cause: str) -> None:
         self.hung_up |= bool(self._requests)

@@ -38,7 +38,7 @@ class Link:
     async def keep(self, wanted: Callable[[], bool], on_change: Callable[[], None]) -> None:
         """Reconnect for as long as the nsqd is wanted. An outage is logged once per cause."""
         logged: set[str] = set()
-        while wanted():
+        while self.problem is None or wanted():
             try:
                 self.connection = connection = await self.dial()
             except Unavailable as error:
@@ -55,11 +55,9 @@ class Link:
                 if connection.hung_up:
                     log.debug("nsqd hung up", nsqd=self.name, cause=cause)
                     continue
-            # Network errors vary within one outage; a refusal that follows them is news.
-            kind = cause if cause.startswith("E_") or "TLS" in cause or "auth" in cause else ""
-            if kind[:20] not in logged:
+            if cause not in logged:
                 log.warning("nsqd unavailable", nsqd=self.name, purpose=self.purpose, cause=cause)
-                logged.add(kind[:20])
+                logged.add(cause)
             was_up, self.problem = self.problem is None, cause
             if was_up:
                 on_change()

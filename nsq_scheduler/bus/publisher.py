@@ -65,6 +65,7 @@ class Publisher:
         self._on_change = on_change
         self._outlets = Links(cluster, lambda at: _Outlet(at, cluster.config), self._changed)
         self._change = asyncio.Event()
+        self._reported: dict[str, bool] = {}
 
     def start(self) -> None:
         self._outlets.start()
@@ -142,7 +143,9 @@ class Publisher:
 
     def _changed(self) -> None:
         self._wake()
-        self._on_change()
+        if (states := self.connections()) != self._reported:  # a quick redial is no news
+            self._reported = states
+            self._on_change()
 
     def _wake(self) -> None:
         self._change.set()

@@ -84,6 +84,13 @@ class _Topic:
             self._named[name] = self.channels[-1]
         return self._named[name]
 
+    def drop_unused(self) -> None:
+        """An ephemeral channel goes with its last client."""
+        for name, channel in list(self._named.items()):
+            if name.endswith("#ephemeral") and not channel.clients:
+                del self._named[name]
+        self.channels = list(self._named.values()) or [_Channel()]
+
 
 class StandIn:
     """Speaks NSQ's TCP protocol, and HTTP /pub and /ping. `clock` gives nanoseconds."""
@@ -95,7 +102,7 @@ class StandIn:
         self._clock = clock
         self._timestamp = 0
         self._ids = itertools.count(1)
-        self._topics: dict[str, _Topic] = defaultdict(_Topic)
+        self.topics: dict[str, _Topic] = defaultdict(_Topic)
         self._clients: dict[_Client, asyncio.Task[None]] = {}
 
     async def start(self, tcp_port: int = 0, http_port: int = 0) -> None:
@@ -120,17 +127,17 @@ class StandIn:
         for client in self._clients:
             client.writer.transport.abort()
         await asyncio.gather(*self._clients.values(), self._http.close_all_connections())
-        for topic in self._topics.values():
+        for topic in self.topics.values():
             for channel in topic.channels:
                 for message_id in list(channel.out):
                     channel.take_back(message_id)
 
     def unfinished(self, topic: str) -> int:
         """Messages queued or in flight, over all of the topic's channels."""
-        return sum(len(each.queue) + len(each.out) for each in self._topics[topic].channels)
+        return sum(len(each.queue) + len(each.out) for each in self.topics[topic].channels)
 
     def publish(self, topic: str, bodies: list[bytes]) -> None:
-        channels = self._topics[topic].channels
+        channels = self.topics[topic].channels
         for body in bodies:
             self._timestamp = max(self._clock(), self._timestamp + 1)
             message_id = b"%016x" % next(self._ids)
@@ -176,6 +183,7 @@ class _Client:
             self._heartbeat.cancel()
             if self.channel:
                 self.channel.clients.remove(self)
+                self._topic.drop_unused()
             self.writer.close()
 
     def send(self, content: bytes, kind: int = protocol.FRAME_TYPE_RESPONSE) -> None:
@@ -212,7 +220,8 @@ class _Client:
             case "SUB", topic, name if not channel:
                 _check_name(topic, "topic", "E_BAD_TOPIC SUB")
                 _check_name(name, "channel", "E_BAD_CHANNEL SUB")
-                self.channel = self.nsqd._topics[topic].channel(name)
+                self._topic = self.nsqd.topics[topic]
+                self.channel = self._topic.channel(name)
                 self.channel.clients.append(self)
                 self.send(b"OK")
             case "RDY", number if channel and number.isdecimal() and int(number) <= MAX_RDY:

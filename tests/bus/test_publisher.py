@@ -1,0 +1,154 @@
+import asyncio
+import time
+
+import pytest
+
+from nsq_scheduler.errors import Unavailable
+from tests.support.nsq import Tap
+from tests.support.proxy import Proxy
+from tests.support.waiting import until_async
+
+MIB = 1024 * 1024
+
+
+def count(nsqd, topic):
+    return sum(t["message_count"] for t in nsqd.stats()["topics"] if t["topic_name"] == topic)
+
+
+async def test_bad_messages_are_refused_alone(bus, nsqd, topic, any_loop):
+    publisher = await bus.ready_publisher(nsqd.tcp_port)
+    large = [bytes([n]) * MIB for n in range(6)]  # more than one MPUB holds
+    with Tap(nsqd.tcp_address, topic) as tap:
+        refusals = await publisher.publish(
+            {
+                "a b": [b"x"],
+                "line\n": [b"x"],
+                "unused": [],
+                topic: [b"first", b"", b"x" * (MIB + 1), *large],
+            }
+        )
+        tap.wait(7)
+    assert tap.bodies == [b"first", *large]
+    places = [(refusal.topic, refusal.index) for refusal in refusals]
+    assert places == [("a b", 0), ("line\n", 0), (topic, 1), (topic, 2)]
+    assert "at most 1048576" in refusals[-1].reason
+
+
+async def test_it_writes_before_it_first_waits(bus, nsqd, topic, any_loop):
+    publisher = await bus.ready_publisher(nsqd.tcp_port)
+    with Tap(nsqd.tcp_address, topic) as tap:
+        publishing = publisher.publish({topic: [b"x"]})
+        publishing.send(None)
+        assert tap.wait(1)[0].body == b"x"  # with the loop blocked
+        publishing.close()
+    assert await publisher.publish({topic: [b"y"]}) == []
+
+
+@pytest.mark.real_nsqd
+@pytest.mark.parametrize("size", [2000, MIB])
+async def test_limits_lower_than_configured_harm_nobody_else(bus, launch, size, any_loop):
+    nsqd = launch("--max-msg-size=1000", "--max-body-size=5000")
+    changes = []
+    publisher = bus.publisher(bus.cluster(nsqd.tcp_port), on_change=lambda: changes.append(1))
+    await publisher.wait_ready()
+
+    async def bystander():
+        for _ in range(30):
+            assert publisher.ready
+            assert await publisher.publish({"other": [b"x"]}) == []
+
+    bodies = [b"x" * 1000] * 20 + [b"x" * size] * 4 + [b"last"]
+    refusals, *_ = await asyncio.gather(publisher.publish({"t": bodies}), bystander(), bystander())
+    assert sorted(refusal.index for refusal in refusals) == [20, 21, 22, 23]
+    assert (count(nsqd, "t"), count(nsqd, "other")) == (21, 60)
+    assert publisher.max_msg_size < size
+    assert changes == [1]
+
+
+@pytest.mark.real_nsqd
+async def test_after_an_unexplained_reset_it_asks_for_the_limits(bus, launch):
+    nsqd = launch("--max-msg-size=1000")
+    with Proxy(nsqd.tcp_port) as proxy:
+        publisher = await bus.ready_publisher(proxy.port)
+        proxy.stall()
+        publishing = asyncio.create_task(publisher.publish({"t": [b"x"]}))
+        await asyncio.sleep(0)
+        proxy.cut()
+        proxy.heal()
+        assert await publishing == []
+    assert (publisher.max_msg_size, count(nsqd, "t")) == (1000, 1)
+
+
+@pytest.mark.real_nsqd
+async def test_an_outage_fails_at_once_and_is_logged_once(bus, launch, logs, any_loop):
+    nsqd = launch()
+    nsqd.kill()
+    publisher = bus.publisher(bus.cluster(nsqd.tcp_port))
+    await until_async(lambda: "Connection refused" in publisher.problem)
+    with pytest.raises(Unavailable, match=f"nsqd {nsqd.tcp_address}: Connection refused"):
+        await publisher.publish({"t": [b"x"]})
+    await asyncio.sleep(0.3)  # another retry
+    nsqd.start()
+    await publisher.wait_ready()
+    assert await publisher.publish({"t": [b"x"]}) == []
+    assert [line["event"] for line in logs] == ["nsqd unavailable", "nsqd connected"]
+
+
+@pytest.mark.real_nsqd
+@pytest.mark.parametrize("fault", ["freeze", "kill"])
+async def test_failover(bus, launch, fault):
+    first, second = launch(), launch()
+    publisher = await bus.ready_publisher(first.tcp_port, second.tcp_port)
+    getattr(first, fault)()
+    assert await publisher.publish({"t": [b"1", b"2"], "u": [b"3"]}) == []
+    assert (count(second, "t"), count(second, "u")) == (2, 1)
+    await until_async(lambda: not publisher.connections()[first.tcp_address])
+    assert publisher.ready
+
+
+@pytest.mark.real_nsqd
+async def test_only_unconfirmed_chunks_fail_over(bus, launch):
+    async def confirm_one(reader, writer):
+        await reader.readuntil(b"}")
+        offer = b'{"max_rdy_count": 1}'
+        writer.write((len(offer) + 4).to_bytes(4) + bytes(4) + offer)
+        await reader.readuntil(b"MPUB")
+        writer.write(b"\0\0\0\6\0\0\0\0OK")
+        flaky.close()
+        writer.close()
+
+    flaky, nsqd = await asyncio.start_server(confirm_one, "127.0.0.1"), launch()
+    publisher = await bus.ready_publisher(flaky.sockets[0].getsockname()[1], nsqd.tcp_port)
+    await publisher.publish({"t": [b"1"], "u": [b"2"]})
+    assert (count(nsqd, "t"), count(nsqd, "u")) == (0, 1)
+
+
+async def test_silence_ends_a_publish_and_a_subscription(bus, nsqd, topic):
+    with Proxy(nsqd.tcp_port) as proxy:
+        publisher = await bus.ready_publisher(proxy.port)
+        subscriber, _ = bus.subscriber(bus.cluster(proxy.port), topic)
+        await until_async(lambda: subscriber.connected)
+        proxy.stall()
+        publishing = asyncio.create_task(publisher.publish({topic: [b"x"]}))
+        await until_async(lambda: subscriber.silence() > 2)
+        with pytest.raises(Unavailable, match="silent"):
+            await publishing
+        await until_async(lambda: not subscriber.connected)
+        proxy.heal()
+        await until_async(lambda: publisher.ready and subscriber.connected)
+
+
+async def test_our_own_blocked_loop_is_not_taken_for_silence(bus, nsqd, topic, logs, monkeypatch):
+    monkeypatch.setattr("nsq_scheduler.bus.connection.SILENCE_LIMIT", 0.3)
+    monkeypatch.setattr("nsq_scheduler.bus.publisher.TIMEOUT", 0.3)
+    publisher = await bus.ready_publisher(nsqd.tcp_port)
+    asyncio.get_running_loop().call_soon(time.sleep, 0.5)
+    assert await publisher.publish({topic: [b"x"]}) == []
+    assert await publisher.publish({topic: [b"x"]}) == []
+    assert [line["event"] for line in logs] == ["nsqd connected"]
+
+
+@pytest.mark.real_nsqd
+async def test_the_http_port_is_named_as_the_mistake(bus, nsqd):
+    publisher = bus.publisher(bus.cluster(nsqd.http_port))
+    await until_async(lambda: "is this the right port?" in publisher.problem)
