@@ -23,7 +23,7 @@ TIMEOUT = 600
 class Default(System):
     name = "default"
     includes = (
-        "nsq-scheduler at its default settings, as one process. Commands enter and fires leave"
+        "nsq-scheduler, as one process. Commands enter and fires leave"
         " through an nsqd at its defaults. A start counts once it is validated, committed to"
         " MariaDB and acknowledged; a fire, once a subscriber has it."
     )
@@ -173,7 +173,7 @@ class Default(System):
 
 class Tuned(Default):
     name = "tuned"
-    includes = "The same, with " + ", ".join(f"`{k}={v}`" for k, v in TUNED_SETTINGS.items()) + "."
+    includes = f"As `default`, with `{' '.join(f'{k}={v}' for k, v in TUNED_SETTINGS.items())}`."
     settings = TUNED_SETTINGS
 
 
