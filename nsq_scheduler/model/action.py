@@ -45,6 +45,11 @@ class Action(Input):
         """What to show in place of the fields that hold secrets."""
         return {}
 
+    @cached_property
+    def has_masks(self) -> bool:
+        """Whether it was given with masks in place of secrets, as when a shown timer is saved."""
+        return False
+
     def unmask(self, stored: "Action | None") -> dict[str, Any]:
         """The real values of the fields that came in masked. Raises `Invalid` if there are none."""
         return {}

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -11,13 +12,21 @@ from pydantic import ValidationError
 
 from ..errors import Invalid
 from ..validation import explain, unknown
-from .action import PAYLOAD_FIELDS, Action
+from .action import PAYLOAD_FIELDS, Action, Failure, Work
+from .fire import Fire
 
 _read_object = msgspec.json.Decoder(dict[str, Raw]).decode
 _read_text = msgspec.json.Decoder(str).decode
 _encode = msgspec.json.encode
 _NULL = Raw(b"null")
 _LONGEST_CACHED = 2048
+
+
+class _Foreign(Work, extra="ignore"):
+    """An action whose plug-in this node lacks. Its runs wait for a node that has it."""
+
+    async def run(self, fire: Fire, shared: object) -> str:
+        raise Failure(f"this node has no {self.type} action")
 
 
 class Catalog:
@@ -28,6 +37,16 @@ class Catalog:
     def read(self, spec: str | bytes) -> Action:
         """The action for JSON whose payload is blank. Raises `Invalid`."""
         return self._cached(spec) if len(spec) <= _LONGEST_CACHED else self._validate(spec)
+
+    def read_stored(self, spec: str) -> Action:
+        """Like `read`, but an action of a type that only other nodes have is no error."""
+        try:
+            return self.read(spec)
+        except Invalid as error:
+            if error.field == "type":
+                with suppress(ValidationError):
+                    return _Foreign.model_validate_json(spec)
+            raise
 
     def split(self, text: bytes | Raw) -> tuple[Action, bytes]:
         """An action as a user wrote it, and its payload. Raises `Invalid`."""
@@ -53,7 +72,7 @@ class Catalog:
 
     def _validate(self, spec: str | bytes) -> Action:
         try:
-            fields = msgspec.json.decode(spec)
+            fields = msgspec.json.decode(spec, type=dict[str, Any])
         except msgspec.DecodeError as error:
             raise Invalid("", str(error)) from None
         kind = fields.get("type")

@@ -117,7 +117,7 @@ def obey_tags(timer: Timer, orders: Mapping[str, TagOrder]) -> None:
 
 def command_tag(order: TagOrder, kind: str, tag: str, stamp: Stamp) -> Status:
     """Record a cancel, pause or resume for a tag."""
-    known = order.cancel if kind == "cancel" else order.switch and order.switch.stamp
+    known = order.latest(kind)
     if known and stamp <= known:
         return "unchanged" if stamp == known else "stale"
     if kind == "cancel":

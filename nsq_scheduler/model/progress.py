@@ -82,7 +82,21 @@ def wakes_at(timer: Timer) -> int | None:
     return due and max(due, timer.held_until)
 
 
-def take_scheduled(timer: Timer, now: int) -> Fire | None:
+def take_due(timer: Timer, until: int, now: int, most: int) -> list[Fire]:
+    """Consume up to `most` of the triggers and scheduled times that are due by `until`."""
+    fires: list[Fire] = []
+    while timer.triggers and timer.triggers[0].received <= until and len(fires) < most:
+        fires.append(_take_trigger(timer, now))
+    while (due := scheduled_at(timer)) is not None and due <= until:
+        if len(fires) >= most:
+            timer.held_until = now  # To the back of the line, so that it starves no other timer.
+            break
+        if fire := _take_scheduled(timer, now):
+            fires.append(fire)
+    return fires
+
+
+def _take_scheduled(timer: Timer, now: int) -> Fire | None:
     """Consume the scheduled time that is due. None if the misfire rule drops it."""
     schedule, next_at = timer.schedule, timer.next_at
     assert next_at is not None
@@ -102,7 +116,7 @@ def take_scheduled(timer: Timer, now: int) -> Fire | None:
     return _fire(timer, due, now)
 
 
-def take_trigger(timer: Timer, now: int) -> Fire:
+def _take_trigger(timer: Timer, now: int) -> Fire:
     """Consume the oldest trigger."""
     stamp = timer.triggers.pop(0)
     fired = timer.triggered
@@ -117,6 +131,15 @@ def note_published(timer: Timer, due: int, now: int, trigger: bytes = b"") -> No
     timer.error = ""
     timer.published.append((due, now, trigger))
     del timer.published[:-PUBLISHED_HISTORY]
+
+
+def note_refused(timer: Timer, fire: Fire, reason: str) -> None:
+    """Correct `note_published` for a message that nsqd can never take."""
+    refused = (fire.due_at, fire.fired_at, fire.trigger)
+    timer.published = [entry for entry in timer.published if entry != refused]
+    timer.error = reason
+    if timer.ending == "done" and not timer.schedule.repeats:
+        timer.ending = "failed"
 
 
 def replay_only_fire(timer: Timer, fired_at: int) -> None:
@@ -134,6 +157,12 @@ def finish_if_idle(timer: Timer, now: int) -> None:
         timer.ending = "failed" if timer.error and not timer.schedule.repeats else "done"
         timer.ended_at = now
         timer.standby = None
+
+
+def set_aside(timer: Timer, reason: str, now: int) -> None:
+    """Fail a timer that cannot be fired, so that it is out of the way of the others."""
+    timer.error, timer.ending, timer.ended_at = reason, "failed", now
+    timer.triggers = []
 
 
 def _fire(timer: Timer, due: int, now: int, trigger: bytes = b"") -> Fire:

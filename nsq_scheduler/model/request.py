@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from ..errors import Invalid
 from .commands import Command
@@ -13,7 +13,7 @@ Status = Literal["applied", "unchanged", "stale", "not_found", "rejected"]
 
 class Request(Struct):
     #: The command as it was sent.
-    text: bytes | Raw
+    text: bytes
     stamp: Stamp
     #: For a command that could not be read, only the fields that a reply needs.
     command: Command
@@ -29,6 +29,10 @@ class Request(Struct):
     error: Invalid | None = None
     timer: dict[str, Any] | None = None
 
+    @property
+    def tag(self) -> str:
+        return getattr(self.command, "tag", None) or ""
+
     def reply(self) -> dict[str, Any]:
         """Encode it with msgspec: payloads and `ref` are raw JSON."""
         command = self.command
@@ -39,8 +43,8 @@ class Request(Struct):
             "status": self.status,
             "timer": self.timer,
         }
-        if tag := getattr(command, "tag", None):
-            reply["tag"] = tag
+        if self.tag:
+            reply["tag"] = self.tag
         if self.error:
             reply["error"] = {"field": self.error.field, "message": self.error.message}
         return reply

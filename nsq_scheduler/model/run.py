@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from .action import Failure, Retry
+from .action import Failure, Work
 from .fire import Fire
 
 #: How much of an attempt's output and error is kept, and for how many attempts.
@@ -80,9 +80,9 @@ class Run(Struct):
         attempt.error = _storable(str(failure)[:ERROR_KEPT] or "failed") if failure else ""
         self.state, self.at = RunState.FAILED if failure else RunState.SUCCEEDED, now
 
-    def retry_if_allowed(self, retry: Retry, limit: int, failure: Failure) -> None:
-        used = self.attempts - self.job.forgiven
-        if failure.final or used >= limit:
+    def retry_if_allowed(self, action: Work, failure: Failure) -> None:
+        retry, used = action.retry, self.attempts - self.job.forgiven
+        if failure.final or used >= (retry.attempts or action.default_attempts):
             return
         backoff = min(retry.delay * retry.factor ** min(used - 1, 100), retry.max_delay)
         # Up to a quarter more, so that runs which failed together do not return together.

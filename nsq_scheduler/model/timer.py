@@ -54,6 +54,10 @@ class TagOrder(Struct, omit_defaults=True):
     cancel: Stamp | None = None
     switch: Switch | None = None
 
+    def latest(self, kind: str) -> Stamp | None:
+        """The stamp that a new cancel, pause or resume has to beat."""
+        return self.cancel if kind == "cancel" else self.switch.stamp if self.switch else None
+
 
 class Timer(Struct, omit_defaults=True, gc=False):
     """Without a `start` it is only a memory of commands that overtook theirs."""
@@ -97,6 +101,8 @@ class Timer(Struct, omit_defaults=True, gc=False):
     busy: bool = False
     #: Counts cancels. A run from an earlier generation is not started or retried.
     generation: int = 0
+    #: Counts the runs made for it, so that their history is trimmed now and then.
+    runs_made: int = 0
     #: Why the last run failed, or why the timer cannot be read.
     error: str = ""
     ending: Ending | None = None
@@ -155,6 +161,10 @@ class Timer(Struct, omit_defaults=True, gc=False):
     def notify(self) -> str:
         edit = self.edits.get("notify")
         return edit.value if edit else self.start.notify if self.start else ""
+
+    def tags_at_stake(self) -> tuple[str, ...]:
+        """Its tags, and those that it would have if the standby took over."""
+        return self.tags + self.standby.tags if self.standby else self.tags
 
     def newest_stamp(self) -> Stamp | None:
         commands = (self.start, self.standby, self.switch, *self.edits.values())

@@ -3,8 +3,6 @@
 from contextlib import suppress
 from typing import Any
 
-import msgspec
-
 from ..errors import Invalid
 from ..schedules import format_time
 from .catalog import Catalog, join
@@ -24,7 +22,9 @@ def show_action(spec: str, payload: bytes, catalog: Catalog) -> View:
         return join(spec, payload) | catalog.read(spec).masks()
     except Invalid:
         # Without the plug-in there is no telling which fields are secret.
-        return {"type": msgspec.json.decode(spec)["type"]}
+        with suppress(Invalid):
+            return {"type": catalog.read_stored(spec).type}
+        return {"type": None}
 
 
 def show_timer(timer: Timer, catalog: Catalog) -> View | None:

@@ -1,0 +1,54 @@
+"""What differs between MySQL and SQLite."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any, ClassVar
+
+from sqlalchemy import Connection
+from sqlalchemy.ext.asyncio import AsyncEngine
+
+
+class Backend(ABC):
+    engine: AsyncEngine
+    #: Where the store is, without a password.
+    address: str
+    max_connections: int
+    #: Whether GROUP BY can hop from one group to the next in an index.
+    skips_in_index: ClassVar[bool]
+
+    # Fragments of SQL.
+    for_update: ClassVar[str]
+    skip_locked: ClassVar[str]
+    by_primary_key: ClassVar[str]
+    ordered_join: ClassVar[str]
+    insert_ignore: ClassVar[str]
+
+    @abstractmethod
+    def by_index(self, name: str) -> str:
+        """What follows a table's name so that it is read through this index."""
+
+    @abstractmethod
+    def upsert_clause(self, columns: Sequence[str]) -> str:
+        """What follows an INSERT so that it updates these columns of a row that exists."""
+
+    @abstractmethod
+    def delete_by_key(self, table: str, key: str, values: str) -> str:
+        """A DELETE that touches, and locks, only the rows with these primary keys."""
+
+    @abstractmethod
+    def is_contention(self, error: BaseException) -> bool:
+        """Whether another transaction was in the way, so that trying again will do."""
+
+    @abstractmethod
+    def migration_lock(self, connection: Connection, name: str) -> AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def time_ns(self, connection: Connection) -> int:
+        """The database's clock."""
+
+    def check_server(self, connection: Connection) -> None:  # noqa: B027
+        """Raise Misconfigured if the server cannot keep our guarantees."""
+
+    def abort(self, driver_connection: Any) -> None:  # noqa: B027
+        """Make a statement that hangs fail now."""

@@ -1,0 +1,49 @@
+"""Chooses the backend that the settings name."""
+
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import ArgumentError
+
+from ..errors import Misconfigured
+from ..settings import Settings
+from ..tls import client_context
+from .backend import Backend
+from .mysql import MySQL
+from .sqlite import SQLite
+
+
+def backend_for(settings: Settings) -> Backend:
+    url = _url(settings)
+    kind = url.get_backend_name()
+    if kind == "sqlite":
+        if url.database in (None, "", ":memory:"):
+            raise Misconfigured("SQL_URL: name a file, as in sqlite:///timers.db")
+        return SQLite(url.database)
+    if kind not in ("mysql", "mariadb"):
+        raise Misconfigured(f"SQL_URL: {kind} is not supported; use mysql:// or sqlite:///")
+    # Ignoring an option such as ssl_ca would connect in plaintext.
+    if options := url.query.keys() - {"unix_socket", "charset"}:
+        raise Misconfigured(f"SQL_URL: unknown option {min(options)!r}; for TLS, set SQL_CA")
+    tls = None
+    if settings.sql_ca or settings.sql_client_cert:
+        tls = client_context(
+            "SQL_CA, SQL_CLIENT_CERT or SQL_CLIENT_KEY",
+            settings.sql_ca,
+            settings.sql_client_cert,
+            settings.sql_client_key,
+        )
+    url = url.set(database=url.database or settings.sql_db)
+    return MySQL(url, tls, settings.sql_max_connections)
+
+
+def _url(settings: Settings) -> URL:
+    if settings.sql_url is None:
+        password = settings.sql_password.get_secret_value()
+        return URL.create(
+            "mysql", settings.sql_user, password, settings.sql_host, settings.sql_port
+        )
+    try:
+        return make_url(settings.sql_url.get_secret_value())
+    except (ArgumentError, ValueError):
+        raise Misconfigured(
+            "SQL_URL: expected mysql://user:password@host:port/database or sqlite:///file"
+        ) from None

@@ -1,0 +1,123 @@
+"""Runs transactions, and knows whether the database is there."""
+
+import asyncio
+import random
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+import structlog
+from sqlalchemy.exc import DBAPIError
+
+from ..errors import Misconfigured, Unavailable
+from ..settings import Settings
+from . import schema
+from .connect import backend_for
+from .tables import Tables
+from .transaction import Transaction
+
+log = structlog.get_logger()
+T = TypeVar("T")
+
+#: Seconds for which a transaction is retried while others are in its way.
+CONTENTION_DEADLINE = 30
+#: A statement that takes this many seconds means that every node was kept waiting.
+STALL = 0.5
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        self.backend = backend_for(settings)
+        self.tables = Tables(settings.sql_table)
+        #: Why the database cannot be used, or None if it can.
+        self.problem: str | None = "not connected yet"
+        #: Called when it goes away or returns.
+        self.on_change: list[Callable[[], None]] = []
+        #: On the monotonic clock: when it last returned, and when a stall last ended.
+        self.returned_at = self.stalled_at = 0.0
+        self.retries = 0
+        # Waiting here rather than in the pool keeps turns fair and lets an outage end the wait.
+        self._turns = asyncio.Semaphore(self.backend.max_connections)
+
+    async def open(self) -> None:
+        """Connect, check the server and migrate. Call it again after an outage.
+
+        Raises Unavailable, or Misconfigured if waiting will not help.
+        """
+        while True:
+            try:
+                async with self._turns, self.backend.engine.connect() as connection:
+                    await connection.run_sync(self.backend.check_server)
+                    await connection.run_sync(schema.upgrade, self.backend, self.tables)
+                    await connection.commit()
+                break
+            except Misconfigured:
+                raise
+            except (DBAPIError, OSError, RuntimeError) as error:
+                if not self._is_contention(error):
+                    raise await self._lost(error) from error
+        log.info("database connected", address=self.backend.address)
+        self.returned_at = time.monotonic()
+        self.set_problem(None)
+
+    async def close(self) -> None:
+        await self.backend.engine.dispose()
+
+    async def transact(self, work: Callable[[Transaction], Awaitable[T]]) -> T:
+        """Run `work` and commit. It runs again from the start after a deadlock or a lock wait.
+
+        Raises Unavailable, in which case the commit may or may not have happened.
+        """
+        give_up_at = time.monotonic() + CONTENTION_DEADLINE
+        while True:
+            try:
+                async with self._turns:
+                    if self.problem:
+                        raise Unavailable(f"the database is unavailable: {self.problem}")
+                    return await self._attempt(work)
+            # Under uvloop a write to a closed socket is a bare RuntimeError.
+            except (DBAPIError, OSError, RuntimeError, Misconfigured) as error:
+                if not self._is_contention(error) or time.monotonic() > give_up_at:
+                    raise await self._lost(error) from error
+                self.retries += 1
+                log.debug("transaction retried", cause=_cause(error))
+            await asyncio.sleep(random.uniform(0, 0.01))
+
+    async def _attempt(self, work: Callable[[Transaction], Awaitable[T]]) -> T:
+        async with self.backend.engine.connect() as connection:
+            transaction = Transaction(connection, self.backend, self.tables)
+            try:
+                result = await work(transaction)
+                await transaction.commit()
+                return result
+            except Exception:
+                with suppress(DBAPIError, RuntimeError):
+                    await transaction.rollback()
+                raise
+            finally:
+                if transaction.slowest > STALL:
+                    self.stalled_at = time.monotonic()
+
+    def set_problem(self, problem: str | None) -> None:
+        if problem and problem != self.problem:
+            log.error("database unavailable", address=self.backend.address, cause=problem)
+        changed = bool(problem) != bool(self.problem)
+        self.problem = problem
+        if changed:
+            for callback in self.on_change:
+                callback()
+
+    def _is_contention(self, error: Exception) -> bool:
+        return isinstance(error, DBAPIError) and self.backend.is_contention(error.orig or error)
+
+    async def _lost(self, error: Exception) -> Unavailable:
+        self.set_problem(_cause(error))
+        await self.backend.engine.dispose()  # The idle connections may be dead too.
+        return Unavailable(f"the database is unavailable: {_cause(error)}")
+
+
+def _cause(error: Exception) -> str:
+    # Not SQLAlchemy's own text, which quotes the statement and so the payloads.
+    cause = getattr(error, "orig", None) or error
+    return str(cause.args[-1])[:300] if cause.args else "it did not answer in time"

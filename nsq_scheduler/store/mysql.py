@@ -1,0 +1,159 @@
+"""MySQL and MariaDB, through aiomysql."""
+
+import asyncio
+import ssl
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import aiomysql
+from pymysql.constants import CLIENT, ER
+from sqlalchemy import URL, Connection, event, func, select
+from sqlalchemy.exc import DisconnectionError
+from sqlalchemy.ext.asyncio import create_async_engine
+
+from ..errors import Misconfigured
+from .backend import Backend
+
+CONNECT_DEADLINE = 2.5
+#: Seconds after which the server drops a silent client, and so frees a frozen node's locks.
+IDLE_TIMEOUT = 10
+
+_SESSION = (
+    "SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', time_zone = '+00:00',"
+    f" wait_timeout = {IDLE_TIMEOUT}, net_write_timeout = {IDLE_TIMEOUT},"
+    f" net_read_timeout = {IDLE_TIMEOUT}, innodb_lock_wait_timeout = 1"
+    # MariaDB would turn a long IN list into a subquery, and lock more rows than it names.
+    " /*M! , in_predicate_conversion_threshold = 0 */"
+)
+_CONTENTION = (ER.DUP_ENTRY, ER.LOCK_WAIT_TIMEOUT, ER.LOCK_DEADLOCK)
+_DENIED = (ER.ACCESS_DENIED_ERROR, ER.DBACCESS_DENIED_ERROR, 1698)
+
+
+class _Connection(aiomysql.Connection):  # type: ignore[misc]
+    def escape(self, value: object) -> Any:
+        # The driver's own escaping of bytes is broken with current PyMySQL.
+        return f"x'{value.hex()}'" if isinstance(value, bytes) else super().escape(value)
+
+    async def _request_authentication(self) -> None:
+        # The driver would carry on in plaintext.
+        if self._ssl_context and not self.server_capabilities & CLIENT.SSL:
+            raise Misconfigured("SQL_CA: TLS is required, and the server does not offer it")
+        await super()._request_authentication()
+
+
+class MySQL(Backend):
+    skips_in_index = True
+
+    for_update = "FOR UPDATE"
+    skip_locked = "FOR UPDATE SKIP LOCKED"
+    by_primary_key = "FORCE INDEX (PRIMARY)"
+    ordered_join = "STRAIGHT_JOIN"
+    insert_ignore = "INSERT IGNORE"
+
+    def __init__(self, url: URL, tls: ssl.SSLContext | None, max_connections: int) -> None:
+        self._url = url
+        self._tls = tls
+        self.address = f"mysql://{url.username}@{url.host}:{url.port or 3306}/{url.database}"
+        self.max_connections = max_connections
+        self.engine = create_async_engine(
+            "mysql+aiomysql://",
+            async_creator=self._connect,
+            # REPEATABLE READ locks gaps, which blocks inserts and deadlocks on missing ids.
+            isolation_level="READ COMMITTED",
+            pool_size=max_connections,
+            max_overflow=0,
+            pool_use_lifo=True,
+            hide_parameters=True,
+        )
+        event.listen(self.engine.sync_engine, "checkin", _note_use)
+        event.listen(self.engine.sync_engine, "checkout", _refuse_if_timed_out)
+
+    async def _connect(self) -> _Connection:
+        url = self._url
+        connection = _Connection(
+            host=url.host or "localhost",
+            port=url.port or 3306,
+            unix_socket=url.query.get("unix_socket"),
+            user=url.username,
+            # The driver encodes it as Latin-1, and the server expects UTF-8.
+            password=(url.password or "").encode().decode("latin-1"),
+            charset="utf8mb4",
+            ssl=self._tls,
+            init_command=_SESSION,
+            program_name="nsq-scheduler",
+        )
+        try:
+            async with asyncio.timeout(CONNECT_DEADLINE):
+                await connection._connect()
+                await self._select_database(connection)
+        except BaseException as error:
+            connection.close()
+            cause = error.__cause__
+            if isinstance(cause, ssl.SSLCertVerificationError):
+                raise Misconfigured(f"SQL_CA: {cause.verify_message}") from None
+            if isinstance(error, aiomysql.OperationalError) and error.args[0] in _DENIED:
+                raise Misconfigured(f"{error.args[1]}; check SQL_USER and SQL_PASSWORD") from None
+            raise
+        return connection
+
+    async def _select_database(self, connection: _Connection) -> None:
+        name = self._url.database or ""
+        try:
+            await connection.select_db(name)
+        except aiomysql.MySQLError as error:
+            if error.args[0] != ER.BAD_DB_ERROR:
+                raise
+            await connection.query(f"CREATE DATABASE IF NOT EXISTS `{name.replace('`', '``')}`")
+            await connection.select_db(name)
+
+    def check_server(self, connection: Connection) -> None:
+        version, logs, log_format = connection.exec_driver_sql(
+            "SELECT VERSION(), @@log_bin, @@binlog_format"
+        ).one()
+        needed = (10, 6) if "mariadb" in version.lower() else (8, 0, 1)
+        if (connection.dialect.server_version_info or ()) < needed:
+            raise Misconfigured(f"the server is {version}; MariaDB 10.6 or MySQL 8.0 is the least")
+        if logs and log_format == "STATEMENT":
+            raise Misconfigured("the server's binlog_format is STATEMENT; set it to ROW or MIXED")
+
+    def by_index(self, name: str) -> str:
+        return f"FORCE INDEX (`{name}`)"
+
+    def upsert_clause(self, columns: Sequence[str]) -> str:
+        return "ON DUPLICATE KEY UPDATE " + ", ".join(f"{c} = VALUES({c})" for c in columns)
+
+    def delete_by_key(self, table: str, key: str, values: str) -> str:
+        return f"DELETE d FROM {table} d {self.by_primary_key} WHERE ({key}) IN ({values})"
+
+    def is_contention(self, error: BaseException) -> bool:
+        return bool(error.args) and error.args[0] in _CONTENTION
+
+    @contextmanager
+    def migration_lock(self, connection: Connection, name: str) -> Iterator[None]:
+        lock = func.concat("nsq-scheduler:", func.sha1(func.concat(func.database(), ".", name)))
+        while not connection.scalar(select(func.get_lock(lock, 1))):
+            pass
+        yield
+        connection.commit()
+        connection.execute(select(func.release_lock(lock)))
+
+    def time_ns(self, connection: Connection) -> int:
+        # Not UNIX_TIMESTAMP, which ends in 2038 on older servers.
+        query = "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))"
+        return int(connection.exec_driver_sql(query).scalar_one()) * 1000
+
+    def abort(self, driver_connection: Any) -> None:
+        if driver_connection._writer:
+            driver_connection._writer.transport.abort()
+
+
+def _note_use(_connection: object, record: Any) -> None:
+    record.info["used_at"] = time.monotonic()
+
+
+def _refuse_if_timed_out(_connection: object, record: Any, _proxy: object) -> None:
+    """Has the pool replace a connection that the server may have dropped, without a ping."""
+    if time.monotonic() - record.info.pop("used_at", time.monotonic()) > IDLE_TIMEOUT - 2:
+        raise DisconnectionError

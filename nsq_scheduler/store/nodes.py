@@ -1,0 +1,68 @@
+"""The heartbeat table: which nodes there are, what they can run and how far behind they are."""
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import delete, insert, select, update
+
+from .transaction import Transaction, literals
+
+#: A node counts as live for this long (ms) after a heartbeat.
+LIVE_FOR = 7000
+
+
+class Node(Struct, omit_defaults=True):
+    name: str
+    version: str
+    started_at: int
+    roles: tuple[str, ...] = ()
+    #: By action type, the targets that it has, or None for any.
+    offers: dict[str, frozenset[str] | None] = {}
+    #: How far (ms) its own clock is ahead of the database's.
+    clock_skew: int = 0
+    stopped: bool = False
+    seen_at: int = 0
+    #: None unless it has commands in hand that other nodes should wait for.
+    caught_up_to: int | None = None
+
+    def is_live(self, now: int) -> bool:
+        return not self.stopped and now - self.seen_at < LIVE_FOR
+
+    def has(self, kind: str, target: str) -> bool:
+        targets = self.offers.get(kind, ())
+        return targets is None or target in targets
+
+
+async def beat(tx: Transaction, node: Node) -> None:
+    nodes = tx.tables.nodes
+    key = node.name.encode()
+    values = {
+        "seen_at": node.seen_at,
+        "caught_up_to": node.caught_up_to,
+        "record": msgspec.msgpack.encode(node),
+    }
+    if not (await tx.execute(update(nodes).where(nodes.c.name == key).values(values))).rowcount:
+        await tx.execute(insert(nodes).values(name=key, **values))
+
+
+async def read(tx: Transaction, since: int = 0) -> list[Node]:
+    """The nodes seen since then, by name."""
+    c = tx.tables.nodes.c
+    found = await tx.rows(select(c.record).where(c.seen_at >= since).order_by(c.name))
+    return [msgspec.msgpack.decode(record, type=Node) for (record,) in found]
+
+
+async def least_caught_up(tx: Transaction, besides: str, since: int) -> int | None:
+    """How far the slowest of the other nodes has come, among those heard from since then."""
+    query = (
+        f"SELECT MIN(caught_up_to) FROM `{tx.tables.nodes.name}`"
+        f" WHERE seen_at >= {since:d} AND name <> {literals([besides.encode()])}"
+    )
+    return (await tx.execute(query)).scalar()
+
+
+async def forget(tx: Transaction, name: str) -> None:
+    await tx.delete(tx.tables.nodes, [(name.encode(),)])
+
+
+async def purge(tx: Transaction, before: int) -> None:
+    await tx.execute(delete(tx.tables.nodes).where(tx.tables.nodes.c.seen_at < before))

@@ -1,0 +1,202 @@
+"""Runs: the queue of attempts to make, and the history of those that were made.
+
+Lock a timer before its runs. Only a lease, which waits for no lock, takes runs alone.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+from sqlalchemy import Select, select, update
+
+from ..model.fire import Fire
+from ..model.run import OPEN, Job, Route, Run, RunState
+from ..model.timer import Timer
+from .transaction import Cells, Transaction, literals
+
+_decode_job = msgspec.msgpack.Decoder(Job).decode
+_decode_route = msgspec.json.Decoder(Route).decode
+_FINISHED = [state for state in RunState if state not in OPEN]
+_COLUMNS = ("timer_id", "state", "route", "at", "attempts", "job")
+
+
+class OpenRun(NamedTuple):
+    id: int
+    state: RunState
+    #: The node that it is pinned to, or empty.
+    node: str
+
+
+async def add(tx: Transaction, runs: Sequence[Run]) -> None:
+    await tx.insert(tx.tables.runs, [_cells(run) for run in runs], columns=_COLUMNS)
+
+
+async def save(tx: Transaction, runs: Iterable[Run]) -> None:
+    rows = [(run.id, *_cells(run)) for run in runs]
+    await tx.insert(tx.tables.runs, rows, update=_COLUMNS[1:])
+
+
+def _cells(run: Run) -> Cells:
+    job = run.job
+    # Without a route, the finished runs of a state lie in time order, ready to purge.
+    route = msgspec.json.encode(job.route) if run.state in OPEN else b""
+    record = msgspec.msgpack.encode(job)
+    return job.fire.timer_id.encode(), run.state, route, run.at, run.attempts, record
+
+
+def select_runs(tx: Transaction) -> Select[Any]:
+    """The query that `fetch` can read."""
+    c = tx.tables.runs.c
+    return select(c.id, c.timer_id, c.state, c.at, c.attempts, c.job)
+
+
+async def fetch(tx: Transaction, query: Select[Any] | str) -> list[Run]:
+    found = []
+    for run_id, timer_id, state, at, attempts, record in await tx.rows(query):
+        try:
+            job = _decode_job(record)
+        except ValueError:
+            # With no action it fails at its first attempt, and so gets out of the way.
+            job = Job(Fire(timer_id.decode(), at, at, at, 0, False, b""), "{}", Route(""))
+        found.append(Run(job, RunState(state), at, attempts, run_id))
+    return found
+
+
+async def read(tx: Transaction, run_id: int) -> Run | None:
+    found = await fetch(tx, select_runs(tx).where(tx.tables.runs.c.id == run_id))
+    return found[0] if found else None
+
+
+async def lock(tx: Transaction, ids: Collection[int]) -> list[Run]:
+    if not ids:
+        return []
+    runs = tx.tables.runs
+    query = select_runs(tx).where(runs.c.id.in_(sorted(ids))).with_for_update()
+    return await fetch(tx, query.with_hint(runs, "FORCE INDEX (PRIMARY)", "mysql"))
+
+
+async def waiting_routes(tx: Transaction) -> list[tuple[Route, int]]:
+    """Each route that has runs waiting, with the earliest time that one may start."""
+    runs = tx.tables.runs
+    if tx.backend.skips_in_index:
+        query = (
+            f"SELECT state, route, MIN(at) FROM `{runs.name}`"
+            f" WHERE state = {RunState.WAITING:d} GROUP BY state, route"
+        )
+    else:
+        waiting = f"FROM `{runs.name}` WHERE state = {RunState.WAITING:d}"
+        query = (
+            f"WITH RECURSIVE r(name) AS (SELECT MIN(route) {waiting} UNION ALL"
+            f" SELECT (SELECT MIN(route) {waiting} AND route > name) FROM r WHERE name NOTNULL)"
+            f" SELECT 0, name, (SELECT MIN(at) {waiting} AND route = name)"
+            " FROM r WHERE name NOTNULL"
+        )
+    return [(_decode_route(route), at) for _, route, at in await tx.rows(query)]
+
+
+async def take_waiting(tx: Transaction, route: Route, until: int, limit: int) -> list[Run]:
+    runs = tx.tables.runs
+    c = runs.c
+    query = (
+        select_runs(tx)
+        .with_hint(runs, f"FORCE INDEX (`{runs.name}_turn`)", "mysql")
+        .where(c.state == RunState.WAITING.value, c.route == msgspec.json.encode(route))
+        .where(c.at <= until)
+        .order_by(c.at)
+        .limit(limit)
+        .with_for_update(skip_locked=True)
+    )
+    return await fetch(tx, query)
+
+
+async def renew(
+    tx: Transaction, leases: Collection[tuple[int, int]], until: int
+) -> set[tuple[int, int]]:
+    """Extend leases, each a run id and an attempt number. Returns those that are still held."""
+    runs = tx.tables.runs
+    c = runs.c
+    query = (
+        select(c.id, c.attempts, c.state)
+        .with_hint(runs, "FORCE INDEX (PRIMARY)", "mysql")
+        .where(c.id.in_(sorted(run_id for run_id, _ in leases)))
+        .with_for_update()
+    )
+    held = {
+        (run_id, attempts)
+        for run_id, attempts, state in await tx.rows(query)
+        if state == RunState.RUNNING and (run_id, attempts) in leases
+    }
+    if held:
+        ids = [run_id for run_id, _ in held]
+        await tx.execute(update(runs).where(c.id.in_(ids)).values(at=until))
+    return held
+
+
+async def expired(tx: Transaction, now: int, limit: int) -> list[Run]:
+    """Runs whose node has stopped renewing its lease."""
+    c = tx.tables.runs.c
+    query = select_runs(tx).where(c.state == RunState.RUNNING.value, c.at < now).limit(limit)
+    return await fetch(tx, query)
+
+
+async def open_runs(tx: Transaction, keys: Collection[bytes]) -> defaultdict[bytes, list[OpenRun]]:
+    """The unfinished runs of these timers, oldest first."""
+    by_timer = defaultdict(list)
+    if keys:
+        runs = tx.tables.runs
+        found = await tx.rows(
+            f"SELECT id, timer_id, state, route FROM `{runs.name}` {_by_timer(tx)}"
+            f" WHERE timer_id IN ({literals(keys)}) AND state <= {RunState.RUNNING:d}"
+        )
+        for run_id, key, state, route in sorted(found):
+            by_timer[key].append(OpenRun(run_id, RunState(state), _decode_route(route).node))
+    return by_timer
+
+
+async def release_queued(tx: Transaction, ids: Collection[int]) -> None:
+    if ids:
+        runs = tx.tables.runs
+        await tx.execute(
+            update(runs).where(runs.c.id.in_(ids)).values(state=RunState.WAITING.value)
+        )
+
+
+async def cancel_waiting(tx: Transaction, timers: Sequence[Timer]) -> None:
+    """Call off the runs of these timers that are not under way."""
+    if timers:
+        at = max(timer.ended_at or timer.definition.stamp.received for timer in timers)
+        await tx.execute(
+            f"UPDATE `{tx.tables.runs.name}` {_by_timer(tx)}"
+            f" SET state = {RunState.CANCELLED:d}, route = x'', at = {at:d}"
+            f" WHERE timer_id IN ({literals(timer.id.encode() for timer in timers)})"
+            f" AND state < {RunState.RUNNING:d}"
+        )
+
+
+async def trim(tx: Transaction, keys: Collection[bytes], keep: int) -> None:
+    """Delete all but the newest `keep` finished runs of each of these timers."""
+    if keys:
+        found = await tx.rows(
+            "SELECT id FROM (SELECT id,"
+            " ROW_NUMBER() OVER (PARTITION BY timer_id ORDER BY id DESC) AS place"
+            f" FROM `{tx.tables.runs.name}` {_by_timer(tx)} WHERE timer_id IN ({literals(keys)})"
+            f" AND state > {RunState.RUNNING:d}) AS ranked WHERE place > {keep:d}"
+        )
+        await tx.delete(tx.tables.runs, [tuple(row) for row in found])
+
+
+async def purge(tx: Transaction, before: int, limit: int) -> int:
+    runs = tx.tables.runs
+    old = select(runs.c.id).where(
+        runs.c.state.in_([state.value for state in _FINISHED]),
+        runs.c.route == b"",
+        runs.c.at < before,
+    )
+    keys = await tx.rows(old.limit(limit).with_for_update(skip_locked=True))
+    await tx.delete(runs, [tuple(key) for key in keys])
+    return len(keys)
+
+
+def _by_timer(tx: Transaction) -> str:
+    return tx.backend.by_index(f"{tx.tables.runs.name}_timer")

@@ -1,0 +1,54 @@
+"""Brings the tables up to date, safely when several daemons start together."""
+
+from pathlib import Path
+
+from sqlalchemy import Connection, column, inspect, select, table
+
+from ..errors import Misconfigured
+from .backend import Backend
+from .tables import Tables
+
+#: The newest migration. Comparing with it spares most start-ups the import of Alembic.
+REVISION = "0001"
+
+
+def upgrade(connection: Connection, backend: Backend, tables: Tables) -> None:
+    if _revision(connection, tables) != REVISION:
+        with backend.migration_lock(connection, tables.prefix):
+            _migrate(connection, tables)
+
+
+def _revision(connection: Connection, tables: Tables) -> str | None:
+    if not inspect(connection).has_table(tables.version):
+        return None
+    if "version_num" not in {c["name"] for c in inspect(connection).get_columns(tables.version)}:
+        raise _foreign(tables.version)
+    return connection.scalar(select(column("version_num")).select_from(table(tables.version)))
+
+
+def _migrate(connection: Connection, tables: Tables) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    inspector = inspect(connection)
+    if not inspector.has_table(tables.version):  # Alembic creates this one first.
+        for name in tables.metadata.tables:
+            if inspector.has_table(name):
+                raise _foreign(name)
+    revision = _revision(connection, tables)
+    if revision is not None and revision > REVISION:
+        raise Misconfigured(
+            f"the tables are at revision {revision}, and this version knows only up to {REVISION}; "
+            "upgrade nsq-scheduler"
+        )
+    config = Config()
+    scripts = str(Path(__file__).with_name("migrations"))
+    config.set_main_option("script_location", scripts.replace("%", "%%"))
+    config.attributes.update(
+        connection=connection, prefix=tables.prefix, version_table=tables.version
+    )
+    command.upgrade(config, "head")
+
+
+def _foreign(name: str) -> Misconfigured:
+    return Misconfigured(f"SQL_TABLE: the table {name!r} exists and is not ours; choose another")

@@ -1,0 +1,69 @@
+"""SQLite, through aiosqlite. A transaction locks the whole file, so rows need no locks."""
+
+import sqlite3
+import time
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from sqlalchemy import URL, Connection, event
+from sqlalchemy.ext.asyncio import create_async_engine
+
+from ..errors import Misconfigured
+from .backend import Backend
+
+
+class SQLite(Backend):
+    max_connections = 1
+    skips_in_index = False
+
+    for_update = skip_locked = by_primary_key = ""
+    ordered_join = "CROSS JOIN"
+    insert_ignore = "INSERT OR IGNORE"
+
+    def __init__(self, path: str) -> None:
+        self.address = f"sqlite:///{path}"
+        self.engine = create_async_engine(
+            URL.create("sqlite+aiosqlite", database=path),
+            # We send BEGIN ourselves. Statements hold their rows, so caching them wastes memory.
+            connect_args={"isolation_level": None, "timeout": 1, "cached_statements": 0},
+            pool_size=1,
+            max_overflow=0,
+            hide_parameters=True,
+        )
+        event.listen(self.engine.sync_engine, "connect", _make_durable)
+        event.listen(self.engine.sync_engine, "begin", _lock_for_writing)
+
+    def check_server(self, connection: Connection) -> None:
+        if sqlite3.sqlite_version_info < (3, 35):
+            raise Misconfigured(f"SQLite is {sqlite3.sqlite_version}; 3.35 is the least")
+
+    def by_index(self, name: str) -> str:
+        return f"INDEXED BY `{name}`"
+
+    def upsert_clause(self, columns: Sequence[str]) -> str:
+        return "ON CONFLICT DO UPDATE SET " + ", ".join(f"{c} = excluded.{c}" for c in columns)
+
+    def delete_by_key(self, table: str, key: str, values: str) -> str:
+        # A bare list of rows would scan the table.
+        return f"DELETE FROM {table} WHERE ({key}) IN (SELECT * FROM (VALUES {values}))"
+
+    def is_contention(self, error: BaseException) -> bool:
+        return getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+
+    def migration_lock(self, connection: Connection, name: str) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def time_ns(self, connection: Connection) -> int:
+        return time.time_ns()
+
+
+def _make_durable(connection: Any, _record: object) -> None:
+    cursor = connection.cursor()
+    cursor.execute("PRAGMA journal_mode = WAL")
+    cursor.execute("PRAGMA synchronous = FULL")
+    cursor.close()
+
+
+def _lock_for_writing(connection: Connection) -> None:
+    connection.exec_driver_sql("BEGIN IMMEDIATE")

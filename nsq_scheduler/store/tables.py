@@ -1,0 +1,109 @@
+"""The tables. Times are epoch milliseconds; names are bytes, so that they compare exactly."""
+
+from enum import IntEnum
+from typing import Any
+
+from sqlalchemy import (
+    VARBINARY,
+    BigInteger,
+    Column,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    SmallInteger,
+    Table,
+)
+from sqlalchemy.dialects.mysql import LONGBLOB
+
+Name = VARBINARY(800).with_variant(LargeBinary(), "sqlite")
+Record = LargeBinary().with_variant(LONGBLOB(), "mysql")
+Serial = BigInteger().with_variant(Integer(), "sqlite")
+
+
+class Lane(IntEnum):
+    """The parts of the queue. Every timer has one row in one of them. The numbers are stored."""
+
+    DUE = 0  # By when it next fires. The other lanes go by when the timer last changed.
+    PAUSED = 1
+    BUSY = 2  # Nothing left to fire, but a run is open.
+    DONE = 3
+    USED_UP = 4  # Done, and never purged: see `progress.used_up`.
+    FAILED = 5
+    CANCELLED = 6
+    UNSTARTED = 7
+
+
+class Tables:
+    def __init__(self, prefix: str) -> None:
+        self.metadata = MetaData()
+        self.prefix = prefix
+        self.version = f"{prefix}_version"
+
+        #: `record` is a `Timer` in MessagePack; `lane` and `at` point to its row in the queue.
+        self.timers = self._table(
+            "",
+            Column("id", Name, primary_key=True),
+            Column("lane", SmallInteger, nullable=False),
+            Column("at", BigInteger, nullable=False),
+            Column("record", Record, nullable=False),
+        )
+        #: Firing a one-shot moves its row from DUE to DONE and sets `fired_at`. The wide row in
+        #: `timers` is not rewritten, so it still points to DUE.
+        self.queue = self._table(
+            "_queue",
+            Column("lane", SmallInteger, primary_key=True, autoincrement=False),
+            Column("at", BigInteger, primary_key=True, autoincrement=False),
+            Column("id", Name, primary_key=True),
+            Column("fired_at", BigInteger, nullable=False),
+            sqlite_with_rowid=False,
+        )
+        self.tags = self._table(
+            "_tags",
+            Column("tag", Name, primary_key=True),
+            Column("id", Name, primary_key=True),
+            sqlite_with_rowid=False,
+        )
+        #: `record` is a `TagOrder`. While `pending`, timers after `reached` have yet to obey it.
+        self.tag_orders = self._table(
+            "_tag_orders",
+            Column("tag", Name, primary_key=True),
+            Column("pending", SmallInteger, nullable=False),
+            Column("at", BigInteger, nullable=False),
+            Column("reached", Name, nullable=False),
+            Column("record", Record, nullable=False),
+            Index(f"{prefix}_tag_orders_pending", "pending", "at"),
+        )
+        #: `job` is a `Job`. `route` is a `Route` while the run is open, and else empty.
+        self.runs = self._table(
+            "_runs",
+            Column("id", Serial, primary_key=True),
+            Column("timer_id", Name, nullable=False),
+            Column("state", SmallInteger, nullable=False),
+            Column("route", VARBINARY(2500).with_variant(LargeBinary(), "sqlite"), nullable=False),
+            Column("at", BigInteger, nullable=False),
+            Column("attempts", Integer, nullable=False),
+            Column("job", Record, nullable=False),
+            Index(f"{prefix}_runs_turn", "state", "route", "at"),
+            Index(f"{prefix}_runs_timer", "timer_id", "state", "id"),
+            Index(f"{prefix}_runs_newest", "state", "id"),
+            sqlite_autoincrement=True,
+        )
+        #: `record` is a `Node`. `caught_up_to` is null unless the node is behind on commands.
+        self.nodes = self._table(
+            "_nodes",
+            Column("name", Name, primary_key=True),
+            Column("seen_at", BigInteger, nullable=False),
+            Column("caught_up_to", BigInteger),
+            Column("record", Record, nullable=False),
+        )
+        #: Events and announcements that were committed and have yet to reach nsqd.
+        self.outbox = self._table(
+            "_outbox",
+            Column("id", Serial, primary_key=True),
+            Column("messages", Record, nullable=False),
+        )
+
+    def _table(self, suffix: str, *parts: Column[Any] | Index, **options: Any) -> Table:
+        name = self.prefix + suffix
+        return Table(name, self.metadata, *parts, mysql_engine="InnoDB", **options)

@@ -1,0 +1,244 @@
+"""Reads, locks and writes timers, and keeps the queue and the tags in step with them."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from ..errors import Invalid
+from ..model import merge, progress
+from ..model.timer import Ending, Timer
+from . import runs, tags
+from .tables import Lane
+from .transaction import Cells, Transaction, literals
+
+#: About the most that one batch holds in memory. Timers past it wait for the next.
+BATCH_BYTES = 16 * 1024 * 1024
+
+_decode = msgspec.msgpack.Decoder(Timer).decode
+_encode = msgspec.msgpack.Encoder().encode
+_DUE, _DONE = Lane.DUE.value, Lane.DONE.value
+_NO_LANE = -1
+_ENDED: dict[Ending, int] = {"done": _DONE, "failed": Lane.FAILED, "cancelled": Lane.CANCELLED}
+
+
+class Row(Struct, gc=False):
+    """A timer, and what is stored for it."""
+
+    timer: Timer
+    key: bytes
+    record: bytes | None = None
+    lane: int = _NO_LANE
+    at: int = 0
+    tags: tuple[str, ...] = ()
+    generation: int = 0
+    #: How the timer had ended, if it had, so that a new ending is announced once.
+    ending: Ending | None = None
+    #: True if a command for one of its tags has been applied since it was read.
+    obeyed: bool = False
+    #: Set by firing if all that changed is what `progress.replay_only_fire` derives.
+    only_fired_at: int = 0
+
+
+async def lock(tx: Transaction, ids: Iterable[str]) -> dict[str, Row]:
+    """Lock timers, in key order. An unknown id gets a blank row; see also `read`."""
+    return await _load(tx, ids, tx.backend.for_update)
+
+
+async def read(tx: Transaction, ids: Iterable[str]) -> dict[str, Row]:
+    """Rows in the order of `ids`. Past BATCH_BYTES some are left out, but never the first."""
+    return await _load(tx, ids, "")
+
+
+async def claim(tx: Transaction, until: int, limit: int) -> tuple[list[Row], bool]:
+    """Lock timers due by `until` that no one else holds. Also says whether some did not fit."""
+    backend, tables = tx.backend, tx.tables
+    found = await tx.rows(
+        f"SELECT q.id, q.at, {_record_if_light(limit)}"
+        f" FROM `{tables.queue.name}` q {backend.by_primary_key}"
+        f" {backend.ordered_join} `{tables.timers.name}` t ON t.id = q.id"
+        f" WHERE q.lane = {_DUE} AND q.at <= {until:d}"
+        f" ORDER BY q.at, q.id LIMIT {limit:d} {backend.skip_locked}"
+    )
+    heavy = await _fetch_heavy(tx, [key for key, _, record in found if record is None])
+    rows = [
+        _row(key, _DUE, at, heavy[key] if record is None else record)
+        for key, at, record in found
+        if record is not None or key in heavy
+    ]
+    await _obey_tags(tx, rows, gated=True)
+    return rows, len(rows) < len(found)
+
+
+async def earliest_due(tx: Transaction) -> int | None:
+    query = f"SELECT at FROM `{tx.tables.queue.name}` WHERE lane = {_DUE} ORDER BY at LIMIT 1"
+    return (await tx.execute(query)).scalar()
+
+
+async def save(tx: Transaction, rows: Iterable[Row], statement_rows: int = 10_000) -> int | None:
+    """Write what has changed in these locked rows. Returns the earliest time that one is due."""
+    tables = tx.tables
+    new: list[Cells] = []
+    changed: list[Cells] = []
+    left, joined, disowned = [], [], []
+    untagged: list[Cells] = []
+    tagged: list[Cells] = []
+    earliest = None
+    for row in rows:
+        timer, key = row.timer, row.key
+        if row.only_fired_at:
+            left.append((row.lane, row.at, key))
+            joined.append((_DONE, row.at, key, row.only_fired_at))
+            row.lane, row.only_fired_at = _DONE, 0
+            continue
+        lane, at = _place(timer)
+        if lane == _NO_LANE:
+            continue
+        if lane == _DUE and (earliest is None or at < earliest):
+            earliest = at
+        # A record that cannot be read stays as it is, for someone to look at.
+        record = (
+            row.record or b"" if timer.ending == "failed" and not timer.start else _encode(timer)
+        )
+        moved = lane != row.lane or at != row.at
+        if moved or record != row.record:
+            (new if row.record is None else changed).append((key, lane, at, record))
+        if moved:
+            if row.record is not None:
+                left.append((row.lane, row.at, key))
+            joined.append((lane, at, key, 0))
+        if timer.tags != row.tags:
+            untagged += [(tag.encode(), key) for tag in row.tags if tag not in timer.tags]
+            tagged += [(tag.encode(), key) for tag in timer.tags if tag not in row.tags]
+        if timer.generation != row.generation:
+            disowned.append(timer)
+        row.record, row.lane, row.at = record, lane, at
+        row.tags, row.generation = timer.tags, timer.generation
+
+    # Nothing locks a missing row. If another node inserts it too, one of us fails and retries.
+    await tx.insert(tables.timers, sorted(new))
+    for start in range(0, len(changed), statement_rows):
+        some = changed[start : start + statement_rows]
+        await tx.insert(tables.timers, some, update=("lane", "at", "record"))
+    await tx.delete(tables.queue, left)
+    await tx.insert(tables.queue, joined, ignore=True)
+    await tx.delete(tables.tags, untagged)
+    await tx.insert(tables.tags, tagged, ignore=True)
+    await runs.cancel_waiting(tx, disowned)
+    return earliest
+
+
+async def purge(tx: Transaction, before: int, limit: int) -> int:
+    """Forget timers that have been over since `before`. Returns how many."""
+    lanes = f"{Lane.DONE:d}, {Lane.FAILED:d}, {Lane.CANCELLED:d}, {Lane.UNSTARTED:d}"
+    found = await tx.rows(
+        f"SELECT id, lane, at FROM `{tx.tables.queue.name}`"
+        f" WHERE lane IN ({lanes}) AND at < {before:d} AND fired_at < {before:d} LIMIT {limit:d}"
+    )
+    places = {key.decode(): (lane, at) for key, lane, at in found}
+    locked = await lock(tx, places)
+    # A command may have moved one on since the query above.
+    rows = [row for name, row in locked.items() if (row.lane, row.at) == places[name]]
+    await tx.delete(tx.tables.timers, [(row.key,) for row in rows])
+    await tx.delete(tx.tables.queue, [(row.lane, row.at, row.key) for row in rows])
+    await tx.delete(tx.tables.tags, [(tag.encode(), row.key) for row in rows for tag in row.tags])
+    return len(rows)
+
+
+def _place(timer: Timer) -> tuple[int, int]:
+    """The lane and time of a timer's row in the queue."""
+    if timer.live:
+        if (due := progress.wakes_at(timer)) is not None:
+            return _DUE, due
+        lane: int = Lane.PAUSED if timer.paused else Lane.BUSY
+    elif timer.ending is None:
+        lane = Lane.UNSTARTED
+    else:
+        lane = Lane.USED_UP if progress.used_up(timer) else _ENDED[timer.ending]
+    newest = timer.newest_stamp()
+    changed_at = max(timer.ended_at, newest.received if newest else 0)
+    return lane if changed_at else _NO_LANE, changed_at
+
+
+async def _load(tx: Transaction, ids: Iterable[str], locking: str) -> dict[str, Row]:
+    keys = {name: name.encode() for name in ids}
+    if not keys:
+        return {}
+    tables = tx.tables
+    found = await tx.rows(
+        f"SELECT t.id, t.lane, t.at, {_record_if_light(len(keys))}, q.fired_at"
+        f" FROM `{tables.timers.name}` t {tx.backend.by_primary_key}"
+        f" LEFT JOIN `{tables.queue.name}` q"
+        f" ON t.lane = {_DUE} AND q.lane = {_DONE} AND q.at = t.at AND q.id = t.id"
+        f" WHERE t.id IN ({literals(sorted(keys.values()))}) {locking}"
+    )
+    stored = {columns[0]: columns for columns in found}
+    heavy = await _fetch_heavy(
+        tx, [k for k in keys.values() if k in stored and stored[k][3] is None]
+    )
+    rows = {}
+    for name, key in keys.items():
+        if key not in stored:
+            rows[name] = Row(Timer(name), key)
+            continue
+        _, lane, at, record, fired_at = stored[key]
+        if record is not None or key in heavy:
+            rows[name] = _row(key, lane, at, heavy[key] if record is None else record, fired_at)
+    if stored:
+        await _obey_tags(tx, rows.values(), gated=False)
+    return rows
+
+
+def _record_if_light(count: int) -> str:
+    return f"CASE WHEN LENGTH(t.record) <= {BATCH_BYTES // count} THEN t.record END"
+
+
+async def _fetch_heavy(tx: Transaction, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+    """The records that were too long for their share of a batch, while they fit in one."""
+    if not keys:
+        return {}
+    where = f"FROM `{tx.tables.timers.name}` WHERE id IN"
+    sizes: dict[Any, Any] = dict(
+        await tx.rows(f"SELECT id, LENGTH(record) {where} ({literals(keys)})")
+    )
+    chosen, total = [], 0
+    for key in keys:
+        chosen.append(key)
+        total += sizes.get(key, 0)
+        if total > BATCH_BYTES:
+            break
+    return dict(await tx.rows(f"SELECT id, record {where} ({literals(chosen)})"))
+
+
+def _row(key: bytes, lane: int, at: int, record: bytes, fired_at: int | None = None) -> Row:
+    try:
+        timer = _decode(record)
+    except (ValueError, RecursionError) as error:
+        timer = Timer(key.decode(errors="replace"))
+        progress.set_aside(timer, f"the stored timer cannot be read: {error}", max(at, 1))
+        return Row(timer, key, record, _DONE if fired_at else lane, at)
+    try:
+        if fired_at:
+            lane = _DONE
+            progress.replay_only_fire(timer, fired_at)
+        elif timer.ending is None and timer.start:
+            timer.schedule  # noqa: B018  A zone may be gone, say. Find out here, not mid-batch.
+    except Invalid as error:
+        progress.set_aside(timer, f"the stored schedule cannot be read: {error}", max(at, 1))
+        return Row(timer, key, record, lane, at, timer.tags, timer.generation)
+    return Row(timer, key, record, lane, at, timer.tags, timer.generation, timer.ending)
+
+
+async def _obey_tags(tx: Transaction, rows: Collection[Row], gated: bool) -> None:
+    """Commands by tag take effect as timers are read, however far the walk over the tag is."""
+    names = {tag for row in rows if row.tags for tag in row.timer.tags_at_stake()}
+    if not names:
+        return
+    if gated:
+        await tags.pass_gate(tx)
+    if orders := await tags.read_orders(tx, names):
+        for row in rows:
+            if not orders.keys().isdisjoint(row.tags):
+                merge.obey_tags(row.timer, orders)
+                row.obeyed = True
