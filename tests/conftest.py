@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.process import find_program
 from tests.support.servers import Database, MariaDB, any_nsqd
+from tests.support.service import Service
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
@@ -78,3 +79,16 @@ def nsqd(tmp_path_factory):
 def topic():
     """A topic name that no other test uses."""
     return unique_name()
+
+
+@pytest.fixture
+def service(tmp_path, nsqd, sql_url, topic):
+    """A user of the scheduler, on each kind of store. No daemon runs until the test starts one."""
+    with Service(tmp_path, nsqd, sql_url, topic) as service:
+        yield service
+
+
+@pytest.fixture
+def mysql_service(tmp_path, nsqd, mysql_url, topic):
+    with Service(tmp_path, nsqd, mysql_url, topic) as service:
+        yield service

@@ -1,0 +1,172 @@
+"""Takes commands from the scheduler's NSQ topic. A message is finished only after its commit."""
+
+import asyncio
+from collections import deque
+from contextlib import suppress
+
+from ..bus.subscriber import Message, Subscriber
+from ..engine.consumer import Consumer
+from ..engine.engine import Engine
+from ..engine.loop import RETRY_EVERY
+from ..errors import Unavailable
+from ..model.request import Request
+from ..model.stamp import NS_PER_MS
+from .answers import answer
+from .backlog import Backlog
+
+#: Commands parsed between turns of the event loop.
+SLICE = 200
+#: Seconds. nsqd sends a heartbeat each second, so a longer silence may be hiding commands.
+SILENCE = 1.5
+
+
+class _Read:
+    """Messages that arrived together."""
+
+    def __init__(self, messages: list[Message]) -> None:
+        self.messages = messages
+
+
+class TopicConsumer(Consumer):
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine)
+        self._context = context = engine.context
+        settings = context.settings
+        self.resumed_at = None
+        self._backlog = Backlog()
+        self._inbox: deque[_Read] = deque()
+        self._unanswered = 0
+        self._stopping = False
+        self._changed, self._stirred = asyncio.Event(), asyncio.Event()
+        self._applying: set[asyncio.Task[None]] = set()
+        self._up: set[str] = set()
+        self._subscriber = Subscriber(
+            context.cluster,
+            settings.scheduler_topic,
+            settings.scheduler_channel,
+            self._receive,
+            self._on_change,
+        )
+        context.database.on_change.append(self._on_change)
+
+    @property
+    def problem(self) -> str | None:
+        return self._subscriber.problem
+
+    def connections(self) -> dict[str, bool]:
+        return self._subscriber.connections()
+
+    def start(self) -> None:
+        self._subscriber.start()
+        self._resuming = asyncio.create_task(self._resume_when_usable())
+        self._parsing = asyncio.create_task(self._parse_inbox())
+
+    async def stop(self) -> None:
+        self._stopping = True
+        self._resuming.cancel()
+        self._subscriber.pause()
+        self._stirred.set()
+        await self._parsing
+        if self._applying:
+            await asyncio.wait(self._applying)
+        await self._subscriber.close()
+        self.resumed_at = None
+
+    def caught_up_to(self, now: int) -> int:
+        silence = self._subscriber.silence()
+        heard_at = now - round(silence * 1000) if silence > SILENCE else now
+        return min(heard_at, self._backlog.caught_up_to(now))
+
+    def _on_change(self) -> None:
+        """The database or an nsqd has come or gone."""
+        up = {address for address, is_up in self.connections().items() if is_up}
+        if self._context.database.problem or not up:
+            # Holding no commands, we keep none from a node that can still store them.
+            self._subscriber.pause()
+            self.resumed_at = None
+        elif self.resumed_at is None or up - self._up:
+            self._backlog.suspect()
+            self.resumed_at = self.resumed_at or self._context.clock.now()
+            self._changed.set()
+        self._up = up
+
+    async def _resume_when_usable(self) -> None:
+        while True:
+            await self._changed.wait()
+            self._changed.clear()
+            with suppress(Unavailable):
+                # The other nodes must know that we may be behind before we take any message.
+                await self.engine.presence.report()
+                if self.resumed_at is not None and not self._changed.is_set():
+                    self._subscriber.resume()
+                    self._backlog.connected(self._context.clock.now())
+                    self._context.heartbeat_due.set()
+
+    def _receive(self, messages: list[Message]) -> None:
+        now = self._context.clock.now()
+        for start in range(0, len(messages), SLICE):
+            read = _Read(messages[start : start + SLICE])
+            oldest = min([message.timestamp for message in read.messages]) // NS_PER_MS
+            self._backlog.hold(read, oldest, now)
+            self._inbox.append(read)
+        self._stirred.set()
+
+    async def _parse_inbox(self) -> None:
+        """Parse the next batch while the database writes the last."""
+        intake = self.engine.intake
+        while not self._stopping:
+            if not self._inbox or self._unanswered > intake.workers * intake.batch_size:
+                self._stirred.clear()
+                await self._stirred.wait()
+                continue
+            read = self._inbox.popleft()
+            try:
+                requests = await self._parse(read)
+            except Unavailable:
+                self._release(read, finished=False)
+                continue
+            self._unanswered += len(requests)
+            task = asyncio.create_task(self._apply_and_finish(read, requests))
+            self._applying.add(task)
+            task.add_done_callback(self._applying.discard)
+            await asyncio.sleep(0)
+
+    async def _parse(self, read: _Read) -> list[Request]:
+        parse, most = self._context.parser.parse, 5 * self.engine.intake.batch_size
+        requests: list[Request] = []
+        for message in read.messages:
+            for request in parse(message.body, message.timestamp, message.id):
+                requests.append(request)
+                if len(requests) % (2 * SLICE) == 0:
+                    await asyncio.sleep(0)
+                    if len(requests) >= most:  # A huge array goes in piece by piece.
+                        await self._apply(requests)
+                        requests = []
+        return requests
+
+    async def _apply_and_finish(self, read: _Read, requests: list[Request]) -> None:
+        finished = False
+        try:
+            with suppress(Unavailable):
+                await self._apply(requests)
+                finished = True
+        finally:
+            self._release(read, finished)
+            self._unanswered -= len(requests)
+            self._stirred.set()
+
+    async def _apply(self, requests: list[Request]) -> None:
+        context = self._context
+        await self.engine.intake.apply(requests)
+        while True:
+            try:
+                return await answer(context.publisher, requests, context.settings.rejected_topic)
+            except Unavailable:
+                # Better a late reply than a redelivery, whose reply would say `unchanged`.
+                if self._stopping:
+                    raise
+                await asyncio.sleep(RETRY_EVERY)
+
+    def _release(self, read: _Read, finished: bool) -> None:
+        self._backlog.release(read)
+        (self._subscriber.finish if finished else self._subscriber.requeue)(read.messages)

@@ -1,0 +1,104 @@
+"""Wires a node to its HTTP server, to signals and to systemd."""
+
+import asyncio
+import gc
+import os
+import signal
+import time
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any
+
+import structlog
+from systemd_watchdog import WatchDog
+
+from . import __version__
+from .engine.clock import Clock
+from .engine.engine import Engine
+from .errors import Unavailable
+from .settings import Settings
+from .web.server import WebServer
+
+log = structlog.get_logger()
+
+#: Seconds that `run_due` waits for the store and the bus.
+CONNECT_WAIT = 10
+
+
+@asynccontextmanager
+async def running(
+    settings: Settings, clock: Clock | None = None
+) -> AsyncIterator[tuple[Engine, WebServer]]:
+    """A whole node, with its HTTP server."""
+    engine = Engine(settings, clock)
+    server = WebServer(engine)
+    server.start()
+    try:
+        await engine.start()
+        try:
+            yield engine, server
+        finally:
+            await engine.stop()
+    finally:
+        await server.stop()
+
+
+async def serve(settings: Settings) -> None:
+    """Run until SIGTERM or SIGINT. Raises Misconfigured."""
+    async with running(settings) as (engine, server):
+        log.info("started", version=__version__, node=settings.node, http=server.url)
+        await until_stopped(engine, _report_to_systemd(engine))
+        log.info("stopping")
+
+
+async def run_due(settings: Settings) -> None:
+    """Take waiting commands, fire what is due, and wait for those runs. Raises Unavailable."""
+    engine = Engine(settings.model_copy(update={"node_name": f"{settings.node}/{os.getpid()}"}))
+    engine.firing.last_time = engine.runner.last_time = 0
+    await engine.start()
+    try:
+        await until_stopped(engine, _one_pass(engine))
+    finally:
+        await engine.stop(forget=True)
+
+
+async def until_stopped(engine: Engine, work: Coroutine[Any, Any, None]) -> None:
+    """Do `work` until it ends, a signal comes or the node finds its settings wrong."""
+    # What is loaded by now stays, and batches make many objects that die young.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
+    signalled = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, signalled.set)
+    tasks = [asyncio.create_task(each) for each in (work, engine.watch(), signalled.wait())]
+    done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    for task in pending:
+        task.cancel()
+    for task in done:
+        task.result()
+
+
+async def _one_pass(engine: Engine) -> None:
+    deadline = time.monotonic() + CONNECT_WAIT
+    while engine.problems or not engine.presence.node.seen_at:
+        if time.monotonic() > deadline:
+            raise Unavailable("; ".join(f"{k}: {v}" for k, v in engine.problems.items()))
+        await asyncio.sleep(0.01)
+    engine.firing.last_time = engine.runner.last_time = now = engine.context.clock.now()
+    await engine.drain(now)
+
+
+async def _report_to_systemd(engine: Engine) -> None:
+    systemd = WatchDog()
+    systemd.ready()
+    try:
+        while systemd.is_enabled:
+            problems = engine.problems
+            systemd.status("; ".join(f"{k}: {v}" for k, v in problems.items()) or "ready")
+            # Waiting out an outage is work too, and a restart would not end it.
+            if problems or engine.is_making_progress():
+                systemd.notify()
+            await asyncio.sleep(1)
+        await asyncio.Event().wait()
+    finally:
+        systemd.status("stopping")

@@ -1,0 +1,100 @@
+"""Makes the attempts that this node has leased, side by side."""
+
+import asyncio
+from collections import Counter
+from contextlib import AsyncExitStack
+from typing import Any
+
+from ..model.action import Failure, Message, Work
+from ..model.run import Route, Run
+from ..schedules import format_duration
+from .context import Context
+from .results import Result
+
+
+class Attempts:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._resources = AsyncExitStack()
+        self._shared: dict[str, Any] = {}
+        self._tasks: dict[tuple[int, int], asyncio.Task[None]] = {}
+        self._per_target: Counter[tuple[str, str]] = Counter()
+        #: Results that have yet to be recorded.
+        self.results: list[Result] = []
+
+    async def open(self) -> None:
+        for name, kind in self._context.work_types.items():
+            resources = kind.resources(self._context.settings)
+            self._shared[name] = await self._resources.enter_async_context(resources)
+
+    async def close(self) -> None:
+        await self._resources.aclose()
+
+    @property
+    def leases(self) -> set[tuple[int, int]]:
+        """The run id and attempt number of each that is under way or yet to be recorded."""
+        return {*self._tasks, *((result.run.id, result.run.attempts) for result in self.results)}
+
+    def room(self, route: Route, planned: Counter[tuple[str, str]]) -> int:
+        """How many more runs of this route may start, beyond those `planned` for each target."""
+        settings = self._context.settings
+        target = route.type, route.target
+        taken = self._per_target[target] + planned[target]
+        free = settings.max_concurrent_runs - len(self._tasks) - planned.total()
+        # A target never takes more than it leaves, so dead ones cannot use up all the slots.
+        return min(settings.max_runs_per_target, (free + taken + 1) // 2) - taken
+
+    def begin(self, run: Run) -> None:
+        lease, target = (run.id, run.attempts), (run.job.route.type, run.job.route.target)
+
+        def forget(task: asyncio.Task[None]) -> None:
+            del self._tasks[lease]
+            self._per_target[target] -= 1
+            if not self._per_target[target]:
+                del self._per_target[target]
+            if task.cancelled():
+                failure = Failure("cut off: its node stopped, or lost the lease")
+                self.results.append(Result(run, self._context.clock.now(), failure=failure))
+            self._context.run_due.set()
+
+        self._per_target[target] += 1
+        self._tasks[lease] = asyncio.create_task(self._attempt(run))
+        self._tasks[lease].add_done_callback(forget)
+
+    def cut_off(self, lease: tuple[int, int]) -> None:
+        if task := self._tasks.get(lease):
+            task.cancel()
+
+    async def wait(self, seconds: float) -> None:
+        if self._tasks:
+            await asyncio.wait(self._tasks.values(), timeout=seconds)
+
+    async def _attempt(self, run: Run) -> None:
+        output, failure = "", None
+        try:
+            output = await self._perform(run) or ""
+        except Failure as error:
+            output, failure = error.output, error
+        except Exception as error:
+            failure = Failure(f"{type(error).__name__}: {error}")
+        self.results.append(Result(run, self._context.clock.now(), str(output), failure))
+
+    async def _perform(self, run: Run) -> str:
+        action, fire = self._context.catalog.read(run.job.action), run.job.fire
+        if isinstance(action, Message):  # One that nsqd refused, retried by hand.
+            for refusal in await self._context.publisher.publish(
+                {action.topic: [action.body(fire)]}
+            ):
+                raise Failure(refusal.reason)
+            return ""
+        assert isinstance(action, Work)
+        try:
+            async with asyncio.timeout(action.timeout / 1000) as deadline:
+                return await action.run(fire, self._shared[action.type])
+        except (TimeoutError, Failure) as error:
+            if not deadline.expired():
+                raise
+            # An action may answer its cancellation with a Failure, to keep its output.
+            output = error.output if isinstance(error, Failure) else ""
+            reason = f"timed out after {format_duration(action.timeout)}"
+            raise Failure(reason, output=output) from None

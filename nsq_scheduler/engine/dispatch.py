@@ -1,0 +1,88 @@
+"""Turns fires of actions that take time into runs: where they go, and whether they overlap."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from ..model.action import Work
+from ..model.fire import Fire
+from ..model.run import Job, Route, Run, RunState
+from ..model.timer import Timer
+from ..store import nodes, runs
+from ..store.nodes import Node
+from ..store.runs import OpenRun
+from ..store.timers import Row
+from .change import Change
+
+#: A timer with this many runs open on one node stops firing until some finish.
+MAX_OPEN_RUNS = 100
+#: Finished runs kept for each timer. They are trimmed to this every few runs.
+HISTORY = 100
+TRIM_EVERY = 25
+
+
+class Dispatch:
+    """The runs of one batch of fires."""
+
+    def __init__(self, change: Change) -> None:
+        self._change = change
+        self._open: dict[bytes, list[OpenRun]] = defaultdict(list)
+        self._nodes: list[Node] = []
+        self._new: list[Run] = []
+        self._to_trim: set[bytes] = set()
+
+    async def prepare(self, due: Sequence[tuple[Row, Work]], now: int) -> None:
+        tx = self._change.tx
+        self._open = await runs.open_runs(tx, [row.key for row, _ in due if row.timer.runs_made])
+        if any(action.node.all for _, action in due):
+            recent = await nodes.read(tx, now - nodes.LIVE_FOR)
+            self._nodes = [node for node in recent if node.is_live(now)]
+
+    def room(self, row: Row) -> int:
+        """How many more times this timer may fire before its runs pile up."""
+        per_node = Counter(run.node for run in self._open[row.key])
+        return MAX_OPEN_RUNS - max(per_node.values(), default=0)
+
+    def add(self, row: Row, action: Work, fire: Fire) -> None:
+        timer, open_runs = row.timer, self._open[row.key]
+        overlap = action.overlap or _usual_overlap(timer, fire)
+        role = action.node.role or ""
+        for node in self._nodes_for(action):
+            state = RunState.WAITING
+            if overlap != "allow" and any(run.node == node for run in open_runs):
+                state = RunState.QUEUED if overlap == "queue" else RunState.SKIPPED
+            route = Route(action.type, action.target, role, node)
+            job = Job(fire, timer.action, route, timer.generation)
+            if state is RunState.SKIPPED:
+                self.record(row, Run(job, state, fire.fired_at))
+            else:
+                # Due from when the timer was, so that catch-up does not hold it a second time.
+                self.record(row, Run(job, state, row.at))
+                open_runs.append(OpenRun(0, state, node))
+                timer.busy = True
+
+    def record(self, row: Row, run: Run) -> None:
+        self._new.append(run)
+        row.timer.runs_made += 1
+        if row.timer.runs_made > HISTORY and row.timer.runs_made % TRIM_EVERY == 0:
+            self._to_trim.add(row.key)
+
+    async def save(self) -> None:
+        await self._change.add_runs(self._new)
+        await runs.trim(self._change.tx, self._to_trim, HISTORY)
+        self._new, self._to_trim = [], set()
+
+    def _nodes_for(self, action: Work) -> list[str]:
+        """A name for each run to make. With none live, one run waits for the first to come."""
+        role = action.node.role
+        names = [
+            node.name
+            for node in (self._nodes if action.node.all else ())
+            if (not role or role in node.roles) and node.has(action.type, action.target)
+        ]
+        return names or [""]
+
+
+def _usual_overlap(timer: Timer, fire: Fire) -> str:
+    schedule = timer.schedule
+    regular = schedule.repeats and not fire.trigger and schedule.misfire != "all"
+    return "skip" if regular else "queue"

@@ -1,0 +1,111 @@
+"""Claims due timers and fires them, a batch at a time."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from ..store import timers
+from .batch import Batch
+from .catch_up import CatchUp
+from .change import Change, make_change
+from .context import Context
+from .loop import AT_ONCE, Loop
+
+#: A quiet node on its own claims a timer this long (ms) before it is due, and publishes on the dot.
+LEAD = 4
+#: Seconds between looks at a timer that another node holds, or is behind on.
+HELD_UP = 0.01
+
+
+class _Overtaken(Exception):
+    """A command came in between an early claim and the due time."""
+
+
+class _Pass(NamedTuple):
+    full: bool
+    earliest: int | None
+
+
+class Firing(Loop):
+    def __init__(self, context: Context, catch_up: CatchUp, quiet: Callable[[], bool]) -> None:
+        super().__init__(context.timer_due)
+        self._context = context
+        self._catch_up = catch_up
+        self._quiet = quiet
+        self._batch_size = self._limit = context.settings.scheduler_batch_size
+        #: No timer due after this fires.
+        self.last_time = 2**62
+        self._passed = asyncio.Event()
+
+    def lead(self) -> int:
+        return LEAD if self._quiet() else 0
+
+    async def step(self, wanted_at: int) -> int | None:
+        clock = self._context.clock
+        if wanted_at > self.last_time:
+            return None
+        if not self._quiet():
+            await clock.sleep_until(wanted_at)
+        now = max(clock.now(), wanted_at)
+        behind = wanted_at - self._catch_up.local_horizon(now)
+        if behind > 0 or not self._context.publisher.ready:
+            await asyncio.sleep(0.001 if 0 < behind < 100 and wanted_at > AT_ONCE else HELD_UP * 2)
+            return wanted_at
+
+        try:
+            first = await self._pass(now)
+        except _Overtaken:
+            return wanted_at
+        if first.full:
+            workers = self._context.database.backend.max_connections
+            drains = (self._drain() for _ in range(min(workers, 3)))
+            for outcome in await asyncio.gather(*drains, return_exceptions=True):
+                if outcome:
+                    raise outcome
+            return AT_ONCE
+        if first.earliest is not None and first.earliest <= now:
+            await asyncio.sleep(HELD_UP)
+        return first.earliest
+
+    async def next_pass(self, seconds: float) -> None:
+        """Wait, for that long at most, until a batch ends."""
+        self._passed.clear()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._passed.wait(), seconds)
+
+    async def _drain(self) -> None:
+        while not self.stopping and (await self._pass()).full:
+            pass
+
+    async def _pass(self, at_least: int = 0) -> _Pass:
+        result = await make_change(self._context, lambda change: self._fire(change, at_least))
+        self.stepped_at = time.monotonic()
+        self._passed.set()
+        return result
+
+    async def _fire(self, change: Change, at_least: int) -> _Pass:
+        tx, clock, limit = change.tx, self._context.clock, self._limit
+        early = clock.now() < at_least
+        target = max(clock.now(), at_least)
+        until = min(await self._catch_up.horizon(tx, target), self.last_time)
+        claimed, more = await timers.claim(tx, until, limit)
+        # Large timers fill a batch early; ask for no more than fit, to spare the server's reads.
+        self._limit = min(2 * (len(claimed) if more else limit), self._batch_size)
+
+        # The claim gave commands that were already on their way to us the time to arrive.
+        until = min(until, self._catch_up.local_horizon(max(clock.now(), target)))
+        rows = [row for row in claimed if row.at <= until]
+        if rows:
+            latest = rows[-1].at
+            batch = Batch(change, rows, until, max(clock.now(), until))
+            await batch.advance()
+            if early:
+                await clock.sleep_until(until)
+                if self._catch_up.local_horizon(clock.now()) < latest:
+                    raise _Overtaken
+            await batch.publish()
+        if more or len(rows) == limit:
+            return _Pass(True, AT_ONCE)
+        return _Pass(False, await timers.earliest_due(tx))

@@ -1,0 +1,93 @@
+"""A background job that sleeps until it is wanted."""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+
+import structlog
+
+from ..errors import Misconfigured, Unavailable
+from .clock import Clock
+
+log = structlog.get_logger()
+
+#: A wake-up time that has always come.
+AT_ONCE = 1
+#: Seconds between tries while the store or the bus is away.
+RETRY_EVERY = 0.25
+
+
+class Alarm:
+    """One exact wake-up, for the earliest time that anyone has asked for."""
+
+    def __init__(self, clock: Clock, reach: int | None = None) -> None:
+        self._clock = clock
+        #: Times further off than this (ms) are left for a later sweep to find.
+        self._reach = reach
+        self._at: int | None = None
+        self._moved = asyncio.Event()
+
+    def set(self, at: int | None = AT_ONCE) -> None:
+        if at is None or (self._at is not None and self._at <= at):
+            return
+        if self._reach is None or at <= self._clock.now() + self._reach:
+            self._at = at
+            self._moved.set()
+
+    async def wait(self, lead: int = 0) -> int:
+        """Returns the time that was asked for, up to `lead` ms before it."""
+        while self._at is None or (left := self._clock.seconds_until(self._at - lead)) > 0:
+            self._moved.clear()
+            if self._at is None:
+                await self._moved.wait()
+            else:
+                timer = asyncio.get_running_loop().call_later(left, self._moved.set)
+                try:
+                    await self._moved.wait()
+                finally:
+                    timer.cancel()
+        at, self._at = self._at, None
+        return at
+
+
+class Loop(ABC):
+    def __init__(self, alarm: Alarm) -> None:
+        self.alarm = alarm
+        self.stopping = False
+        #: When it last got through a batch, on the monotonic clock.
+        self.stepped_at = time.monotonic()
+        self.task: asyncio.Task[None] | None = None
+
+    @abstractmethod
+    async def step(self, wanted_at: int) -> int | None:
+        """Do one batch of the job. Returns when to go on, or None to wait for the alarm."""
+
+    def lead(self) -> int:
+        """How many ms before the wanted time to step."""
+        return 0
+
+    def start(self) -> None:
+        self.task = asyncio.create_task(self._run(), name=type(self).__name__)
+
+    async def stop(self) -> None:
+        """Finish the batch in hand."""
+        self.stopping = True
+        self.alarm.set()
+        if self.task:
+            await asyncio.wait([self.task])
+
+    async def _run(self) -> None:
+        while True:
+            wanted_at = await self.alarm.wait(self.lead())
+            if self.stopping:
+                return
+            try:
+                self.alarm.set(await self.step(wanted_at))
+                self.stepped_at = time.monotonic()
+            except Misconfigured:
+                raise
+            except Exception as error:
+                if not isinstance(error, Unavailable):
+                    log.exception("unexpected error", job=type(self).__name__)
+                await asyncio.sleep(RETRY_EVERY)
+                self.alarm.set()

@@ -1,0 +1,157 @@
+"""Leases runs, keeps the leases alive, and writes off those of nodes that died."""
+
+import asyncio
+import time
+from collections import Counter
+
+from ..model.action import Failure
+from ..model.run import Route, Run, RunState
+from ..store import runs, timers
+from . import results
+from .attempts import Attempts
+from .catch_up import CatchUp
+from .change import Change, make_change
+from .context import Context
+from .loop import AT_ONCE, Loop
+from .presence import Presence
+from .results import Result
+
+#: How often (ms) a node with company looks for runs that another node made.
+LOOK_FOR_RUNS = 250
+#: How soon (ms) it looks again at a run that is due but held back.
+HELD_UP = 10
+#: Seconds that attempts get to clean up, and their results to be stored, when the daemon stops.
+LAST_WORDS = 5
+
+
+class Runner(Loop):
+    def __init__(self, context: Context, catch_up: CatchUp, presence: Presence) -> None:
+        super().__init__(context.run_due)
+        self._context = context
+        self._catch_up = catch_up
+        self._presence = presence
+        self.attempts = Attempts(context)
+        self._lease = context.settings.run_lease
+        self._renewed_at = self._reaped_at = 0.0
+        #: No run due after this starts.
+        self.last_time = 2**62
+
+    async def step(self, wanted_at: int) -> int | None:
+        context, attempts = self._context, self.attempts
+        await self._renew()
+        await self._reap()
+        finished = attempts.results[: context.settings.scheduler_batch_size]
+
+        async def turn(change: Change) -> tuple[list[Result], list[Run], int | None]:
+            left = await results.record(change, finished) if finished else []
+            return left, *await self._take(change)
+
+        left, leased, next_at = await make_change(context, turn)
+        attempts.results[: len(finished)] = left
+        for run in leased:
+            attempts.begin(run)
+
+        now = context.clock.now()
+        if attempts.results:
+            return AT_ONCE
+        if attempts.leases:
+            self.alarm.set(now + self._lease // 6)
+        if self._presence.others:
+            self.alarm.set(now + LOOK_FOR_RUNS)
+        return next_at
+
+    async def idle(self) -> bool:
+        """Whether it has nothing under way, and nothing due by `last_time` to start."""
+        waiting = await self._context.database.transact(runs.waiting_routes)
+        until = min(self.last_time, self._context.clock.now())
+        due = any(at <= until and self._can_run(route) for route, at in waiting)
+        return not due and not self.attempts.leases
+
+    async def finish(self, grace: float) -> None:
+        """Start no more runs, and give those under way `grace` seconds."""
+        attempts = self.attempts
+        self.last_time = 0
+        self.alarm.set()
+        await self.stop()  # So that no lease is in the making.
+        self.stopping = False
+        self.start()
+        await attempts.wait(grace)
+        for lease in attempts.leases:
+            attempts.cut_off(lease)
+        deadline = time.monotonic() + LAST_WORDS
+        while attempts.leases and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
+        await self.stop()
+
+    def _can_run(self, route: Route) -> bool:
+        # A route of no kind of work is a refused message, or a damaged run that must fail.
+        known = route.type in self._context.catalog.types or not route.type
+        return (known and route.type not in self._context.work_types) or self._presence.can_run(
+            *route
+        )
+
+    async def _take(self, change: Change) -> tuple[list[Run], int | None]:
+        """Lease what this node has room for. Also returns when to look again."""
+        tx, now = change.tx, self._context.clock.now()
+        routes = sorted((at, r) for r, at in await runs.waiting_routes(tx) if self._can_run(r))
+        routes = [(at, route) for at, route in routes if at <= self.last_time]
+        if not routes or routes[0][0] > now:
+            return [], routes[0][0] if routes else None
+        until = min(await self._catch_up.horizon(tx, now), self.last_time)
+        taken: list[Run] = []
+        planned: Counter[tuple[str, str]] = Counter()
+        again = []
+        for at, route in routes:
+            room = self.attempts.room(route, planned)
+            if room <= 0:
+                continue  # A run that ends rings the alarm.
+            found = await runs.take_waiting(tx, route, until, room) if at <= until else []
+            planned[route.type, route.target] += len(found)
+            taken += found
+            if len(found) < room:
+                again.append(max(at, now + HELD_UP))
+        leased = await self._begin(change, taken, now)
+        return leased, AT_ONCE if len(leased) < len(taken) else min(again, default=None)
+
+    async def _begin(self, change: Change, taken: list[Run], now: int) -> list[Run]:
+        rows = await timers.read(change.tx, [run.job.fire.timer_id for run in taken])
+        leased = []
+        for run in taken:
+            row = rows.get(run.job.fire.timer_id)
+            if row is None:
+                continue
+            if results.disowned(run, row.timer):  # By a tag that has not been walked yet.
+                run.state, run.at = RunState.CANCELLED, now
+                continue
+            run.state, run.at = RunState.RUNNING, now + self._lease
+            run.begin_attempt(self._presence.node.name, now)
+            facts = {"fire_id": run.job.fire.id, "attempt": run.attempts}
+            change.announce(row.timer, "task:start", now, **facts)
+            leased.append(run)
+        await runs.save(change.tx, taken)
+        return leased
+
+    async def _renew(self) -> None:
+        leases = self.attempts.leases
+        if leases and time.monotonic() - self._renewed_at < self._lease / 4000:
+            return
+        began = time.monotonic()
+        if leases:
+            until = self._context.clock.now() + self._lease
+            held = await self._context.database.transact(lambda tx: runs.renew(tx, leases, until))
+            for lease in leases - held:
+                self.attempts.cut_off(lease)
+        self._renewed_at = began
+
+    async def _reap(self) -> None:
+        database, moment = self._context.database, time.monotonic()
+        # After an outage the owners get a turn to renew first.
+        recovered = moment - max(database.returned_at, database.stalled_at) > self._lease / 3000
+        if moment - self._reaped_at < 1 or not (recovered or self.last_time < 2**62):
+            return
+        self._reaped_at = moment
+        now, mine = self._context.clock.now(), self.attempts.leases
+        for run in await database.transact(lambda tx: runs.expired(tx, now, 200)):
+            if (run.id, run.attempts) not in mine:
+                failure = Failure("its node stopped answering before the attempt ended")
+                self.attempts.results.append(Result(run, now, failure=failure, expired=True))

@@ -1,0 +1,44 @@
+"""One log, for people or as JSON lines, that the libraries write to as well."""
+
+import logging
+import sys
+
+import structlog
+
+from .settings import Settings
+
+_LEVELS = {"warn": logging.WARNING, "trace": logging.DEBUG}
+
+
+def configure_logging(settings: Settings) -> None:
+    level = _LEVELS.get(settings.log_level) or getattr(logging, settings.log_level.upper())
+    as_json = settings.log_format == "json" or not (settings.log_format or sys.stderr.isatty())
+    renderer: structlog.typing.Processor = (
+        structlog.processors.JSONRenderer()
+        if as_json
+        # Quoted values, so that a line break in an id cannot forge a line; and no local variables.
+        else structlog.dev.ConsoleRenderer(
+            colors=sys.stderr.isatty(),
+            repr_native_str=True,
+            exception_formatter=structlog.dev.plain_traceback,
+        )
+    )
+    stamp: list[structlog.typing.Processor] = [
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso", utc=True),
+        *([structlog.processors.format_exc_info] if as_json else []),
+    ]
+    structlog.configure(
+        processors=[*stamp, renderer],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+    )
+    handler = logging.StreamHandler()
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(processor=renderer, foreign_pre_chain=stamp)
+    )
+    # The libraries speak up only at trace. Even then SQL stays out: it holds payloads and secrets.
+    others = logging.DEBUG if settings.log_level == "trace" else max(level, logging.WARNING)
+    logging.basicConfig(handlers=[handler], level=others, force=True)
+    for name in ("sqlalchemy", "aiosqlite", "aiomysql"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
