@@ -112,6 +112,7 @@ def stream(system, count, per_second, ahead_ms):
     for due_ms, encoded in batches:
         time.sleep(max(0, (due_ms - ahead_ms) / 1000 - time.time()))
         system.publish(*encoded)
+    check(now_ms() < timers[-1].due_ms - ahead_ms + 250, "the sender could not keep the rate")
     return collect(system, timers)
 
 
