@@ -42,3 +42,9 @@ def configure_logging(settings: Settings) -> None:
     logging.basicConfig(handlers=[handler], level=others, force=True)
     for name in ("sqlalchemy", "aiosqlite", "aiomysql"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
+
+
+def silence_logging() -> None:
+    """For commands that report the outcome themselves."""
+    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
+    logging.disable()

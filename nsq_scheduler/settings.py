@@ -4,7 +4,7 @@ import ipaddress
 import json
 import socket
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -38,12 +38,13 @@ def _duration(value: object) -> int:
     return parse_duration(int(value) if isinstance(value, str) and value.isdigit() else value)
 
 
-def split_address(address: str) -> tuple[str, int]:
+def split_address(address: str, default_port: int | None = NSQD_PORT) -> tuple[str, int]:
     """`host`, `host:port` or `[v6]:port` as a host and a port."""
     parts = urlsplit(f"//{address}")
-    if not parts.hostname or parts.path:
+    port = default_port if parts.port is None else parts.port
+    if not parts.hostname or parts.path or port is None:
         raise ValueError(f"{address!r} is not host:port")
-    return parts.hostname, parts.port or NSQD_PORT
+    return parts.hostname, port
 
 
 def _check_address(address: str) -> str:
@@ -186,7 +187,9 @@ class Settings(BaseSettings):
         return tuple(dict.fromkeys(named))
 
 
-def load_settings(file: Path | None = None, flags: Mapping[str, Any] = {}) -> Settings:
+def load_settings(
+    file: Path | None = None, flags: Mapping[str, Any] = {}, ignored: Collection[str] = ()
+) -> Settings:
     """Raises Misconfigured, naming the setting at fault."""
     values: dict[str, Any] = {}
     for source in (_read_file(file) if file else {}, EnvSettingsSource(Settings)(), flags):
@@ -196,7 +199,7 @@ def load_settings(file: Path | None = None, flags: Mapping[str, Any] = {}) -> Se
             if value is not None and (value != "" or name == "sql_password"):
                 values[name] = value
     try:
-        return Settings(**values)
+        return Settings(**{name: value for name, value in values.items() if name not in ignored})
     except ValidationError as error:
         fault = explain(error, Settings)
         name, dot, rest = fault.field.partition(".")

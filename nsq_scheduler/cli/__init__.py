@@ -1,22 +1,41 @@
-"""The `nsq-scheduler` command."""
+"""The `nsq-scheduler` command. A subcommand's module loads only when it is used."""
+
+from importlib import import_module
+from typing import Any
 
 import click
 
+from .. import __version__
+from ..errors import Invalid, Misconfigured, SchedulerError
 
-@click.group()
+#: Each subcommand, in the order that help lists them, and its module.
+_MODULES = {
+    "serve": "node",
+    "dev": "dev",
+    "run-due": "node",
+    "migrate": "node",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        members = vars(import_module(f".{_MODULES[cmd_name]}", __name__)).values()
+        return next(m for m in members if isinstance(m, click.Command) and m.name == cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except SchedulerError as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(2 if isinstance(error, Misconfigured | Invalid) else 1)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="nsq-scheduler")
 def main() -> None:
     """Durable timers for every service on an NSQ bus."""
-
-
-@main.command()
-def serve() -> None:
-    """Run the daemon."""
-    import uvloop
-
-    from .. import daemon
-    from ..logs import configure_logging
-    from ..settings import load_settings
-
-    settings = load_settings()
-    configure_logging(settings)
-    uvloop.run(daemon.serve(settings))

@@ -5,6 +5,7 @@ fault between nsqd's OK and the commit can.
 """
 
 from collections import Counter, defaultdict
+from functools import partial
 
 import structlog
 
@@ -107,6 +108,8 @@ class Batch:
                 self._dispatch.add(row, action, fire)
             self._fires[action.type] += 1
             self._due_times.append(row.at)
+            for watcher in self._change.context.on_fire:
+                self._change.after_commit(partial(watcher, action, fire))
         if timer.next_at is None:
             progress.finish_if_idle(timer, now)
             if timer.ending and len(fires) == 1 and not (fires[0].trigger or row.obeyed):

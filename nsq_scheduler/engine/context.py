@@ -1,10 +1,13 @@
 """The parts that all of a node's loops share."""
 
+from collections.abc import Callable
+
 from ..bus.cluster import Cluster
 from ..bus.config import BusConfig
 from ..bus.publisher import Publisher
-from ..model.action import Work
+from ..model.action import Action, Work
 from ..model.catalog import Catalog
+from ..model.fire import Fire
 from ..model.parser import Parser
 from ..plugins import load_plugins
 from ..settings import Settings
@@ -31,6 +34,8 @@ class Context:
         }
         self.hooks = Hooks(find_hooks(settings.task_modules))
         self.metrics = Metrics()
+        #: Told of each fire once it is committed.
+        self.on_fire: list[Callable[[Action, Fire], None]] = []
 
         reach = settings.poll_every + settings.scheduler_look_ahead
         self.timer_due = Alarm(clock, reach)

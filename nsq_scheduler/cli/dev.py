@@ -1,0 +1,98 @@
+"""`dev`: the daemon, a store and a bus in one command, printing each fire."""
+
+import asyncio
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import click
+import uvloop
+from pydantic import SecretStr
+
+from .. import daemon
+from ..engine.engine import Engine
+from ..logs import configure_logging
+from ..model.action import Action, Message, Work
+from ..model.fire import Fire
+from ..schedules import format_time
+from ..settings import Settings
+from ..testing.standin import HOST
+from .dev_bus import Bus, free_ports, local_bus
+from .flags import settings_flags, settings_from
+from .text import plain
+
+#: Never taken from the environment or a file: a real store's timers would fire into our bus.
+_OWN = [
+    name
+    for name in Settings.model_fields
+    if name.startswith(("sql_", "nsq", "lookupd_", "transport_")) or name == "host"
+]
+_LOOPBACK = ("127.0.0.0/8", "::1/128")
+
+
+@click.command()
+@click.option("--sql-url", metavar="URL", help="Keep timers here, as in sqlite:///timers.db.")
+@settings_flags(without=_OWN)
+def dev(sql_url: str | None, **flags: Any) -> None:
+    """Try it out: a daemon, a store and a bus on loopback.
+
+    Timers are kept in a temporary SQLite file unless --sql-url is given. The store and the bus
+    that the environment or --config name are left alone.
+    """
+    given = settings_from(flags, ignored=_OWN)
+    usual = {
+        "port": free_ports(given.port)[0],
+        "log_level": "warn",
+        "log_format": "text",
+        "shutdown_grace": 2000,
+    }
+    changes = {name: value for name, value in usual.items() if name not in given.model_fields_set}
+    with tempfile.TemporaryDirectory(prefix="nsq-scheduler-") as directory:
+        changes["sql_url"] = SecretStr(sql_url or f"sqlite:///{directory}/timers.db")
+        changes["http_allow"] = (*given.http_allow, *_LOOPBACK)
+        settings = given.model_copy(update=changes)
+        configure_logging(settings)
+        uvloop.run(_run(settings, Path(directory), temporary=not sql_url))
+
+
+async def _run(settings: Settings, directory: Path, temporary: bool) -> None:
+    async with local_bus(directory) as bus:
+        settings = settings.model_copy(update={"nsq_host_port": bus.tcp_port})
+        async with daemon.running(settings) as (engine, server):
+            engine.context.on_fire.append(_print_fire)
+            await daemon.until_stopped(engine, _welcome(engine, bus, server.url, temporary))
+
+
+async def _welcome(engine: Engine, bus: Bus, url: str, temporary: bool) -> None:
+    while engine.problems:
+        await asyncio.sleep(0.02)
+    context = engine.context
+    topic = context.settings.scheduler_topic
+    another = json.dumps(_example("hello", "5s", {"hello": "world"}))
+    click.echo(
+        f"Bus     {bus.description} (TCP {HOST}:{bus.tcp_port})\n"
+        f"Store   {context.database.backend.address}{' (deleted on exit)' if temporary else ''}\n"
+        f"Web UI  {url}/\n\n"
+        "Send a timer of your own:\n\n"
+        f"  curl -d '{another}' 'http://{HOST}:{bus.http_port}/pub?topic={topic}'\n\n"
+        "An example timer fires in a second. Each fire is printed below; Ctrl-C stops.\n"
+    )
+    example = _example("example", "1s", {"it": "works"})
+    await context.publisher.publish({topic: [json.dumps(example).encode()]})
+    await asyncio.Event().wait()
+
+
+def _example(timer_id: str, after: str, message: object) -> dict[str, Any]:
+    action = {"type": "publish", "topic": "demo", "message": message}
+    return {"type": "start", "id": timer_id, "schedule": {"after": after}, "action": action}
+
+
+def _print_fire(action: Action, fire: Fire) -> None:
+    if isinstance(action, Message):
+        detail = f"{action.topic}  {action.body(fire)[:300].decode(errors='replace')}"
+    else:
+        detail = action.target if isinstance(action, Work) else ""
+    fired = click.style("fired", fg="green")
+    what = plain(f"{fire.timer_id}  {action.type} {detail}")
+    click.echo(f"{format_time(fire.fired_at)}  {fired}  {what}")

@@ -1,0 +1,77 @@
+"""A flag for each setting, made from the settings model."""
+
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any, TypeVar, get_origin
+
+import click
+
+from ..settings import Settings, load_settings, split_address
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+#: Anyone on the host can read a command line.
+SECRET = frozenset(
+    {
+        "api_token",
+        "nsq_auth_secret",
+        "nsq_tls_key",
+        "sql_client_key",
+        "sql_password",
+        "watch",
+        "webhook_secret",
+    }
+)
+#: What NSQ's own programs call them.
+_NSQ_NAMES = {
+    "nsqd_tcp_addresses": "--nsqd-tcp-address",
+    "lookupd_http_addresses": "--lookupd-http-address",
+    "scheduler_topic": "--topic",
+    "scheduler_channel": "--channel",
+}
+
+
+def settings_flags(without: Collection[str] = ()) -> Callable[[F], F]:
+    """Add --config and the flags. Pass what they collect to `settings_from`."""
+    options = [
+        click.option(
+            "--config", type=Path, metavar="FILE", help="A TOML or JSON file of settings."
+        ),
+        *(_flag(name) for name in Settings.model_fields if name not in {*SECRET, *without}),
+    ]
+    if "host" not in without:
+        text = "HOST and PORT in one."
+        options.append(click.option("--http-address", metavar="HOST:PORT", help=text))
+
+    def decorate(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def settings_from(flags: dict[str, Any], ignored: Collection[str] = ()) -> Settings:
+    """Raises Misconfigured."""
+    values = {
+        name: ",".join(value) if isinstance(value, tuple) else value
+        for name, value in flags.items()
+    }
+    if address := values.pop("http_address", None):
+        try:
+            values["host"], values["port"] = split_address(address, default_port=None)
+        except ValueError as error:
+            raise click.BadParameter(str(error), param_hint="--http-address") from None
+    return load_settings(values.pop("config"), values, ignored)
+
+
+def _flag(name: str) -> Callable[[F], F]:
+    field, flag = Settings.model_fields[name], f"--{name.replace('_', '-')}"
+    if field.annotation is bool:
+        return click.option(f"{flag}/--no-{flag[2:]}", default=None, help=field.description)
+    return click.option(
+        *filter(None, (_NSQ_NAMES.get(name), flag, name)),
+        multiple=get_origin(field.annotation) is tuple,
+        metavar="VALUE",
+        help=field.description,
+    )
