@@ -81,6 +81,8 @@ class Watch(Input):
     columns: Annotated[tuple[str, ...], Commas, Field(min_length=1)]
     topic: Topic
     timezone: Timezone | None = None
+    #: What has fired is remembered under this, in place of the database's name and the topic.
+    name: str | None = None
 
 
 class Settings(BaseSettings):

@@ -103,6 +103,22 @@ class Tables:
             Column("id", Serial, primary_key=True),
             Column("messages", Record, nullable=False),
         )
+        #: One row for each watched column. `turn` counts the changes to its marks.
+        self.watches = self._table(
+            "_watches",
+            Column("id", BigInteger, primary_key=True, autoincrement=False),
+            Column("turn", BigInteger, nullable=False),
+        )
+        #: The date that a watched row has fired for. Key and date are in MessagePack.
+        self.marks = self._table(
+            "_marks",
+            Column("watch", BigInteger, primary_key=True, autoincrement=False),
+            Column(
+                "row_key", VARBINARY(2500).with_variant(LargeBinary(), "sqlite"), primary_key=True
+            ),
+            Column("fired_for", Name, nullable=False),
+            sqlite_with_rowid=False,
+        )
 
     def _table(self, suffix: str, *parts: Column[Any] | Index, **options: Any) -> Table:
         name = self.prefix + suffix

@@ -60,6 +60,8 @@ def upgrade(prefix: str) -> None:
     sa.Index(f"{runs.name}_newest", runs.c.state, runs.c.id)
     table("_nodes", {"name": name}, {"seen_at": time, "caught_up_to": time, "record": record})
     table("_outbox", {"id": serial}, {"messages": record})
+    table("_watches", {"id": time}, {"turn": time})
+    table("_marks", {"watch": time, "row_key": route}, {"fired_for": name}, sqlite_with_rowid=False)
 
     # MySQL commits each DDL statement, so a run that was cut short must be able to continue.
     connection = op.get_bind()
