@@ -1,7 +1,9 @@
 """`@task` and `@on`, for the modules that TASK_MODULES names."""
 
 import importlib
+import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -29,6 +31,11 @@ class Task:
     schedule: Mapping[str, Any] | None
     #: Further fields of the `call` action that the schedule fires, such as `retry`.
     options: Mapping[str, Any]
+    #: How many of `message` and `fire` the function takes.
+    arity: int
+
+    def call(self, message: object, fire: object) -> object:
+        return self.function(*(message, fire)[: self.arity])
 
 
 @dataclass(frozen=True)
@@ -41,11 +48,13 @@ def task(
     name: str, *, schedule: Mapping[str, Any] | None = None, **options: Any
 ) -> Callable[[F], F]:
     """Let `call` actions run this function. With a schedule, its timer starts with the daemon."""
-    if not isinstance(name, str):
+    if not (isinstance(name, str) and name):
         raise TypeError('give the task a name, as in @task("cleanup")')
     if options and schedule is None:
         raise TypeError(f"{min(options)} is an option of a task's own timer, so give a schedule")
-    return lambda function: _mark(function, Task(name, function, schedule, options))
+    return lambda function: _mark(
+        function, Task(name, function, schedule, options, _arity(function))
+    )
 
 
 def on(event: str) -> Callable[[F], F]:
@@ -79,6 +88,15 @@ def find_tasks(modules: Iterable[str]) -> dict[str, Task]:
 
 def find_hooks(modules: Iterable[str]) -> list[Hook]:
     return [mark for mark in _marks(modules) if isinstance(mark, Hook)]
+
+
+def _arity(function: Callable[..., Any]) -> int:
+    signature = inspect.signature(function)
+    for count in (2, 1, 0):
+        with suppress(TypeError):
+            signature.bind(*range(count))
+            return count
+    raise TypeError(f"a task takes (), (message) or (message, fire), not {signature}")
 
 
 def _mark(function: F, mark: Task | Hook) -> F:

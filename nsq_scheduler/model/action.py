@@ -4,11 +4,11 @@ from abc import abstractmethod
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, StrictBool, StrictInt, StrictStr
+from pydantic import BeforeValidator, Field, StrictBool, StrictInt, StrictStr, model_validator
 
-from ..errors import SchedulerError
+from ..errors import Invalid, SchedulerError
 from ..schedules import Duration
 from ..validation import AnyCase, Input, Topic
 from .fire import Fire
@@ -20,8 +20,18 @@ if TYPE_CHECKING:
 #: as `Fire.payload`, so on the action itself they are blank.
 PAYLOAD_FIELDS = ("message", "text", "base64")
 
+#: The most that chance adds to the wait before a retry, as a fraction of it.
+JITTER = 0.25
+
 #: A dotted path into a JSON object.
 MetaPath = Annotated[StrictStr, Field(pattern=r"^[^.]+(\.[^.]+){0,19}$", max_length=200)]
+#: A header's value or a program's argument. An integer means its digits.
+Text = Annotated[
+    StrictStr,
+    Field(max_length=16_384),
+    BeforeValidator(lambda value: str(value) if type(value) is int else value),
+]
+Timeout = Annotated[Duration, Field(gt=0)]
 
 
 class Action(Input):
@@ -70,6 +80,22 @@ class Retry(Input):
     factor: Annotated[float, Field(ge=1, le=100, strict=True)] = 2
     max_delay: Duration = 3_600_000
 
+    @model_validator(mode="after")
+    def _delays_agree(self) -> Self:
+        if {"delay", "max_delay"} <= self.model_fields_set and self.delay > self.max_delay:
+            raise Invalid("max_delay", "is shorter than delay")
+        return self
+
+    def wait_after(self, failures: int, chance: float) -> int:
+        """In ms. `chance`, from 0 to 1, keeps runs that failed together from returning together."""
+        longest = self.max_delay
+        if "max_delay" not in self.model_fields_set:
+            longest = max(longest, self.delay)
+        backoff = self.delay * self.factor ** min(failures - 1, 100)
+        # Growth stops short of the longest wait, to leave room for the jitter.
+        backoff = max(min(backoff, longest / (1 + JITTER)), self.delay)
+        return round(min(backoff * (1 + JITTER * chance), longest))
+
 
 class Placement(Input):
     role: Annotated[StrictStr, Field(min_length=1, max_length=100)] | None = None
@@ -95,7 +121,7 @@ class Work(Action):
     default_attempts: ClassVar[int] = 1
 
     #: The daemon cancels `run` after this long.
-    timeout: Annotated[Duration, Field(gt=0)] = 3_600_000
+    timeout: Timeout = 3_600_000
     retry: Retry = Retry()
     overlap: Annotated[Literal["skip", "queue", "allow"] | None, AnyCase] = None
     node: Placement = Placement()

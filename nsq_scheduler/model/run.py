@@ -84,11 +84,8 @@ class Run(Struct):
         retry, used = action.retry, self.attempts - self.job.forgiven
         if failure.final or used >= (retry.attempts or action.default_attempts):
             return
-        backoff = min(retry.delay * retry.factor ** min(used - 1, 100), retry.max_delay)
-        # Up to a quarter more, so that runs which failed together do not return together.
-        wait = min(backoff * random.uniform(1, 1.25), retry.max_delay)
         self.state = RunState.WAITING
-        self.at += max(round(wait), failure.retry_after)
+        self.at += max(retry.wait_after(used, random.random()), failure.retry_after)
 
 
 def _storable(text: str) -> str:

@@ -1,0 +1,137 @@
+"""Calls a URL."""
+
+from base64 import b64encode
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, StrictStr, model_validator
+from yarl import URL
+
+from ..errors import Invalid
+from ..model.action import Action, Failure, MetaPath, Timeout, Work
+from ..model.fire import Fire, check_meta_path
+from ..settings import Settings
+from .http_client import Client
+from .http_fields import Headers, Url, password_in, with_password
+from .http_guard import REFUSED, guard_for
+
+MASK = "***"
+#: Shorter header values turn up in a response by chance, so they are not masked there.
+SHORTEST_SECRET = 8
+
+_CONTENT_TYPES = {"message": "application/json", "text": "text/plain; charset=utf-8"}
+
+Method = Annotated[
+    Literal["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"],
+    BeforeValidator(lambda word: word.strip().upper() if isinstance(word, str) else word),
+]
+
+
+class Http(Work):
+    """Calls `url`: a POST of `message` (JSON) or `text`, else a GET. A 2xx status succeeds."""
+
+    default_attempts = 10
+
+    type: Literal["http"]
+    url: Url
+    method: Method | None = None
+    headers: Headers = Field(default={})
+    message: Any = None
+    text: StrictStr | None = None
+    meta_path: MetaPath | None = None
+    timeout: Timeout = 30_000
+
+    @model_validator(mode="after")
+    def _has_one_login(self) -> Self:
+        if self._login and "authorization" in map(str.lower, self.headers):
+            raise Invalid("url", "give a user in the URL or an Authorization header, not both")
+        return self
+
+    def check(self, payload: bytes, settings: Settings) -> None:
+        if not guard_for(settings.http_allow).may_name(self._address.raw_host or ""):
+            raise Invalid("url", REFUSED)
+        if self.meta_path:
+            check_meta_path(self.meta_path, self.payload_field, payload)
+
+    def masks(self) -> dict[str, Any]:
+        fields: dict[str, Any] = {}
+        if self.headers:
+            fields["headers"] = dict.fromkeys(self.headers, MASK)
+        if password_in(self.url):
+            fields["url"] = with_password(self.url, MASK)
+        return fields
+
+    @cached_property
+    def has_masks(self) -> bool:
+        return MASK in self.headers.values() or password_in(self.url) == MASK
+
+    def unmask(self, stored: Action | None) -> dict[str, Any]:
+        old = stored if isinstance(stored, Http) else None
+        old_headers = {name.lower(): value for name, value in old.headers.items()} if old else {}
+        fields: dict[str, Any] = {}
+        if self.headers:
+            fields["headers"] = {
+                name: _kept(f"headers.{name}", old_headers.get(name.lower()))
+                if value == MASK
+                else value
+                for name, value in self.headers.items()
+            }
+        if password_in(self.url) == MASK:
+            password = _kept("url", password_in(old.url) if old else None)
+            fields["url"] = with_password(self.url, password)
+        return fields
+
+    @cached_property
+    def target(self) -> str:
+        return f"{self._address.host_subcomponent}:{self._address.port}"
+
+    @classmethod
+    @asynccontextmanager
+    async def resources(cls, settings: Settings) -> AsyncIterator[Client]:
+        async with aclosing(Client(settings)) as client:
+            yield client
+
+    async def run(self, fire: Fire, shared: Client) -> str:
+        method = self.method or ("POST" if self.payload_field else "GET")
+        body = fire.body(self.meta_path)
+        status, retry_after, output = await shared.send(
+            method, self._address, self._headers, body, fire.id
+        )
+        # A receiver may echo the request, and the output is shown wherever the run is.
+        for secret in (*self.headers.values(), self._login):
+            if len(secret) >= SHORTEST_SECRET:
+                output = output.replace(secret, MASK)
+        if 200 <= status < 300:
+            return output
+        passing = status in (408, 429) or 500 <= status < 600
+        reason = f"HTTP {status}" + ("; redirects are not followed" if status // 100 == 3 else "")
+        raise Failure(reason, final=not passing, retry_after=retry_after, output=output)
+
+    @cached_property
+    def _address(self) -> URL:
+        """Without the user and password, so that no library error can quote them."""
+        return URL(self.url).with_user(None)
+
+    @cached_property
+    def _login(self) -> str:
+        url = URL(self.url)
+        if not (url.user or url.password):
+            return ""
+        return b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode()
+
+    @cached_property
+    def _headers(self) -> dict[str, str]:
+        headers = dict(self.headers)
+        if self.payload_field and "content-type" not in map(str.lower, headers):
+            headers["Content-Type"] = _CONTENT_TYPES[self.payload_field]
+        if self._login:
+            headers["Authorization"] = f"Basic {self._login}"
+        return headers
+
+
+def _kept(field: str, secret: str | None) -> str:
+    if secret is None:
+        raise Invalid(field, f"{MASK} stands for a stored secret, but this timer has none here")
+    return secret

@@ -1,0 +1,82 @@
+"""What a usable URL and usable headers are. Both may hold secrets, so no error quotes a value."""
+
+import re
+import socket
+from ipaddress import IPv6Address
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, StrictStr
+from yarl import URL
+
+from ..errors import Invalid
+from ..model.action import Text
+from .http_guard import HOST_NAME
+
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]{1,200}")
+_OUR_HEADERS = frozenset(
+    {"content-length", "transfer-encoding", "webhook-id", "webhook-timestamp", "webhook-signature"}
+)
+
+
+def password_in(url: str) -> str | None:
+    """As it was written, not decoded."""
+    return urlsplit(url).password
+
+
+def with_password(url: str, password: str) -> str:
+    """Replace the password of a URL that has one, and leave the rest as it was written."""
+    parts = urlsplit(url)
+    return url.replace(
+        f"//{parts.username}:{parts.password}@", f"//{parts.username}:{password}@", 1
+    )
+
+
+def _check_url(text: str) -> str:
+    text = text.strip()
+    if _CONTROL.search(text) or "\t" in text:
+        raise ValueError("has a line break or another control character")
+    if not text.lower().startswith(("http://", "https://")):
+        raise ValueError("should begin with http:// or https://")
+    try:
+        password_in(text)
+        url = URL(text)
+        host = url.raw_host or ""
+        usable = url.port != 0 and (IPv6Address(host) if ":" in host else HOST_NAME.fullmatch(host))
+    except ValueError:
+        usable = False
+    if not usable or len(host) > 253:
+        raise ValueError("has no usable host and port; in a password, percent-encode / ? # [ and ]")
+    if ":" not in host:
+        _check_if_numeric(host)
+    return text
+
+
+def _check_if_numeric(host: str) -> None:
+    """The resolver reads `127.1`, `0x7f000001` and `010.0.0.1` in ways that people do not."""
+    try:
+        plain = socket.inet_ntoa(socket.inet_aton(host)) == host
+    except OSError:
+        plain = not host.rstrip(".").rpartition(".")[2].isdigit()
+    if not plain:
+        raise ValueError("write an IPv4 address as four numbers up to 255, without leading zeros")
+
+
+def _check_headers(headers: dict[str, str]) -> dict[str, str]:
+    seen = set()
+    for name, value in headers.items():
+        if not _HEADER_NAME.fullmatch(name):
+            raise ValueError("a header's name is letters, digits and hyphens: no space or colon")
+        if _CONTROL.search(value):
+            raise Invalid(name, "has a line break or another control character")
+        if name.lower() in _OUR_HEADERS:
+            raise Invalid(name, "the scheduler sets this header")
+        if name.lower() in seen:
+            raise Invalid(name, "is given twice")
+        seen.add(name.lower())
+    return {name: value.strip(" \t") for name, value in headers.items()}
+
+
+Url = Annotated[StrictStr, Field(max_length=8192), AfterValidator(_check_url)]
+Headers = Annotated[dict[str, Text], Field(max_length=100), AfterValidator(_check_headers)]
