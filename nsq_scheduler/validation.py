@@ -70,7 +70,8 @@ def explain(error: ValidationError, model: type[BaseModel]) -> Invalid:
         return Invalid(path, unknown("field", name, model.model_fields))
     if fault["type"] == "missing":
         return Invalid(path, "this field is required")
-    return Invalid(path, fault["msg"].replace("Input should", "should", 1))
+    message = fault["msg"].replace("Input should", "should", 1)
+    return Invalid(path, message.replace("Tuple", "List").replace("tuple", "list"))
 
 
 def _model_in(annotation: Any) -> type[BaseModel] | None:

@@ -135,7 +135,7 @@ def _install(timer: Timer, new: Definition) -> Status:
         progress.restart(timer)
         return "applied"
 
-    was_live, began = timer.live, old and timer.began
+    was_live, began = timer.live, timer.began if old else None
     # A cancel since the timer ended means that its owner wants to begin afresh.
     remembered = old is not None and not _cancelled_since_start(timer)
     old_schedule, old_edit = old and timer.schedule_text, timer.edits.get("schedule")

@@ -100,9 +100,11 @@ def _take_scheduled(timer: Timer, now: int) -> Fire | None:
     """Consume the scheduled time that is due. None if the misfire rule drops it."""
     schedule, next_at = timer.schedule, timer.next_at
     assert next_at is not None
-    # Jitter shifts this fire's view of the present, so that it makes no later time look missed.
-    delay = schedule.delay(timer.id, next_at) if schedule.jitter else 0
-    due, missed, timer.next_at = schedule.owed(next_at, now - delay)
+    # A time is not missed while it is within its jitter.
+    owed = schedule.owed(next_at, max(next_at, now - (schedule.jitter or 0)))
+    if owed.missed and schedule.jitter and schedule.misfire == "once":
+        owed = schedule.owed(next_at, now)  # After an outage, this one fire stands for them all.
+    due, missed, timer.next_at = owed
     timer.missed += missed
     if due is None:
         return None

@@ -1,0 +1,101 @@
+import asyncio
+import itertools
+import json
+from collections import defaultdict
+
+import msgspec
+import pytest
+
+from nsq_scheduler.engine.clock import Clock
+from nsq_scheduler.engine.engine import Engine
+from nsq_scheduler.model.views import show_timer
+from nsq_scheduler.schedules import parse_time
+from nsq_scheduler.settings import Settings
+from nsq_scheduler.store import timers
+from nsq_scheduler.testing.standin import StandIn
+from tests.support.waiting import until_async
+
+
+def start(timer_id, schedule, **fields):
+    action = {"type": "publish", "topic": "out", "message": {}, "meta_path": "m"}
+    return {"type": "start", "id": timer_id, "schedule": schedule, "action": action} | fields
+
+
+class Node:
+    """A real engine and store, with a clock that the test moves and stamps that it chooses."""
+
+    def __init__(self, sql_url):
+        self.clock = Clock()
+        self.published = defaultdict(list)
+        self._sql_url = sql_url
+        self._nsqd = StandIn(self.clock.latest_ns)
+        self._nsqd.on_publish = lambda topic, body: self.published[topic].append(body)
+        self._serial = itertools.count()
+        self.engine = None
+
+    async def start(self, **settings):
+        if self.engine:
+            await self.engine.stop()
+        else:
+            await self._nsqd.start()
+        address = f"127.0.0.1:{self._nsqd.tcp_port}"
+        settings = Settings(sql_url=self._sql_url, nsqd_tcp_addresses=address, **settings)
+        self.engine = Engine(settings, self.clock)
+        await self.engine.start()
+        await until_async(lambda: not self.engine.problems and self.engine.presence.node.seen_at)
+
+    async def close(self):
+        await self.engine.stop()
+        await self._nsqd.close()
+
+    def stamped(self, command):
+        """A message that nsqd receives now. `deliver` hands it over whenever the test likes."""
+        return json.dumps(command).encode(), self.clock.latest_ns(), b"%016x" % next(self._serial)
+
+    async def deliver(self, *messages):
+        """Apply the messages as one batch, and return their statuses."""
+        parse = self.engine.context.parser.parse
+        requests = [request for message in messages for request in parse(*message)]
+        await self.engine.intake.apply(requests)
+        return [request.status for request in requests]
+
+    async def send(self, *commands):
+        return await self.deliver(*map(self.stamped, commands))
+
+    async def advance(self, milliseconds=0):
+        """Jump ahead, and return what fired."""
+        before = len(self.published["out"])
+        self.clock.advance(milliseconds)
+        await asyncio.wait_for(self.engine.drain(self.clock.now() + 2), 60)
+        return self.fires[before:]
+
+    async def go_to(self, time):
+        return await self.advance(parse_time(time) - self.clock.now())
+
+    @property
+    def fires(self):
+        return [json.loads(body)["m"] for body in self.published["out"]]
+
+    async def timers(self, ids):
+        context = self.engine.context
+        rows = await context.database.transact(lambda tx: timers.read(tx, ids))
+        shown = {name: show_timer(row.timer, context.catalog) for name, row in rows.items()}
+        return json.loads(msgspec.json.encode(shown))
+
+    async def timer(self, timer_id):
+        return (await self.timers([timer_id]))[timer_id]
+
+    async def sql(self, statement):
+        async def run(tx):
+            result = await tx.execute(statement)
+            return result.all() if result.returns_rows else None
+
+        return await self.engine.context.database.transact(run)
+
+
+@pytest.fixture
+async def node(sql_url):
+    node = Node(sql_url)
+    await node.start()
+    yield node
+    await node.close()

@@ -1,0 +1,280 @@
+"""The ordering rule, on the pure merge."""
+
+import json
+
+import msgspec
+import pytest
+from hypothesis import given, settings, strategies
+
+from nsq_scheduler.errors import Invalid
+from nsq_scheduler.model import merge, progress
+from nsq_scheduler.model.stamp import Stamp
+from nsq_scheduler.model.timer import Definition, Edit, Switch, TagOrder, Timer
+from nsq_scheduler.schedules import read_schedule
+
+from .histories import KINDS, histories, in_stamp_order
+
+T0 = 1_800_000_000_000
+HOUR = 3_600_000
+
+
+def stamp(seconds):
+    at = T0 + round(seconds * 1000)
+    return Stamp(at, at * 1_000_000, b"", 0)
+
+
+def text(schedule):
+    return read_schedule(json.dumps(schedule)).text
+
+
+def start(timer, second, schedule, message=0, **fields):
+    definition = Definition(stamp(second), text(schedule), "{}", b"%d" % message, **fields)
+    return merge.start(timer, definition)
+
+
+def modify(timer, second, schedule):
+    return merge.modify(timer, {"schedule": Edit(stamp(second), text(schedule))})
+
+
+def fire(timer, second):
+    now = stamp(second).received
+    fires = progress.take_due(timer, now, now, 100)
+    progress.finish_if_idle(timer, now)
+    return fires
+
+
+def play(history, order):
+    timer, orders = Timer("a"), {}
+    for place in order:
+        each, at = history[place], stamp(place)
+        if each["type"] == "start":
+            fields = {"tags": tuple(each["tags"]), "keep": "if_exists" in each}
+            start(timer, place, each["schedule"], place, **fields)
+        elif each["type"] == "modify":
+            edits = {"schedule": Edit(at, text(each["schedule"]))} if "schedule" in each else {}
+            edits |= {"action": Edit(at, "{}", b"%d" % place)} if "action" in each else {}
+            merge.modify(timer, edits)
+        elif "tag" in each:
+            merge.command_tag(orders.setdefault("t", TagOrder()), "cancel", "t", at)
+        else:
+            merge.cancel(timer, at)
+        merge.obey_tags(timer, orders)
+        timer = msgspec.msgpack.decode(msgspec.msgpack.encode(timer), type=Timer)
+    return timer
+
+
+def arrivals(data, history):
+    places = list(range(len(history)))
+    repeats = data.draw(strategies.lists(strategies.sampled_from(places), max_size=4))
+    return data.draw(strategies.permutations(places + repeats))
+
+
+def outcome(timer):
+    return (timer.schedule.as_json(), int(timer.payload)) if timer.live else None
+
+
+@settings(max_examples=1500)
+@given(histories([*KINDS, "cancel tag"]), strategies.data())
+def test_any_order_and_repeats_give_the_stamp_order_result(history, data):
+    timer = play(history, arrivals(data, history))
+    assert outcome(timer) == in_stamp_order(history)
+    if timer.live and not timer.schedule.repeats:
+        assert timer.next_at == play(history, range(len(history))).next_at
+
+
+@settings(max_examples=1000)
+@given(histories(KINDS), histories(["keep"]), strategies.data())
+def test_so_does_a_history_with_one_keep_start(history, keeps, data):
+    place = data.draw(strategies.integers(0, len(history)))
+    history.insert(place, keeps[0])
+    history = [
+        each | {"action": {"message": n}} if "action" in each else each
+        for n, each in enumerate(history)
+    ]
+    assert outcome(play(history, arrivals(data, history))) == in_stamp_order(history)
+
+
+@settings(max_examples=500)
+@given(histories([*KINDS, "keep", "keep", "cancel tag"]))
+def test_keep_starts_that_arrive_in_order_give_the_stamp_order_result(history):
+    assert outcome(play(history, range(len(history)))) == in_stamp_order(history)
+
+
+def test_of_competing_keep_starts_the_first_to_arrive_wins():
+    timer = Timer("a")
+    assert start(timer, 2, {"after": "1h"}, 2, keep=True) == "applied"
+    assert start(timer, 1, {"after": "1h"}, 1, keep=True) == "unchanged"
+    assert start(timer, 3, {"after": "1h"}, 3, keep=True) == "unchanged"
+    assert timer.payload == b"2"
+
+
+def test_the_newest_ignored_keep_start_takes_over_after_an_older_cancel():
+    timer = Timer("a")
+    for second in (1, 4, 3):
+        start(timer, second, {"after": "1h"}, second, keep=True)
+    merge.cancel(timer, stamp(2))
+    assert (timer.state, timer.payload, timer.next_at) == ("scheduled", b"4", T0 + 4000 + HOUR)
+
+
+def test_a_keep_start_stamped_before_the_finish_is_stale():
+    timer = Timer("a")
+    start(timer, 0, {"after": "5s"})
+    fire(timer, 5)
+    assert start(timer, 4, {"after": "5s"}, keep=True) == "stale"
+    assert start(timer, 6, {"after": "5s"}, keep=True) == "applied"
+
+
+def test_a_start_redelivered_after_its_fire_does_not_fire_again():
+    timer = Timer("a")
+    start(timer, 0, {"after": "5s"})
+    assert len(fire(timer, 5)) == 1
+    assert start(timer, 0, {"after": "5s"}) == "unchanged"
+    start(timer, 6, {"after": "5s"}, keep=True)
+    assert len(fire(timer, 11)) == 1
+    assert start(timer, 0, {"after": "5s"}) == "stale"
+    assert fire(timer, 100) == []
+
+
+@pytest.mark.parametrize(
+    ("schedule", "again"),
+    [
+        ({"at": T0 + 1000}, False),
+        ({"every": "1s", "max_runs": 2, "misfire": "all"}, False),
+        ({"every": "1s", "end_at": T0 + 2000, "misfire": "all"}, False),
+        ({"after": "1s"}, True),
+        ({"every": "1s", "max_runs": 1}, True),
+    ],
+)
+def test_repeating_the_schedule_of_a_done_timer(schedule, again):
+    timer = Timer("a")
+    start(timer, 0, schedule)
+    fire(timer, 5)
+    assert timer.state == "done"
+    assert start(timer, 6, schedule) == ("applied" if again else "unchanged")
+    assert bool(fire(timer, 20)) == again
+
+
+@pytest.mark.parametrize("order", ["cancel first", "start first"])
+def test_cancel_and_start_begin_a_used_up_plan_again(order):
+    timer, plan = Timer("a"), {"every": "1s", "max_runs": 2, "misfire": "all"}
+    start(timer, 0, plan)
+    fire(timer, 5)
+    steps = [lambda: merge.cancel(timer, stamp(6)), lambda: start(timer, 7, plan)]
+    for step in steps if order == "cancel first" else reversed(steps):
+        step()
+    assert [each.due_at - T0 for each in fire(timer, 20)] == [8000, 9000]
+
+
+def test_a_late_cancel_does_not_undo_a_fire_nor_let_it_repeat():
+    timer = Timer("a")
+    start(timer, 0, {"at": T0 + 5000})
+    fire(timer, 5)
+    assert merge.cancel(timer, stamp(3)) == "stale"
+    assert start(timer, 4, {"at": T0 + 5000}) == "unchanged"
+    assert (timer.state, fire(timer, 10)) == ("done", [])
+
+
+def test_a_modify_never_revives_or_rewrites_a_finished_timer():
+    timer = Timer("a")
+    start(timer, 0, {"after": "1s"})
+    fire(timer, 1)
+    assert modify(timer, 2, {"after": "1h"}) == "not_found"
+    assert (timer.state, timer.schedule.after) == ("done", 1000)
+
+
+def test_an_overtaken_start_does_not_repeat_the_fire_of_a_newer_modify():
+    timer = Timer("a")
+    start(timer, 0, {"after": "1h"})
+    modify(timer, 2, {"after": "1s"})
+    assert len(fire(timer, 3)) == 1
+    start(timer, 1, {"after": "1h"})
+    assert fire(timer, 7200) == []
+
+
+def test_a_modify_keeps_the_run_count_so_a_plan_is_not_lengthened():
+    timer = Timer("a")
+    start(timer, 0, {"every": "1s", "max_runs": 3, "misfire": "all"})
+    fire(timer, 2)
+    modify(timer, 2.5, {"every": "2s", "max_runs": 3, "misfire": "all"})
+    assert [each.run for each in fire(timer, 100)] == [3]
+
+
+def test_a_new_schedule_begins_after_the_last_time_fired():
+    timer = Timer("a")
+    start(timer, 0, {"cron": "*/10 * * * * *"})
+    fire(timer, 10)
+    modify(timer, 1, {"cron": "*/5 * * * * *"})
+    assert timer.next_at == T0 + 15_000
+
+
+@given(strategies.permutations(range(5)))
+def test_the_latest_of_pause_and_resume_wins_and_registering_again_keeps_it(order):
+    timer = Timer("a")
+    start(timer, 0, {"every": "1h"})
+    steps = [
+        lambda: merge.switch(timer, Switch(stamp(1), True)),
+        lambda: merge.switch(timer, Switch(stamp(2), False)),
+        lambda: merge.switch(timer, Switch(stamp(3), True)),
+        lambda: start(timer, 4, {"every": "1h"}),
+        lambda: start(timer, 5, {"every": "60m"}),
+    ]
+    for place in order:
+        steps[place]()
+    assert (timer.state, timer.next_at) == ("paused", T0 + HOUR)
+
+
+def test_a_pause_that_overtakes_its_start_applies():
+    timer = Timer("a")
+    assert merge.switch(timer, Switch(stamp(1), True)) == "not_found"
+    start(timer, 0, {"after": "1s"})
+    assert timer.state == "paused"
+    start(timer, 2, {"after": "1s"})
+    assert timer.state == "scheduled"
+
+
+@given(strategies.permutations([1, 1, 2, 2, 3]))
+def test_each_trigger_fires_once_in_any_order(seconds):
+    timer, fire_ids = Timer("a"), []
+    start(timer, 0, {"every": "1h"})
+    for second in seconds:
+        merge.trigger(timer, stamp(second))
+        fire_ids += [each.id for each in fire(timer, 10)]
+    assert len(fire_ids) == len(set(fire_ids)) == 3
+    assert (timer.runs, timer.next_at) == (0, T0 + HOUR)
+
+
+def test_old_triggers_are_forgotten_without_firing_again():
+    timer = Timer("a")
+    start(timer, 0, {"every": "100d"})
+    for second in (1, 10_000, 20_000):
+        merge.trigger(timer, stamp(second))
+        fire(timer, second)
+    assert len(timer.triggered) == 1
+    assert merge.trigger(timer, stamp(1)) == "stale"
+
+
+def test_a_schedule_that_can_never_fire_is_refused_and_changes_nothing():
+    timer = Timer("a")
+    start(timer, 0, {"after": "1h"})
+    with pytest.raises(Invalid, match="never fire"):
+        start(timer, 10, {"every": "1h", "end_at": T0 + 20_000})
+    assert timer.next_at == T0 + HOUR
+
+
+def test_after_an_outage_a_timer_with_jitter_fires_once():
+    timer = Timer("a")
+    start(timer, 0, {"every": "1s", "jitter": "5s"})
+    assert len(fire(timer, 100)) == 1
+    assert (timer.missed, timer.next_at) == (99, T0 + 101_000)
+
+
+def test_jitter_delays_each_fire_but_moves_and_loses_no_time():
+    timer = Timer("a")
+    start(timer, 0, {"every": "1s", "jitter": "5s"})
+    fires = []
+    while len(fires) < 50:
+        now = progress.wakes_at(timer)
+        assert progress.take_due(timer, now - 1, now - 1, 100) == []
+        fires += progress.take_due(timer, now, now, 100)
+    assert all(0 <= each.fired_at - each.due_at <= 5000 for each in fires)
+    assert [each.due_at - T0 for each in fires[:50]] == list(range(1000, 51_000, 1000))
