@@ -16,6 +16,7 @@ from . import __version__
 from .engine.clock import Clock
 from .engine.engine import Engine
 from .errors import Unavailable
+from .model.run import ONE_PASS_ROLE
 from .settings import Settings
 from .web.server import WebServer
 
@@ -53,7 +54,8 @@ async def serve(settings: Settings) -> None:
 
 async def run_due(settings: Settings) -> None:
     """Take waiting commands, fire what is due, and wait for those runs. Raises Unavailable."""
-    engine = Engine(settings.model_copy(update={"node_name": f"{settings.node}/{os.getpid()}"}))
+    name, roles = f"{settings.node}/{os.getpid()}", (*settings.node_roles, ONE_PASS_ROLE)
+    engine = Engine(settings.model_copy(update={"node_name": name, "node_roles": roles}))
     engine.firing.last_time = engine.runner.last_time = 0
     await engine.start()
     try:

@@ -6,10 +6,12 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 from ..model.action import Failure, Message, Work
-from ..model.run import Route, Run
+from ..model.run import OUTPUT_KEPT, Route, Run
 from ..schedules import format_duration
 from .context import Context
 from .results import Result
+
+CUT_OFF = "cut off: its node stopped, or lost the lease"
 
 
 class Attempts:
@@ -53,8 +55,8 @@ class Attempts:
             if not self._per_target[target]:
                 del self._per_target[target]
             if task.cancelled():
-                failure = Failure("cut off: its node stopped, or lost the lease")
-                self.results.append(Result(run, self._context.clock.now(), failure=failure))
+                now = self._context.clock.now()
+                self.results.append(Result(run, now, failure=Failure(CUT_OFF)))
             self._context.run_due.set()
 
         self._per_target[target] += 1
@@ -62,10 +64,11 @@ class Attempts:
         self._tasks[lease].add_done_callback(forget)
 
     def cut_off(self, lease: tuple[int, int]) -> None:
-        if task := self._tasks.get(lease):
+        # Only once, so that an attempt which is cleaning up gets to finish that.
+        if (task := self._tasks.get(lease)) and not task.cancelling():
             task.cancel()
 
-    async def wait(self, seconds: float) -> None:
+    async def wait(self, seconds: float | None = None) -> None:
         if self._tasks:
             await asyncio.wait(self._tasks.values(), timeout=seconds)
 
@@ -74,17 +77,18 @@ class Attempts:
         try:
             output = await self._perform(run) or ""
         except Failure as error:
-            output, failure = error.output, error
-        except Exception as error:
+            cut_off = self._tasks[run.id, run.attempts].cancelling()
+            output, failure = error.output, Failure(CUT_OFF) if cut_off else error
+        except (Exception, SystemExit) as error:
             failure = Failure(f"{type(error).__name__}: {error}")
-        self.results.append(Result(run, self._context.clock.now(), str(output), failure))
+        kept = str(output)[-OUTPUT_KEPT:]
+        self.results.append(Result(run, self._context.clock.now(), kept, failure))
 
     async def _perform(self, run: Run) -> str:
         action, fire = self._context.catalog.read(run.job.action), run.job.fire
         if isinstance(action, Message):  # One that nsqd refused, retried by hand.
-            for refusal in await self._context.publisher.publish(
-                {action.topic: [action.body(fire)]}
-            ):
+            bodies = {action.topic: [action.body(fire)]}
+            for refusal in await self._context.publisher.publish(bodies):
                 raise Failure(refusal.reason)
             return ""
         assert isinstance(action, Work)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ..model.action import Work
 from ..model.fire import Fire
-from ..model.run import Job, Route, Run, RunState
+from ..model.run import ONE_PASS_ROLE, Job, Route, Run, RunState
 from ..model.timer import Timer
 from ..store import nodes, runs
 from ..store.nodes import Node
@@ -35,7 +35,7 @@ class Dispatch:
         self._open = await runs.open_runs(tx, [row.key for row, _ in due if row.timer.runs_made])
         if any(action.node.all for _, action in due):
             recent = await nodes.read(tx, now - nodes.LIVE_FOR)
-            self._nodes = [node for node in recent if node.is_live(now)]
+            self._nodes = [n for n in recent if n.is_live(now) and ONE_PASS_ROLE not in n.roles]
 
     def room(self, row: Row) -> int:
         """How many more times this timer may fire before its runs pile up."""
@@ -46,6 +46,9 @@ class Dispatch:
         timer, open_runs = row.timer, self._open[row.key]
         overlap = action.overlap or _usual_overlap(timer, fire)
         role = action.node.role or ""
+        timer.busy = True
+        if action.node.all:
+            timer.error = ""  # None of these runs clears it by succeeding.
         for node in self._nodes_for(action):
             state = RunState.WAITING
             if overlap != "allow" and any(run.node == node for run in open_runs):
@@ -58,7 +61,6 @@ class Dispatch:
                 # Due from when the timer was, so that catch-up does not hold it a second time.
                 self.record(row, Run(job, state, row.at))
                 open_runs.append(OpenRun(0, state, node))
-                timer.busy = True
 
     def record(self, row: Row, run: Run) -> None:
         self._new.append(run)

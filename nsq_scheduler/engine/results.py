@@ -42,6 +42,8 @@ async def record(change: Change, results: Sequence[Result]) -> list[Result]:
         run = stored.get(result.run.id)
         # The fence: a node that lost its lease finds another attempt here, or none.
         if not run or run.state is not RunState.RUNNING or run.attempts != result.run.attempts:
+            if not result.expired:
+                log.warning("late result ignored", id=result.run.job.fire.timer_id)
             continue
         if not result.expired or run.at < result.at:
             _end_attempt(change, run, rows[run.job.fire.timer_id].timer, result)
@@ -89,7 +91,8 @@ async def retry_by_hand(change: Change, run_id: int) -> Run | None:
         run.state = RunState.QUEUED if behind else RunState.WAITING
         run.at = change.context.clock.now()
         run.job.forgiven, run.job.generation = run.attempts, timer.generation
-        timer.busy, timer.ending, row.ending = True, None, None
+        timer.busy, timer.error = True, ""
+        timer.ending = row.ending = None
         await runs.save(change.tx, [run])
         await change.save([row])
         change.after_commit(change.context.run_due.set)
@@ -106,7 +109,8 @@ def _end_attempt(change: Change, run: Run, timer: Timer, result: Result) -> None
     if disowned(run, timer):
         if run.state is RunState.WAITING:
             run.state, run.at = RunState.CANCELLED, result.at
-    elif run.state is not RunState.WAITING:
+    elif run.state is RunState.FAILED or not (failure or run.job.route.node):
+        # A success on one of `all` nodes does not hide a failure on another.
         timer.error = attempt.error
 
     facts = {"fire_id": run.job.fire.id, "attempt": run.attempts}

@@ -20,6 +20,8 @@ from .results import Result
 LOOK_FOR_RUNS = 250
 #: How soon (ms) it looks again at a run that is due but held back.
 HELD_UP = 10
+#: Seconds between looks for leases that have run out.
+REAP_EVERY = 1
 #: Seconds that attempts get to clean up, and their results to be stored, when the daemon stops.
 LAST_WORDS = 5
 
@@ -35,8 +37,14 @@ class Runner(Loop):
         self._renewed_at = self._reaped_at = 0.0
         #: No run due after this starts.
         self.last_time = 2**62
+        #: Held while the store and `attempts` may disagree about what this node has leased.
+        self._stepping = asyncio.Lock()
 
     async def step(self, wanted_at: int) -> int | None:
+        async with self._stepping:
+            return await self._step()
+
+    async def _step(self) -> int | None:
         context, attempts = self._context, self.attempts
         await self._renew()
         await self._reap()
@@ -55,26 +63,30 @@ class Runner(Loop):
         if attempts.results:
             return AT_ONCE
         if attempts.leases:
-            self.alarm.set(now + self._lease // 6)
+            # Within the alarm's reach, because there is no sweep while the node stops.
+            self.alarm.set(now + min(self._lease // 6, context.settings.poll_every))
         if self._presence.others:
             self.alarm.set(now + LOOK_FOR_RUNS)
         return next_at
 
     async def idle(self) -> bool:
-        """Whether it has nothing under way, and nothing due by `last_time` to start."""
-        waiting = await self._context.database.transact(runs.waiting_routes)
-        until = min(self.last_time, self._context.clock.now())
-        due = any(at <= until and self._can_run(route) for route, at in waiting)
-        return not due and not self.attempts.leases
+        """Wait for the attempts under way. True if nothing due by `last_time` is left to do."""
+        await self.attempts.wait()
+        database, now = self._context.database, self._context.clock.now()
+        until = min(self.last_time, now)
+        async with self._stepping:
+            waiting = await database.transact(runs.waiting_routes)
+            due = any(at <= until and self._can_run(route) for route, at in waiting)
+            if due or await database.transact(lambda tx: runs.expired(tx, until, 1)):
+                self.alarm.set(now + HELD_UP)
+                return False
+            return not self.attempts.leases
 
     async def finish(self, grace: float) -> None:
         """Start no more runs, and give those under way `grace` seconds."""
         attempts = self.attempts
-        self.last_time = 0
-        self.alarm.set()
-        await self.stop()  # So that no lease is in the making.
-        self.stopping = False
-        self.start()
+        async with self._stepping:
+            self.last_time = 0
         await attempts.wait(grace)
         for lease in attempts.leases:
             attempts.cut_off(lease)
@@ -84,11 +96,10 @@ class Runner(Loop):
         await self.stop()
 
     def _can_run(self, route: Route) -> bool:
-        # A route of no kind of work is a refused message, or a damaged run that must fail.
-        known = route.type in self._context.catalog.types or not route.type
-        return (known and route.type not in self._context.work_types) or self._presence.can_run(
-            *route
-        )
+        if route.type in self._context.work_types:
+            return self._presence.can_run(*route)
+        # A refused message that was retried by hand, or a damaged run that must fail.
+        return route.type in self._context.catalog.types or not route.type
 
     async def _take(self, change: Change) -> tuple[list[Run], int | None]:
         """Lease what this node has room for. Also returns when to look again."""
@@ -98,6 +109,8 @@ class Runner(Loop):
         if not routes or routes[0][0] > now:
             return [], routes[0][0] if routes else None
         until = min(await self._catch_up.horizon(tx, now), self.last_time)
+        # An outage or a long backlog is not worth a hundred looks a second.
+        soon = now + (HELD_UP if now - until < 1000 else LOOK_FOR_RUNS)
         taken: list[Run] = []
         planned: Counter[tuple[str, str]] = Counter()
         again = []
@@ -109,7 +122,7 @@ class Runner(Loop):
             planned[route.type, route.target] += len(found)
             taken += found
             if len(found) < room:
-                again.append(max(at, now + HELD_UP))
+                again.append(max(at, soon))
         leased = await self._begin(change, taken, now)
         return leased, AT_ONCE if len(leased) < len(taken) else min(again, default=None)
 
@@ -147,7 +160,7 @@ class Runner(Loop):
         database, moment = self._context.database, time.monotonic()
         # After an outage the owners get a turn to renew first.
         recovered = moment - max(database.returned_at, database.stalled_at) > self._lease / 3000
-        if moment - self._reaped_at < 1 or not (recovered or self.last_time < 2**62):
+        if moment - self._reaped_at < REAP_EVERY or not recovered:
             return
         self._reaped_at = moment
         now, mine = self._context.clock.now(), self.attempts.leases

@@ -13,6 +13,8 @@ from .fire import Fire
 OUTPUT_KEPT = 4096
 ERROR_KEPT = 1000
 ATTEMPTS_KEPT = 10
+#: The role of a node that makes one pass and exits. No run for `all` nodes is left to it.
+ONE_PASS_ROLE = "run-due"
 
 
 class RunState(IntEnum):
@@ -76,7 +78,7 @@ class Run(Struct):
     def end_attempt(self, now: int, output: str, failure: Failure | None) -> None:
         attempt = self.job.history[-1]
         attempt.finished_at = now
-        attempt.output = _storable(output[-OUTPUT_KEPT:])
+        attempt.output = _storable(output)
         attempt.error = _storable(str(failure)[:ERROR_KEPT] or "failed") if failure else ""
         self.state, self.at = RunState.FAILED if failure else RunState.SUCCEEDED, now
 

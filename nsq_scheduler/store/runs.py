@@ -11,7 +11,7 @@ import msgspec
 from sqlalchemy import Select, select, update
 
 from ..model.fire import Fire
-from ..model.run import OPEN, Job, Route, Run, RunState
+from ..model.run import OPEN, Attempt, Job, Route, Run, RunState
 from ..model.timer import Timer
 from .transaction import Cells, Transaction, literals
 
@@ -58,7 +58,8 @@ async def fetch(tx: Transaction, query: Select[Any] | str) -> list[Run]:
             job = _decode_job(record)
         except ValueError:
             # With no action it fails at its first attempt, and so gets out of the way.
-            job = Job(Fire(timer_id.decode(), at, at, at, 0, False, b""), "{}", Route(""))
+            fire = Fire(timer_id.decode(), at, at, at, 0, False, b"")
+            job = Job(fire, "{}", Route(""), history=[Attempt("", at)])
         found.append(Run(job, RunState(state), at, attempts, run_id))
     return found
 
