@@ -5,13 +5,10 @@ from collections.abc import Callable
 from contextlib import closing
 
 import msgspec
-import structlog
 from tornado.httpclient import AsyncHTTPClient, HTTPClientError
 from tornado.httputil import HTTPInputError
 
 from .config import Address, BusConfig
-
-log = structlog.get_logger()
 
 POLL_EVERY = 2.0
 
@@ -58,6 +55,7 @@ class Cluster:
         return "; ".join(causes) or "no nsqd is known yet"
 
     async def _poll(self, lookupd: str) -> None:
+        log = self.config.log
         while True:
             try:
                 self._answers[lookupd] = await self._ask(lookupd)

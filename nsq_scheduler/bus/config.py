@@ -3,6 +3,8 @@
 import ssl
 from dataclasses import dataclass, field
 
+import structlog
+
 Address = tuple[str, int]
 
 
@@ -20,6 +22,8 @@ class BusConfig:
     auth_secret: str | None = field(default=None, repr=False)
     max_msg_size: int = 1024 * 1024
     max_body_size: int = 5 * 1024 * 1024
+    #: A client, in someone else's process, brings its own.
+    log: structlog.typing.FilteringBoundLogger = field(default_factory=structlog.get_logger)
 
 
 def host_and_port(address: Address) -> str:

@@ -4,14 +4,10 @@ import asyncio
 from collections.abc import Callable, Iterator
 from typing import ClassVar, Generic, TypeVar
 
-import structlog
-
 from ..errors import Unavailable
 from .cluster import Cluster
 from .config import Address, BusConfig, host_and_port
 from .connection import Connection
-
-log = structlog.get_logger()
 
 RETRY_EVERY = 0.25
 
@@ -37,6 +33,7 @@ class Link:
 
     async def keep(self, wanted: Callable[[], bool], on_change: Callable[[], None]) -> None:
         """Reconnect for as long as the nsqd is wanted. An outage is logged once per cause."""
+        log = self.config.log
         logged: set[str] = set()
         while self.problem is None or wanted():
             try:
@@ -119,6 +116,6 @@ class Links(Generic[L]):
 
     async def _keep(self, link: L) -> None:
         await link.keep(lambda: link.address in self._cluster.addresses, self._on_change)
-        log.info("nsqd left the cluster", nsqd=link.name, purpose=link.purpose)
+        link.config.log.info("nsqd left the cluster", nsqd=link.name, purpose=link.purpose)
         del self._links[link.address], self._tasks[link.address]
         self._on_change()

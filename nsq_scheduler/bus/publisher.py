@@ -6,8 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 
-import structlog
-
 from ..errors import Unavailable
 from .cluster import Cluster
 from .config import Address, BusConfig
@@ -16,8 +14,6 @@ from .limits import Chunk, Limits, Refusal
 from .links import Link, Links
 
 __all__ = ["Publisher", "Refusal"]
-
-log = structlog.get_logger()
 
 #: A publish ends within four seconds, and one nsqd gets half of that if there is another.
 TIMEOUT = 3.9
@@ -53,7 +49,7 @@ class _Outlet(Link):
                         cause = spare.lost.result() if spare.lost.done() else cause
         learnt = self.limits.learn(topic, cause)
         text = "nsqd refused a publish" if learnt else "publish interrupted"
-        log.warning(text, nsqd=self.name, topic=topic, cause=cause)
+        self.config.log.warning(text, nsqd=self.name, topic=topic, cause=cause)
         return learnt
 
 
