@@ -1,26 +1,16 @@
 """Calls a function that `@task` registered. None runs on the daemon's event loop."""
 
-import asyncio
-import inspect
-import json
-import threading
-import traceback
-from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Iterator
-from concurrent.futures import Future
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, StrictStr
 
-from ..model.action import Failure, Work
+from ..engine.caller import Caller
+from ..model.action import Work
 from ..model.fire import Fire
 from ..settings import Settings
-from ..tasks import Task, find_tasks
-from .threads import in_thread
-
-#: Seconds that a call gets to end once it is cancelled, before it is left behind.
-CANCEL_GRACE = 0.5
+from ..tasks import find_tasks
 
 
 class Call(Work):
@@ -40,81 +30,12 @@ class Call(Work):
 
     @classmethod
     @asynccontextmanager
-    async def resources(cls, settings: Settings) -> AsyncIterator["_Caller"]:
-        caller = _Caller(settings)
+    async def resources(cls, settings: Settings) -> AsyncIterator[Caller]:
+        caller = Caller(find_tasks(settings.task_modules), settings)
         try:
             yield caller
         finally:
             caller.close()
 
-    async def run(self, fire: Fire, shared: "_Caller") -> str:
+    async def run(self, fire: Fire, shared: Caller) -> str:
         return await shared.call(self.name, fire, may_overlap=self.overlap == "allow")
-
-
-class _Caller:
-    """Each call has a thread. Coroutines share one more, so that they can share connections."""
-
-    def __init__(self, settings: Settings) -> None:
-        self._tasks = find_tasks(settings.task_modules)
-        self._most_left_behind = settings.max_runs_per_target
-        #: By task, the calls that would not stop, each with its timer's id.
-        self._left_behind: dict[str, dict[Future[str], str]] = defaultdict(dict)
-        self._loop = asyncio.new_event_loop()
-        threading.Thread(target=self._run_coroutines, daemon=True).start()
-
-    def close(self) -> None:
-        self._loop.call_soon_threadsafe(self._loop.stop)
-
-    async def call(self, name: str, fire: Fire, may_overlap: bool) -> str:
-        left = self._left_behind[name]
-        for ended in [call for call in left if call.done()]:
-            del left[ended]
-        if len(left) >= self._most_left_behind:
-            raise Failure(f"{len(left)} calls of {name} that timed out are still running")
-        if not may_overlap and fire.timer_id in left.values():
-            raise Failure("this timer's last call timed out, and is still running")
-
-        cancelled: Future[None] = Future()
-        call = in_thread(lambda: self._call(self._tasks[name], fire, cancelled))
-        try:
-            return await asyncio.wrap_future(call)
-        except asyncio.CancelledError:
-            cancelled.set_result(None)
-            left[call] = fire.timer_id
-            with suppress(Failure, TimeoutError):
-                await asyncio.wait_for(asyncio.wrap_future(call), CANCEL_GRACE)
-            raise
-
-    def _call(self, task: Task, fire: Fire, cancelled: Future[None]) -> str:
-        with _failing_alone():
-            result = task.call(json.loads(fire.payload or b"null"), fire)
-            if inspect.isawaitable(result):
-                waiting = _until_cancelled(result, cancelled)
-                result = asyncio.run_coroutine_threadsafe(waiting, self._loop).result()
-            return "" if result is None else str(result)
-
-    def _run_coroutines(self) -> None:
-        while True:
-            # These two break out of an event loop, whichever of its tasks raises them.
-            with suppress(SystemExit, KeyboardInterrupt):
-                self._loop.run_forever()
-                break
-        self._loop.close()
-
-
-async def _until_cancelled(work: Awaitable[object], cancelled: Future[None]) -> object:
-    task = asyncio.ensure_future(work)
-    cancelled.add_done_callback(lambda _: task.get_loop().call_soon_threadsafe(task.cancel))
-    return await task
-
-
-@contextmanager
-def _failing_alone() -> Iterator[None]:
-    """Whatever a task raises fails its attempt, and no more. `sys.exit(0)` is a failure too."""
-    try:
-        yield
-    except Failure:
-        raise
-    except BaseException as error:
-        reason = traceback.format_exception_only(error)[-1].strip()
-        raise Failure(reason, output=traceback.format_exc()) from None

@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, StrictStr
 
+from ..engine.threads import in_thread
 from ..model.action import Failure, Text, Work
 from ..model.fire import Fire
 from ..schedules import format_time
 from ..settings import Settings
 from .program import Program
-from .threads import in_thread
 
 #: All that a script gets of the daemon's environment, along with LC_*. A list of what to withhold
 #: would miss the secrets of task modules and plug-ins.

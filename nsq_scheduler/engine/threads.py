@@ -1,9 +1,10 @@
 """Blocking work on a thread of its own. A pool could fill up, and would hold up the exit."""
 
+import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -21,3 +22,7 @@ def in_thread(function: Callable[[], T]) -> Future[T]:
 
     threading.Thread(target=run, daemon=True).start()
     return future
+
+
+async def off_loop(function: Callable[..., T], *arguments: Any) -> T:
+    return await asyncio.wrap_future(in_thread(lambda: function(*arguments)))
