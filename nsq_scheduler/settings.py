@@ -52,7 +52,7 @@ def _check_address(address: str) -> str:
     return address
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -154,7 +154,7 @@ class Settings(BaseSettings):
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
-        if not self.api_token and not _is_loopback(self.host):
+        if not self.api_token and not is_loopback(self.host):
             raise Invalid("host", "listening beyond loopback needs API_TOKEN")
         if len(self.rejected_topic) > 64:
             raise Invalid("scheduler_topic", "at most 55 characters, to leave room for .rejected")

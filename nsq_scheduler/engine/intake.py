@@ -11,13 +11,14 @@ from itertools import count
 
 import structlog
 
-from ..errors import Unavailable
+from ..errors import Invalid, Unavailable
 from ..model.commands import COMMANDS
 from ..model.request import Request
 from ..model.stamp import NS_PER_MS
 from .applying import apply_by_id, apply_by_tag
 from .change import make_change
 from .context import Context
+from .dry_run import rehearse
 from .presence import BEHIND, Presence
 
 log = structlog.get_logger()
@@ -52,17 +53,24 @@ class Intake:
     def oldest_in_hand(self) -> int | None:
         return min([parcel.oldest for parcel in self._in_hand], default=None)
 
-    async def apply_now(self, body: bytes, wants_timer: bool = True) -> list[Request]:
+    async def apply_now(
+        self, body: bytes, wants_timer: bool = True, dry_run: bool = False
+    ) -> list[Request]:
         """Apply a command or an array from a caller that waits: it outranks what is stored."""
         context = self._context
         source = b"%x" % next(self._serial)
         requests = []
         for request in context.parser.parse(body, context.clock.latest_ns(), source):
             request.direct, request.wants_timer = True, wants_timer
+            if request.command.reply_to and not request.error:
+                request.error = Invalid("reply_to", "is for the bus; over HTTP, read the answer")
             requests.append(request)
             if len(requests) % 200 == 0:
                 await asyncio.sleep(0)
-        await self.apply(requests)
+        if dry_run:
+            await rehearse(context, self._presence, requests)
+        else:
+            await self.apply(requests)
         return requests
 
     async def apply(self, requests: list[Request]) -> None:

@@ -58,7 +58,7 @@ class Parser:
     def parse_one(self, text: bytes, stamp: Stamp) -> Request:
         fields: dict[str, Raw] = {}
         try:
-            fields = _read_fields(text)
+            fields = read_fields(text)
             _check_limits(text)
             command, payload = self._validate(fields)
         except Invalid as error:
@@ -100,7 +100,7 @@ class Parser:
             raise explain(error, model) from None
 
 
-def _read_fields(text: bytes) -> dict[str, Raw]:
+def read_fields(text: bytes) -> dict[str, Raw]:
     try:
         text.decode()  # Raw JSON is not checked for this, and it is shown to users later.
         return _read_object(text)

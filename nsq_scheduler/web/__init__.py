@@ -1,0 +1,1 @@
+"""The HTTP API, the monitoring routes and the web UI."""

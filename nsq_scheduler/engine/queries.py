@@ -1,0 +1,138 @@
+"""Reads for people and their tools, in transactions too short to make a timer late."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import aclosing
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from ..model.run import Run, RunState
+from ..model.timer import State, Timer
+from ..model.views import published_runs
+from ..store import listing, nodes, timers
+from ..store.listing import COUNT_LIMIT, LANES, Place, Stretch
+from ..store.nodes import Node
+from ..store.transaction import Transaction
+from .context import Context
+
+T = TypeVar("T")
+
+#: The most timers that one transaction reads, and the most ids that it looks through.
+STEP = 250
+WINDOW = 1000
+#: Seconds that a search goes on for before it answers with what it has, and a cursor.
+SEARCH_FOR = 0.06
+
+
+class Census(NamedTuple):
+    """Counts by state, each up to COUNT_LIMIT, and the earliest time that a timer is due."""
+
+    timers: dict[str, int]
+    runs: dict[str, int]
+    earliest_due: int | None
+
+
+class Queries:
+    def __init__(self, context: Context) -> None:
+        self._database = context.database
+        # However many people look, firing finds at most one of them in line before it.
+        self._turn = asyncio.Lock()
+
+    async def timer(self, timer_id: str) -> Timer:
+        """One that was never started has no state."""
+        return (await self._read(lambda tx: timers.read(tx, [timer_id])))[timer_id].timer
+
+    async def timers(
+        self, state: State | None, tag: str, prefix: str, after: Place | None, limit: int
+    ) -> tuple[list[Timer], Place | None]:
+        """A page, and where the next begins. A page may be short even though more follow."""
+        give_up_at = time.monotonic() + SEARCH_FOR
+        page: list[Timer] = []
+        size, reached = 0, None
+        states = [state] if state else list(LANES)
+        # One more than fits tells whether there is a next page.
+        async with aclosing(self._search(states, tag, prefix, after, limit + 1)) as search:
+            async for found, reached in search:
+                for place, timer in found:
+                    if len(page) == limit or size > timers.BATCH_BYTES:
+                        return page, after
+                    page.append(timer)
+                    size, after = size + len(timer.payload if timer.start else b""), place
+                if len(found) < STEP and time.monotonic() > give_up_at:
+                    return page, reached
+        return page, None
+
+    async def live_timers(self) -> AsyncIterator[list[Timer]]:
+        """All of them, some at a time. In order of id, so none is seen twice as it moves on."""
+        async for found, _ in self._search(["scheduled", "paused"], "", "", None, STEP):
+            yield [timer for _, timer in found]
+
+    async def runs(
+        self, state: RunState | None, before: int | None, limit: int
+    ) -> tuple[list[Run], bool]:
+        return await self._read(lambda tx: listing.newest_runs(tx, limit, state, before, None))
+
+    async def history(self, timer: Timer, limit: int) -> list[Run]:
+        """A timer's runs and published messages, newest first."""
+        stored, _ = await self._read(
+            lambda tx: listing.newest_runs(tx, limit, None, None, timer.id)
+        )
+        merged = stored + published_runs(timer)[::-1]
+        return sorted(merged, key=lambda run: run.job.fire.fired_at, reverse=True)[:limit]
+
+    async def nodes(self) -> list[Node]:
+        return await self._read(nodes.read)
+
+    async def census(self) -> Census:
+        return Census(
+            await self._read(lambda tx: listing.count_timers(tx, list(LANES))),
+            await self._read(listing.count_runs),
+            await self._read(timers.earliest_due),
+        )
+
+    async def _search(
+        self, states: Sequence[State], tag: str, prefix: str, after: Place | None, most: int
+    ) -> AsyncIterator[tuple[list[tuple[Place, Timer]], Place | None]]:
+        """What each transaction finds, and how far it came."""
+        window = most = min(most, STEP)
+        in_time_order = len(states) == 1 and not (tag or prefix)
+        rare = False
+        if len(states) == 1 and not in_time_order:
+            counts = await self._read(lambda tx: listing.count_timers(tx, states))
+            rare = counts[states[0]] < COUNT_LIMIT
+        by_id = partial(listing.by_id, states=states, rare=rare, tag=tag, prefix=prefix)
+
+        async def look(tx: Transaction) -> tuple[list[tuple[Place, Timer]], Place | None]:
+            if in_time_order:
+                return await _load(tx, await listing.by_time(tx, states[0], after, most))
+            return await _load(tx, await by_id(tx, after, most, window=window))
+
+        while True:
+            found, after = await self._read(look)
+            # The indexes lag behind a command by tag until the walk over that tag is done.
+            yield (
+                [(p, t) for p, t in found if t.state in states and (not tag or tag in t.tags)],
+                after,
+            )
+            if after is None:
+                return
+            if len(found) < most:
+                window = WINDOW
+
+    async def _read(self, work: Callable[[Transaction], Awaitable[T]]) -> T:
+        async with self._turn:
+            return await self._database.transact(work)
+
+
+async def _load(
+    tx: Transaction, stretch: Stretch
+) -> tuple[list[tuple[Place, Timer]], Place | None]:
+    rows = await timers.read(tx, [place.key.decode() for place in stretch.found])
+    found: list[tuple[Place, Timer]] = []
+    for place in stretch.found:
+        row = rows.get(place.key.decode())
+        if row is None:  # It did not fit, so the next look begins with it.
+            return found, found[-1][0]
+        found.append((place, row.timer))
+    return found, stretch.reached
