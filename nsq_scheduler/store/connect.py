@@ -1,5 +1,7 @@
 """Chooses the backend that the settings name."""
 
+import ssl
+
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
@@ -12,7 +14,7 @@ from .sqlite import SQLite
 
 
 def backend_for(settings: Settings) -> Backend:
-    url = _url(settings)
+    url = store_url(settings)
     kind = url.get_backend_name()
     if kind == "sqlite":
         if url.database in (None, "", ":memory:"):
@@ -23,16 +25,25 @@ def backend_for(settings: Settings) -> Backend:
     # Ignoring an option such as ssl_ca would connect in plaintext.
     if options := url.query.keys() - {"unix_socket", "charset"}:
         raise Misconfigured(f"SQL_URL: unknown option {min(options)!r}; for TLS, set SQL_CA")
-    tls = None
-    if settings.sql_ca or settings.sql_client_cert:
-        tls = client_context(
-            "SQL_CA, SQL_CLIENT_CERT or SQL_CLIENT_KEY",
-            settings.sql_ca,
-            settings.sql_client_cert,
-            settings.sql_client_key,
-        )
-    url = url.set(database=url.database or settings.sql_db)
-    return MySQL(url, tls, settings.sql_max_connections)
+    return MySQL(url, store_tls(settings), settings.sql_max_connections)
+
+
+def store_tls(settings: Settings) -> ssl.SSLContext | None:
+    if not (settings.sql_ca or settings.sql_client_cert):
+        return None
+    return client_context(
+        "SQL_CA, SQL_CLIENT_CERT or SQL_CLIENT_KEY",
+        settings.sql_ca,
+        settings.sql_client_cert,
+        settings.sql_client_key,
+    )
+
+
+def store_url(settings: Settings) -> URL:
+    url = _url(settings)
+    if url.database or url.get_backend_name() == "sqlite":
+        return url
+    return url.set(database=settings.sql_db)
 
 
 def _url(settings: Settings) -> URL:

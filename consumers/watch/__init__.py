@@ -1,0 +1,1 @@
+"""Watched tables: date columns in someone else's database that act as timers."""

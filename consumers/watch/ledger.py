@@ -1,0 +1,157 @@
+"""Compares rows with their marks: fires the dates that have come, forgets those that went."""
+
+import asyncio
+import time
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+
+import msgspec
+import structlog
+
+from ...engine.change import Change, make_change
+from ...engine.engine import Engine
+from ...engine.threads import off_loop
+from ...store import watch_marks
+from ...store.watch_column import Cell, Rows, WatchedColumn
+from .dates import Dates
+from .subject import Arrival, Subject, show_key
+
+log = structlog.get_logger()
+
+#: Seconds. If the store keeps a fire waiting for longer, the row is read again.
+FRESH_FOR = 0.5
+#: The most rows of one column that are named in the log for holding junk.
+MAX_COMPLAINTS = 20
+
+_pack = msgspec.msgpack.encode
+_unpack = msgspec.msgpack.decode
+
+#: Values by packed key. None stands for a cleared date and for a row that is gone.
+Values = dict[bytes, Cell | None]
+
+
+class _Outdated(Exception):
+    """What was read may no longer hold."""
+
+
+class Ledger:
+    def __init__(
+        self,
+        engine: Engine,
+        subject: Subject,
+        column: WatchedColumn,
+        dates: Dates,
+        expect: Callable[[int, Cell], None],
+    ) -> None:
+        self._engine = engine
+        self._context = engine.context
+        self._subject = subject
+        self._id = subject.id
+        self._column = column
+        self._dates = dates
+        #: Told of each date that is still to come.
+        self._expect = expect
+        self._complaints: set[Cell] = set()
+
+    async def review(self, rows: Rows) -> int:
+        """Deal with rows that were read a moment ago. Returns how many marks changed."""
+        values = self._by_key(rows)
+        if not values:
+            return 0
+        _, marks = await self._read_marks(values)
+        arrivals, over = self._compare(values, marks)
+        return await self.settle([*(arrival.key for arrival in arrivals), *map(_unpack, over)])
+
+    async def review_marks(self, after: bytes, limit: int) -> tuple[bytes, int]:
+        """Check the next marks against their rows. Returns where to go on, and how many changed."""
+        keys = await self._context.database.transact(
+            lambda tx: watch_marks.page(tx, self._id, after, limit)
+        )
+        changed = await self.settle(list(map(_unpack, keys)))
+        return keys[-1] if len(keys) == limit else b"", changed
+
+    async def settle(self, keys: Sequence[Cell]) -> int:
+        """Read these rows now, and act on what they say. Returns how many marks changed."""
+        while keys:
+            with suppress(_Outdated):
+                return await self._settle(keys)
+        return 0
+
+    async def _settle(self, keys: Sequence[Cell]) -> int:
+        values: Values = dict.fromkeys(map(_pack, keys))
+        # Marks first: rows that are older than the marks could undo another node's work.
+        turn, marks = await self._read_marks(values)
+        found = self._by_key(await off_loop(self._column.by_key, keys))
+        read_at = time.monotonic()
+        arrivals, over = self._compare({key: found.get(key) for key in values}, marks)
+        fired = {_pack(arrival.key): _pack(arrival.stored) for arrival in arrivals}
+
+        async def commit(change: Change) -> None:
+            our_turn = await watch_marks.write(change.tx, self._id, turn, fired, over)
+            if not our_turn or time.monotonic() - read_at > FRESH_FOR:
+                raise _Outdated
+            if arrivals:
+                await self._subject.fire(self._engine, change, arrivals)
+
+        if arrivals or over:
+            await asyncio.shield(make_change(self._context, commit))
+        return len(arrivals) + len(over)
+
+    async def _read_marks(self, keys: Collection[bytes]) -> tuple[int, dict[bytes, bytes]]:
+        return await self._context.database.transact(
+            lambda tx: watch_marks.read(tx, self._id, keys)
+        )
+
+    def _compare(
+        self, values: Values, marks: dict[bytes, bytes]
+    ) -> tuple[list[Arrival], list[bytes]]:
+        """The rows to fire, oldest first, and the keys whose marks no longer apply."""
+        now = self._context.clock.now()
+        arrivals, over = [], []
+        for packed, value in values.items():
+            mark = marks.get(packed)
+            if mark == _pack(value):
+                continue
+            key = _unpack(packed)
+            due = self._instant(key, value)
+            if mark and due is not None and due == self._instant(key, _unpack(mark)):
+                continue  # The same date, spelt another way.
+            if due is not None and value is not None and due <= now:
+                arrivals.append(Arrival(due, key, value))
+                continue
+            if mark:
+                over.append(packed)
+            if due is not None:
+                self._expect(due, key)
+        return sorted(arrivals, key=lambda arrival: arrival.due), over
+
+    def _by_key(self, rows: Rows) -> Values:
+        values: Values = {}
+        for key, value in rows:
+            packed = _pack(key)
+            if len(packed) > watch_marks.MAX_KEY_BYTES:
+                self._complain(key, f"its key is over {watch_marks.MAX_KEY_BYTES} bytes")
+            elif packed in values:
+                self._complain(key, "its key is not unique")
+                values[packed] = None
+            else:
+                values[packed] = value
+        return values
+
+    def _instant(self, key: Cell, value: Cell | None) -> int | None:
+        try:
+            return self._dates.instant(value)
+        except ValueError as error:
+            self._complain(key, str(error))
+            return None
+
+    def _complain(self, key: Cell, cause: str) -> None:
+        if key not in self._complaints and len(self._complaints) < MAX_COMPLAINTS:
+            self._complaints.add(key)
+            log.warning(
+                "watched row skipped",
+                table=self._subject.table,
+                column=self._subject.column,
+                id=str(show_key(key))[:200],
+                cause=cause,
+            )
