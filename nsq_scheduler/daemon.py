@@ -22,7 +22,7 @@ from .web.server import WebServer
 
 log = structlog.get_logger()
 
-#: Seconds that `run_due` waits for the store and the bus.
+#: Seconds that `until_ready` waits for the store and the bus.
 CONNECT_WAIT = 10
 
 
@@ -80,12 +80,17 @@ async def until_stopped(engine: Engine, work: Coroutine[Any, Any, None]) -> None
         task.result()
 
 
-async def _one_pass(engine: Engine) -> None:
+async def until_ready(engine: Engine) -> None:
+    """Wait for the store and the bus. Raises Unavailable."""
     deadline = time.monotonic() + CONNECT_WAIT
     while engine.problems or not engine.presence.node.seen_at:
         if time.monotonic() > deadline:
             raise Unavailable("; ".join(f"{k}: {v}" for k, v in engine.problems.items()))
         await asyncio.sleep(0.01)
+
+
+async def _one_pass(engine: Engine) -> None:
+    await until_ready(engine)
     engine.firing.last_time = engine.runner.last_time = now = engine.context.clock.now()
     await engine.drain(now)
 

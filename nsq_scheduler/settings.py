@@ -1,30 +1,28 @@
-"""Every setting, with its default. Flags override the environment, which overrides a file."""
+"""Every setting, with its default."""
 
 import ipaddress
 import json
 import socket
-import tomllib
-from collections.abc import Collection, Mapping
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    ConfigDict,
     DirectoryPath,
     Field,
     SecretStr,
-    ValidationError,
     model_validator,
 )
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
-from .errors import Invalid, Misconfigured
+from .errors import Invalid
 from .schedules import Timezone, parse_duration
-from .validation import AnyCase, Input, Topic, explain
+from .validation import AnyCase, Input, Topic
 
 NSQD_PORT = 4150
+#: What HTTP_ALLOW gains under `dev` and in tests.
+LOOPBACK = ("127.0.0.0/8", "::1/128")
 
 
 def _split_commas(value: object) -> object:
@@ -52,6 +50,16 @@ def _check_address(address: str) -> str:
     return address
 
 
+def _check_host(host: str) -> str:
+    if host.count(":") == 1 or "/" in host or "@" in host:
+        raise ValueError("expected only a host name or address; the port has its own setting")
+    return host.strip("[]")
+
+
+def _level(word: object) -> object:
+    return word.lower().replace("warning", "warn") if isinstance(word, str) else word
+
+
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
@@ -61,14 +69,17 @@ def is_loopback(host: str) -> bool:
 
 Commas = BeforeValidator(_split_commas)
 FromJson = BeforeValidator(lambda value: json.loads(value) if isinstance(value, str) else value)
-Milliseconds = Annotated[int, BeforeValidator(_duration)]
+AsDuration = BeforeValidator(_duration)
+Milliseconds = Annotated[int, AsDuration]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Address = Annotated[str, AfterValidator(_check_address)]
+Host = Annotated[str, AfterValidator(_check_host)]
+Level = Annotated[Literal["error", "warn", "info", "debug", "trace"], BeforeValidator(_level)]
 
 
 class Transport(Input):
     type: Annotated[Literal["nsq"], AnyCase] = "nsq"
-    host: str = "127.0.0.1"
+    host: Host = "127.0.0.1"
     port: Port = NSQD_PORT
 
 
@@ -85,72 +96,107 @@ class Watch(Input):
     name: str | None = None
 
 
-class Settings(BaseSettings):
-    """See docs/settings.md. Durations are held as milliseconds."""
+class Settings(Input):
+    """See docs/settings.md. Durations are held as milliseconds. A docstring is its flag's help."""
 
-    model_config = SettingsConfigDict(
-        extra="forbid", frozen=True, hide_input_in_errors=True, enable_decoding=False
-    )
+    model_config = ConfigDict(use_attribute_docstrings=True)
 
     transport_config: Annotated[Transport | None, FromJson] = None
-    nsq_host_addr: str = "127.0.0.1"
+    """One nsqd as JSON, with host and port. Wins over the next two."""
+    nsq_host_addr: Host = "127.0.0.1"
+    """nsqd's host."""
     nsq_host_port: Port = NSQD_PORT
+    """nsqd's TCP port."""
     nsqd_tcp_addresses: Annotated[tuple[Address, ...], Commas] = ()
+    """Each nsqd, as host:port."""
     lookupd_http_addresses: Annotated[tuple[str, ...], Commas] = ()
+    """Each nsqlookupd, as host:port."""
     nsq_tls: bool = False
+    """Use TLS to NSQ."""
     nsq_tls_ca: str | None = None
+    """The CA that signed nsqd's certificate."""
     nsq_tls_cert: str | None = None
+    """A client certificate for nsqd."""
     nsq_tls_key: SecretStr | None = None
     nsq_auth_secret: SecretStr | None = None
     nsq_max_msg_size: Annotated[int, Field(ge=256)] = 1024 * 1024
+    """nsqd's --max-msg-size."""
     nsq_max_body_size: Annotated[int, Field(ge=256)] = 5 * 1024 * 1024
+    """nsqd's --max-body-size."""
     scheduler_topic: Topic = "scheduler"
+    """Where commands arrive."""
     scheduler_channel: Topic = "nsq_scheduler"
+    """The channel that all nodes share."""
     events_topic: Topic | None = None
+    """Publish every event here."""
 
-    host: str = "127.0.0.1"
+    host: Host = "127.0.0.1"
+    """Where to serve HTTP. Beyond loopback it needs API_TOKEN."""
     port: Annotated[int, Field(ge=0, le=65535)] = 9937
+    """The HTTP port."""
     cors_origin: str = "*"
+    """Origins whose pages may call the API with a token."""
     api_token: SecretStr | None = None
 
     poll_every: Annotated[Milliseconds, Field(ge=10)] = 2000
+    """Time between sweeps of the store."""
     scheduler_look_ahead: Milliseconds = 250
+    """How far past the next sweep to arm wake-ups."""
     scheduler_batch_size: Annotated[int, Field(ge=1, le=10_000)] = 1000
+    """Timers per transaction."""
     rescheduler_batch_size: Annotated[int, Field(ge=1, le=10_000)] = 100
+    """Repeating timers per rescheduling statement."""
     keep_finished: Annotated[Milliseconds, Field(ge=1000)] = 7 * 86_400_000
+    """How long finished timers and runs are remembered."""
     catch_up_limit: Milliseconds = 300_000
+    """The longest that a timer waits for a backlog of commands."""
     shutdown_grace: Milliseconds = 60_000
+    """How long runs may go on after SIGTERM."""
 
     sql_url: SecretStr | None = None
-    sql_host: str = "localhost"
+    """mysql://user@host/db or sqlite:///file. Wins over the next five."""
+    sql_host: Host = "localhost"
+    """MySQL's host."""
     sql_port: Port = 3306
+    """MySQL's port."""
     sql_user: str = "root"
+    """MySQL's user."""
     sql_password: SecretStr = SecretStr("root")
     sql_db: str = "scheduler"
+    """The database, created if missing."""
     sql_table: Annotated[str, Field(pattern=r"^[A-Za-z0-9_]{1,40}$")] = "scheduler"
+    """The main table, and the prefix of the others."""
     sql_max_connections: Annotated[int, Field(ge=1, le=100)] = 1
+    """The most connections to MySQL."""
     sql_ca: str | None = None
+    """The CA that signed MySQL's certificate. Turns TLS on."""
     sql_client_cert: str | None = None
+    """A client certificate for MySQL."""
     sql_client_key: SecretStr | None = None
 
     node_name: Annotated[str | None, Field(max_length=100)] = None
+    """This node's own name."""
     node_roles: Annotated[tuple[str, ...], Commas] = ()
+    """Roles that actions can ask for."""
     max_concurrent_runs: Annotated[int, Field(ge=1)] = 512
+    """Runs under way on this node."""
     max_runs_per_target: Annotated[int, Field(ge=1)] = 64
+    """Of those, the most for one host, script or function."""
     run_lease: Annotated[Milliseconds, Field(ge=1000)] = 15_000
+    """How long a dead node's runs stay its own."""
     scripts_dir: DirectoryPath | None = None
+    """The programs that script actions may run."""
     task_modules: Annotated[tuple[str, ...], Commas] = ()
+    """Modules with @task and @on functions."""
     watch: Annotated[tuple[Watch, ...], FromJson] = ()
     webhook_secret: SecretStr | None = None
     http_allow: Annotated[tuple[str, ...], Commas] = ()
+    """Loopback or link-local targets that http actions may call."""
 
-    log_level: Annotated[Literal["error", "warn", "info", "debug", "trace"], AnyCase] = "info"
+    log_level: Level = "info"
+    """error, warn, info, debug or trace."""
     log_format: Annotated[Literal["text", "json"] | None, AnyCase] = None
-
-    @classmethod
-    def settings_customise_sources(cls, *_: Any, **sources: Any) -> tuple[Any, ...]:
-        # `load_settings` layers the sources, so `Settings(...)` itself ignores the environment.
-        return (sources["init_settings"],)
+    """text or json."""
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
@@ -187,33 +233,3 @@ class Settings(BaseSettings):
         elif not (named or self.lookupd_http_addresses):
             named.append((self.nsq_host_addr, self.nsq_host_port))
         return tuple(dict.fromkeys(named))
-
-
-def load_settings(
-    file: Path | None = None, flags: Mapping[str, Any] = {}, ignored: Collection[str] = ()
-) -> Settings:
-    """Raises Misconfigured, naming the setting at fault."""
-    values: dict[str, Any] = {}
-    for source in (_read_file(file) if file else {}, EnvSettingsSource(Settings)(), flags):
-        for name, value in source.items():
-            name = name.lower().replace("-", "_")
-            # `NAME=` in an environment file means unset, but an empty password is a password.
-            if value is not None and (value != "" or name == "sql_password"):
-                values[name] = value
-    try:
-        return Settings(**{name: value for name, value in values.items() if name not in ignored})
-    except ValidationError as error:
-        fault = explain(error, Settings)
-        name, dot, rest = fault.field.partition(".")
-        raise Misconfigured(f"{name.upper()}{dot}{rest}: {fault.message}") from None
-
-
-def _read_file(file: Path) -> dict[str, Any]:
-    try:
-        text = file.read_text(encoding="utf-8-sig")
-        values = json.loads(text) if file.suffix.lower() == ".json" else tomllib.loads(text)
-    except (OSError, ValueError) as error:
-        raise Misconfigured(f"{file}: {error}") from None
-    if not isinstance(values, dict):
-        raise Misconfigured(f"{file}: expected an object of settings")
-    return values

@@ -6,14 +6,27 @@ from typing import Any
 import click
 
 from .. import __version__
-from ..errors import Invalid, Misconfigured, SchedulerError
+from ..errors import Misconfigured, SchedulerError
+from .text import plain
 
 #: Each subcommand, in the order that help lists them, and its module.
 _MODULES = {
     "serve": "node",
-    "dev": "dev",
+    "dev": "node",
     "run-due": "node",
+    "check": "node",
     "migrate": "node",
+    "start": "writing",
+    "modify": "writing",
+    "cancel": "writing",
+    "pause": "writing",
+    "resume": "writing",
+    "trigger": "writing",
+    "list": "reading",
+    "show": "reading",
+    "apply": "apply",
+    "export": "export",
+    "preview": "preview",
 }
 
 
@@ -30,12 +43,18 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except SchedulerError as error:
-            click.echo(f"Error: {error}", err=True)
-            ctx.exit(2 if isinstance(error, Misconfigured | Invalid) else 1)
+        except BrokenPipeError:
+            raise  # click ends quietly.
+        except (SchedulerError, OSError) as error:
+            click.echo(plain(f"Error: {error}"), err=True)
+            ctx.exit(2 if isinstance(error, Misconfigured) else 1)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="nsq-scheduler")
 def main() -> None:
-    """Durable timers for every service on an NSQ bus."""
+    """Durable timers for every service on an NSQ bus.
+
+    New here? Run `nsq-scheduler dev`. The commands from start to export reach a running daemon at
+    SCHEDULER_URL.
+    """

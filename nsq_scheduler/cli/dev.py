@@ -13,34 +13,19 @@ from pydantic import SecretStr
 from .. import daemon
 from ..engine.engine import Engine
 from ..logs import configure_logging
-from ..model.action import Action, Message, Work
+from ..model.action import Action
 from ..model.fire import Fire
 from ..schedules import format_time
-from ..settings import Settings
+from ..settings import LOOPBACK, Settings
+from ..testing.fired import Fired
 from ..testing.standin import HOST
 from .dev_bus import Bus, free_ports, local_bus
-from .flags import settings_flags, settings_from
 from .text import plain
 
-#: Never taken from the environment or a file: a real store's timers would fire into our bus.
-_OWN = [
-    name
-    for name in Settings.model_fields
-    if name.startswith(("sql_", "nsq", "lookupd_", "transport_")) or name == "host"
-]
-_LOOPBACK = ("127.0.0.0/8", "::1/128")
+SHOWN_BYTES = 300
 
 
-@click.command()
-@click.option("--sql-url", metavar="URL", help="Keep timers here, as in sqlite:///timers.db.")
-@settings_flags(without=_OWN)
-def dev(sql_url: str | None, **flags: Any) -> None:
-    """Try it out: a daemon, a store and a bus on loopback.
-
-    Timers are kept in a temporary SQLite file unless --sql-url is given. The store and the bus
-    that the environment or --config name are left alone.
-    """
-    given = settings_from(flags, ignored=_OWN)
+def run_dev(given: Settings, sql_url: str | None) -> None:
     usual = {
         "port": free_ports(given.port)[0],
         "log_level": "warn",
@@ -50,7 +35,7 @@ def dev(sql_url: str | None, **flags: Any) -> None:
     changes = {name: value for name, value in usual.items() if name not in given.model_fields_set}
     with tempfile.TemporaryDirectory(prefix="nsq-scheduler-") as directory:
         changes["sql_url"] = SecretStr(sql_url or f"sqlite:///{directory}/timers.db")
-        changes["http_allow"] = (*given.http_allow, *_LOOPBACK)
+        changes["http_allow"] = (*given.http_allow, *LOOPBACK)
         settings = given.model_copy(update=changes)
         configure_logging(settings)
         uvloop.run(_run(settings, Path(directory), temporary=not sql_url))
@@ -65,20 +50,20 @@ async def _run(settings: Settings, directory: Path, temporary: bool) -> None:
 
 
 async def _welcome(engine: Engine, bus: Bus, url: str, temporary: bool) -> None:
-    while engine.problems:
-        await asyncio.sleep(0.02)
+    await daemon.until_ready(engine)
     context = engine.context
     topic = context.settings.scheduler_topic
     another = json.dumps(_example("hello", "5s", {"hello": "world"}))
     click.echo(
-        f"Bus     {bus.description} (TCP {HOST}:{bus.tcp_port})\n"
+        f"Bus     {HOST}:{bus.tcp_port}, {bus.description}\n"
         f"Store   {context.database.backend.address}{' (deleted on exit)' if temporary else ''}\n"
         f"Web UI  {url}/\n\n"
         "Send a timer of your own:\n\n"
         f"  curl -d '{another}' 'http://{HOST}:{bus.http_port}/pub?topic={topic}'\n\n"
         "An example timer fires in a second. Each fire is printed below; Ctrl-C stops.\n"
     )
-    example = _example("example", "1s", {"it": "works"})
+    # One that is live in a store that was given is the user's own.
+    example = _example("example", "1s", {"it": "works"}) | {"if_exists": "keep"}
     await context.publisher.publish({topic: [json.dumps(example).encode()]})
     await asyncio.Event().wait()
 
@@ -89,10 +74,8 @@ def _example(timer_id: str, after: str, message: object) -> dict[str, Any]:
 
 
 def _print_fire(action: Action, fire: Fire) -> None:
-    if isinstance(action, Message):
-        detail = f"{action.topic}  {action.body(fire)[:300].decode(errors='replace')}"
-    else:
-        detail = action.target if isinstance(action, Work) else ""
-    fired = click.style("fired", fg="green")
-    what = plain(f"{fire.timer_id}  {action.type} {detail}")
-    click.echo(f"{format_time(fire.fired_at)}  {fired}  {what}")
+    fired = Fired.of(action, fire)
+    body = fired.body[:SHOWN_BYTES].decode(errors="replace")
+    more = "..." if len(fired.body) > SHOWN_BYTES else ""
+    what = plain(f"{fired.id}  {fired.type} {fired.target}  {body}{more}").rstrip()
+    click.echo(f"{format_time(fire.fired_at)}  {click.style('fired', fg='green')}  {what}")

@@ -52,7 +52,7 @@ def local_bus(directory: Path) -> AbstractAsyncContextManager[Bus]:
 
 @asynccontextmanager
 async def _stand_in(tcp_port: int, http_port: int) -> AsyncIterator[Bus]:
-    stand_in = StandIn()
+    stand_in = StandIn(bounded=True)
     await stand_in.start(tcp_port, http_port)
     try:
         yield Bus("the built-in stand-in, as no nsqd is on PATH", tcp_port, http_port)

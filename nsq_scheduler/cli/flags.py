@@ -6,7 +6,9 @@ from typing import Any, TypeVar, get_origin
 
 import click
 
-from ..settings import Settings, load_settings, split_address
+from ..schedules import format_duration
+from ..settings import AsDuration, Settings, split_address
+from ..settings_sources import load_settings
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -69,9 +71,12 @@ def _flag(name: str) -> Callable[[F], F]:
     field, flag = Settings.model_fields[name], f"--{name.replace('_', '-')}"
     if field.annotation is bool:
         return click.option(f"{flag}/--no-{flag[2:]}", default=None, help=field.description)
+    several = get_origin(field.annotation) is tuple
+    default = field.default
+    if AsDuration in field.metadata:
+        default = format_duration(default)
+    note = "Repeatable." if several else "" if default is None else f" [default: {default}]"
+    names = filter(None, (_NSQ_NAMES.get(name), flag, name))
     return click.option(
-        *filter(None, (_NSQ_NAMES.get(name), flag, name)),
-        multiple=get_origin(field.annotation) is tuple,
-        metavar="VALUE",
-        help=field.description,
+        *names, multiple=several, metavar="VALUE", help=f"{field.description} {note}"
     )

@@ -1,16 +1,20 @@
-"""The commands that open the store themselves: serve, run-due and migrate."""
+"""The commands that take the daemon's settings. Each loads the daemon only when it runs."""
 
 from typing import Any
 
 import click
 import uvloop
 
-from .. import daemon
 from ..logs import configure_logging, silence_logging
 from ..settings import Settings
-from ..store.database import Database
-from ..store.schema import REVISION
 from .flags import settings_flags, settings_from
+
+#: `dev` takes these from no flag, file or variable: a real store's timers would fire into its bus.
+_NOT_FOR_DEV = [
+    name
+    for name in Settings.model_fields
+    if name.startswith(("sql_", "nsq", "lookupd_", "transport_")) or name == "host"
+]
 
 
 @click.command()
@@ -21,7 +25,25 @@ def serve(**flags: Any) -> None:
     Each flag is also a setting in the environment (--sql-host is SQL_HOST) or in --config.
     Secrets have no flag.
     """
-    uvloop.run(daemon.serve(_prepare(flags)))
+    settings = settings_from(flags)
+    configure_logging(settings)
+    from .. import daemon
+
+    uvloop.run(daemon.serve(settings))
+
+
+@click.command()
+@click.option("--sql-url", metavar="URL", help="Keep timers here, as in sqlite:///timers.db.")
+@settings_flags(without=_NOT_FOR_DEV)
+def dev(sql_url: str | None, **flags: Any) -> None:
+    """Try it out: a daemon, a store and a bus on loopback.
+
+    Timers are kept in a temporary SQLite file unless --sql-url is given. The store and the bus
+    that the environment or --config name are left alone.
+    """
+    from .dev import run_dev
+
+    run_dev(settings_from(flags, ignored=_NOT_FOR_DEV), sql_url)
 
 
 @click.command("run-due")
@@ -31,28 +53,38 @@ def run_due(**flags: Any) -> None:
 
     It waits for the runs that it starts, and is safe beside a daemon or another run-due.
     """
-    uvloop.run(daemon.run_due(_prepare(flags)))
+    settings = settings_from(flags)
+    configure_logging(settings)
+    from .. import daemon
+
+    uvloop.run(daemon.run_due(settings))
+
+
+@click.command()
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+@settings_flags()
+def check(as_json: bool, **flags: Any) -> None:
+    """Test the settings, the store and the bus."""
+    from .check import run_check
+
+    silence_logging()
+    raise SystemExit(uvloop.run(run_check(lambda: settings_from(flags), as_json)))
 
 
 @click.command()
 @settings_flags()
 def migrate(**flags: Any) -> None:
     """Create or upgrade the tables, as serve does at start-up."""
-    address = uvloop.run(_migrate(settings_from(flags)))
-    click.echo(f"The tables at {address} are at revision {REVISION}.")
+    from ..store.database import Database
+    from ..store.schema import REVISION
 
+    async def upgrade() -> None:
+        try:
+            await database.open()
+        finally:
+            await database.close()
 
-def _prepare(flags: dict[str, Any]) -> Settings:
-    settings = settings_from(flags)
-    configure_logging(settings)
-    return settings
-
-
-async def _migrate(settings: Settings) -> str:
     silence_logging()
-    database = Database(settings)
-    try:
-        await database.open()
-    finally:
-        await database.close()
-    return database.backend.address
+    database = Database(settings_from(flags))
+    uvloop.run(upgrade())
+    click.echo(f"The tables at {database.backend.address} are at revision {REVISION}.")

@@ -1,0 +1,37 @@
+"""Start and change timers from Python, over NSQ or HTTP. See docs/python.md."""
+
+from msgspec import Raw
+
+from ..errors import Invalid, Misconfigured, SchedulerError, Unavailable
+from .actions import call, http, publish, script
+from .clients import AsyncClient, Client
+from .commands import Batch
+from .replies import Rejected, Reply, Timer
+from .schedules import Schedule, after, at, cron, daily, every, monthly, next_business_day, weekly
+
+__all__ = [
+    "AsyncClient",
+    "Batch",
+    "Client",
+    "Invalid",
+    "Misconfigured",
+    "Raw",
+    "Rejected",
+    "Reply",
+    "Schedule",
+    "SchedulerError",
+    "Timer",
+    "Unavailable",
+    "after",
+    "at",
+    "call",
+    "cron",
+    "daily",
+    "every",
+    "http",
+    "monthly",
+    "next_business_day",
+    "publish",
+    "script",
+    "weekly",
+]

@@ -1,0 +1,1 @@
+"""A real scheduler for tests, as a pytest fixture, and the stand-in nsqd."""

@@ -5,16 +5,16 @@ import itertools
 import json
 import struct
 import time
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 from nsq import protocol
 from tornado import httpserver, netutil, web
 
 from ..bus.config import BusConfig
 from ..bus.limits import valid_name
+from .queues import Channel, Message, Topic
 
 HOST = "127.0.0.1"
 MAX_RDY = 2500
@@ -24,85 +24,21 @@ class _Refused(Exception):
     """One of nsqd's fatal errors: the client is told, and disconnected."""
 
 
-@dataclass
-class _Message:
-    timestamp: int
-    id: bytes
-    body: bytes
-    attempts: int = 0
-
-
-@dataclass
-class _Channel:
-    queue: deque[_Message] = field(default_factory=deque)
-    clients: deque["_Client"] = field(default_factory=deque)
-    #: In flight to a client, or deferred (no client), until the timer puts it back.
-    out: dict[bytes, tuple[_Message, "_Client | None", asyncio.TimerHandle]] = field(
-        default_factory=dict
-    )
-
-    def deliver(self) -> None:
-        while self.queue:
-            client = next((each for each in self.clients if each.in_flight < each.ready), None)
-            if client is None:
-                return
-            self.clients.rotate(-1)
-            message = self.queue.popleft()
-            message.attempts = min(message.attempts + 1, 0xFFFF)
-            self.lend(message, client, client.msg_timeout)
-            head = struct.pack(">qH", message.timestamp, message.attempts)
-            client.send(head + message.id + message.body, protocol.FRAME_TYPE_MESSAGE)
-
-    def lend(self, message: _Message, client: "_Client | None", seconds: float) -> None:
-        timer = asyncio.get_running_loop().call_later(seconds, self._expire, message.id)
-        self.out[message.id] = (message, client, timer)
-        if client:
-            client.in_flight += 1
-
-    def take_back(self, message_id: bytes) -> _Message:
-        message, client, timer = self.out.pop(message_id)
-        timer.cancel()
-        if client:
-            client.in_flight -= 1
-        return message
-
-    def _expire(self, message_id: bytes) -> None:
-        self.queue.append(self.take_back(message_id))
-        self.deliver()
-
-
-class _Topic:
-    def __init__(self) -> None:
-        #: Holds the backlog from the start, and goes to whoever subscribes first.
-        self.channels = [_Channel()]
-        self._named: dict[str, _Channel] = {}
-
-    def channel(self, name: str) -> _Channel:
-        if name not in self._named:
-            if self._named:
-                self.channels.append(_Channel())
-            self._named[name] = self.channels[-1]
-        return self._named[name]
-
-    def drop_unused(self) -> None:
-        """An ephemeral channel goes with its last client."""
-        for name, channel in list(self._named.items()):
-            if name.endswith("#ephemeral") and not channel.clients:
-                del self._named[name]
-        self.channels = list(self._named.values()) or [_Channel()]
-
-
 class StandIn:
-    """Speaks NSQ's TCP protocol, and HTTP /pub and /ping. `clock` gives nanoseconds."""
+    """Speaks NSQ's TCP protocol, and HTTP /pub and /ping. `clock` gives nanoseconds.
 
-    def __init__(self, clock: Callable[[], int] = time.time_ns) -> None:
+    If `bounded`, old messages that nobody is reading are dropped, so it can run for ever.
+    """
+
+    def __init__(self, clock: Callable[[], int] = time.time_ns, bounded: bool = False) -> None:
+        self._bounded = bounded
         #: Called with the topic and body of each message published.
         self.on_publish: Callable[[str, bytes], None] | None = None
         self.tcp_port = self.http_port = 0
         self._clock = clock
         self._timestamp = 0
         self._ids = itertools.count(1)
-        self.topics: dict[str, _Topic] = defaultdict(_Topic)
+        self.topics: dict[str, Topic] = defaultdict(Topic)
         self._clients: dict[_Client, asyncio.Task[None]] = {}
 
     async def start(self, tcp_port: int = 0, http_port: int = 0) -> None:
@@ -142,11 +78,22 @@ class StandIn:
             self._timestamp = max(self._clock(), self._timestamp + 1)
             message_id = b"%016x" % next(self._ids)
             for channel in channels:
-                channel.queue.append(_Message(self._timestamp, message_id, body))
+                channel.queue.append(Message(self._timestamp, message_id, body))
             if self.on_publish:
                 self.on_publish(topic, body)
         for channel in channels:
             channel.deliver()
+            if self._bounded:
+                channel.trim()
+        if self._bounded and topic.endswith("#ephemeral"):
+            self.drop_unused(topic)
+
+    def drop_unused(self, name: str) -> None:
+        """An ephemeral topic goes with its last channel."""
+        topic = self.topics[name]
+        topic.drop_unused()
+        if name.endswith("#ephemeral") and not topic.is_read:
+            del self.topics[name]
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         client = _Client(self, reader, writer)
@@ -161,7 +108,7 @@ class _Client:
         self, nsqd: StandIn, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
         self.nsqd, self.reader, self.writer = nsqd, reader, writer
-        self.channel: _Channel | None = None
+        self.channel: Channel | None = None
         self.ready = self.in_flight = 0
         self.msg_timeout = 60.0
         self._closing = False
@@ -183,7 +130,7 @@ class _Client:
             self._heartbeat.cancel()
             if self.channel:
                 self.channel.clients.remove(self)
-                self._topic.drop_unused()
+                self.nsqd.drop_unused(self._topic)
             self.writer.close()
 
     def send(self, content: bytes, kind: int = protocol.FRAME_TYPE_RESPONSE) -> None:
@@ -220,8 +167,8 @@ class _Client:
             case "SUB", topic, name if not channel:
                 _check_name(topic, "topic", "E_BAD_TOPIC SUB")
                 _check_name(name, "channel", "E_BAD_CHANNEL SUB")
-                self._topic = self.nsqd.topics[topic]
-                self.channel = self._topic.channel(name)
+                self._topic = topic
+                self.channel = self.nsqd.topics[topic].channel(name)
                 self.channel.clients.append(self)
                 self.send(b"OK")
             case "RDY", number if channel and number.isdecimal() and int(number) <= MAX_RDY:
@@ -237,7 +184,7 @@ class _Client:
             case _:
                 raise _Refused(f"E_INVALID cannot {verb} with these arguments in current state")
 
-    def _answer(self, channel: _Channel, verb: str, message_id: bytes, delay: float = 0) -> None:
+    def _answer(self, channel: Channel, verb: str, message_id: bytes, delay: float = 0) -> None:
         if message_id not in channel.out or channel.out[message_id][1] is not self:
             error = f"E_{verb}_FAILED {verb} {message_id.decode()} failed ID not in flight"
             self.send(error.encode(), protocol.FRAME_TYPE_ERROR)

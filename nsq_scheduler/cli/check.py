@@ -1,0 +1,81 @@
+"""`check`: whether `serve` would work with these settings. It migrates and consumes nothing."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+import click
+
+from ..engine.context import Context
+from ..engine.engine import Engine
+from ..errors import Misconfigured, SchedulerError, Unavailable
+from ..settings import Settings
+from ..store.schema import REVISION
+from .text import plain, print_json
+
+#: Seconds. Longer than a connection to nsqd or a question to nsqlookupd may take.
+BUS_WAIT = 2.5
+
+Outcome = str | BaseException
+
+
+async def run_check(load: Callable[[], Settings], as_json: bool) -> int:
+    """Returns the exit code."""
+    outcomes: dict[str, Outcome] = {}
+    try:
+        engine = Engine(load())
+        await engine.runner.attempts.open()  # Actions read their own settings here.
+        await engine.runner.attempts.close()
+    except Misconfigured as error:
+        outcomes["settings"] = error
+    else:
+        context = engine.context
+        outcomes["settings"] = (
+            f"node {context.settings.node}, topic {context.settings.scheduler_topic}"
+        )
+        outcomes["store"], outcomes["bus"] = await asyncio.gather(
+            _store(context), _bus(context), return_exceptions=True
+        )
+    faults = [outcome for outcome in outcomes.values() if not isinstance(outcome, str)]
+    for fault in faults:
+        if not isinstance(fault, SchedulerError):
+            raise fault
+    _report(outcomes, as_json)
+    return max((2 if isinstance(fault, Misconfigured) else 1 for fault in faults), default=0)
+
+
+async def _store(context: Context) -> str:
+    database = context.database
+    try:
+        revision = await database.inspect()
+    except Unavailable as error:
+        raise Unavailable(f"{database.backend.address}: {error}") from None
+    finally:
+        await database.close()
+    state = "up to date" if revision == REVISION else "to be made by `migrate` or `serve`"
+    return f"{database.backend.address}, tables {state}"
+
+
+async def _bus(context: Context) -> str:
+    publisher, deadline = context.publisher, time.monotonic() + BUS_WAIT
+    context.cluster.start()
+    publisher.start()
+    try:
+        while not (publisher.ready and all(publisher.connections().values())):
+            if time.monotonic() > deadline:
+                down = [name for name, up in publisher.connections().items() if not up]
+                raise Unavailable(publisher.problem or f"cannot use nsqd {', '.join(down)}")
+            await asyncio.sleep(0.02)
+        return f"nsqd {', '.join(publisher.connections())}"
+    finally:
+        publisher.close()
+        context.cluster.close()
+
+
+def _report(outcomes: dict[str, Outcome], as_json: bool) -> None:
+    if as_json:
+        print_json({k: {"ok": isinstance(v, str), "detail": str(v)} for k, v in outcomes.items()})
+        return
+    for part, outcome in outcomes.items():
+        word, colour = ("ok    ", "green") if isinstance(outcome, str) else ("FAILED", "red")
+        click.echo(f"{part:9} {click.style(word, fg=colour)}  {plain(str(outcome))}")

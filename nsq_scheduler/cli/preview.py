@@ -1,0 +1,73 @@
+"""`preview`: a schedule in words, and its next times."""
+
+import time
+from datetime import UTC, datetime, timedelta, timezone
+from typing import Any
+
+import click
+import msgspec
+
+from .. import schedules
+from ..errors import Invalid
+from ..schedules.zones import zone_named
+from . import parts
+from .remote import json_flag
+from .text import print_json, print_table
+
+
+@click.command()
+@click.argument("expression", nargs=-1)
+@parts.schedule_flags
+@click.option("--from", "since", type=parts.time_value, metavar="TIME", help="Instead of now.")
+@click.option("--count", "-n", default=5, type=click.IntRange(1, 1000), help="How many times.")
+@json_flag
+def preview(
+    expression: tuple[str, ...], since: str | int | None, count: int, as_json: bool, **flags: Any
+) -> None:
+    """Say when a schedule fires. Needs no daemon.
+
+    EXPRESSION is cron, or a schedule as JSON. The flags of `start` work too.
+
+    \b
+    nsq-scheduler preview "0 9 * * 1-5" --timezone Europe/Berlin
+    nsq-scheduler preview --every 90m --start-at 2030-01-01T00:00Z
+    """
+    schedule = schedules.read_schedule(msgspec.json.encode(_fields(expression, flags)))
+    try:
+        now = schedules.parse_time(since or time.time() * 1000, _zone(schedule))
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--from") from None
+    description, times = schedules.preview(schedule, now, count)
+    if as_json:
+        print_json({"description": description, "next": list(map(schedules.format_time, times))})
+        return
+    click.echo(f"{description}\n")
+    zones = list(dict.fromkeys((schedule.timezone, "UTC")))
+    print_table(zones, [[_in_zone(each, zone) for zone in zones] for each in times])
+
+
+def _zone(schedule: schedules.Schedule) -> str | None:
+    return schedule.timezone if "timezone" in schedule.model_fields_set else None
+
+
+def _fields(expression: tuple[str, ...], flags: dict[str, Any]) -> dict[str, Any]:
+    if len(expression) > 1:
+        raise click.UsageError('put the expression in quotes, as in "0 9 * * 1-5"')
+    written: dict[str, Any] = {}
+    if expression and expression[0].lstrip().startswith("{"):
+        try:
+            written = msgspec.json.decode(expression[0])
+        except (ValueError, RecursionError) as error:
+            raise Invalid("", str(error)) from None
+    elif expression:
+        written = {"cron": expression[0]}
+    if fields := written | (parts.schedule_from(flags) or {}):
+        return fields
+    raise parts.missing_schedule()
+
+
+def _in_zone(moment: int, zone: str) -> str:
+    offset = timezone(timedelta(milliseconds=zone_named(zone).offset(moment)))
+    local = datetime.fromtimestamp(moment // 1000, UTC).astimezone(offset)
+    suffix = "" if zone == "UTC" else f" {local.isoformat()[19:]}"
+    return f"{local:%a %Y-%m-%d %H:%M:%S}{suffix}"

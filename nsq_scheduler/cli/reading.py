@@ -1,0 +1,138 @@
+"""`list` and `show`."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import islice
+from typing import Any, get_args
+
+import click
+import msgspec
+from msgspec import Raw, Struct
+
+from ..client.api import PAGE, Api, timer_path
+from ..client.encoding import encode
+from ..client.replies import State, Timer
+from .remote import complete_id, json_flag, through_api
+from .text import plain, print_json, print_table, when, when_and_how_far
+
+TABLE_ROWS = 50
+
+
+class _Runs(Struct):
+    runs: list[Raw]
+
+
+class _Run(Struct):
+    state: str
+    due_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    attempts: int
+    node: str | None
+    error: str | None
+    output: str | None
+
+
+@click.command("list")
+@click.option("--state", type=click.Choice(get_args(State), case_sensitive=False))
+@click.option("--tag", help="Only timers with this tag.")
+@click.option("--prefix", help="Only ids that begin like this.")
+@click.option("--limit", type=click.IntRange(1), help=f"[default: {TABLE_ROWS}; all with --json]")
+@json_flag
+@through_api
+def list_timers(api: Api, limit: int | None, as_json: bool, **filters: Any) -> None:
+    """List timers."""
+    if as_json:
+        _print_array(islice(api.timers(limit or PAGE, **filters), limit))
+        return
+    limit = limit or TABLE_ROWS
+    found = islice(api.timers(limit + 1, **filters), limit + 1)
+    timers = [msgspec.json.decode(text, type=Timer) for text in found]
+    if not timers:
+        hint = "match" if any(filters.values()) else "yet; `nsq-scheduler start` makes one"
+        click.echo(f"No timers {hint}.", err=True)
+        return
+    print_table(
+        ("ID", "STATE", "NEXT", "RUNS", "SCHEDULE", "ACTION"),
+        (
+            (t.id, t.state, when(t.next_at), t.runs, _brief(t.schedule or {}), _target(t.action))
+            for t in timers[:limit]
+        ),
+    )
+    if len(timers) > limit:
+        click.echo(f"These are the first {limit}. Raise --limit, or filter.", err=True)
+
+
+@click.command()
+@click.argument("id", shell_complete=complete_id)
+@click.option("--runs", default=10, type=click.IntRange(1, 1000), help="How many runs to show.")
+@json_flag
+@through_api
+def show(api: Api, id: str, runs: int, as_json: bool) -> None:
+    """Show a timer and its latest runs."""
+    fields = api.get(timer_path(id), dict[str, Raw])
+    history = api.get(f"{timer_path(id)}/runs", _Runs, limit=runs).runs
+    if as_json:
+        print_json({**fields, "history": history})
+        return
+    timer = msgspec.json.decode(encode(fields), type=Timer)
+    facts = {
+        "Id": timer.id,
+        "State": timer.state,
+        "When": timer.description,
+        "Schedule": timer.schedule and _one_line(timer.schedule),
+        "Action": timer.action and _one_line(timer.action),
+        "Tags": ", ".join(timer.tags),
+        "Notify": timer.notify,
+        "Next": timer.next_at and when_and_how_far(timer.next_at),
+        "Last fired": timer.last_fired_at and when_and_how_far(timer.last_fired_at),
+        "Runs": f"{timer.runs}, and {timer.missed} missed" if timer.missed else str(timer.runs),
+        "Error": timer.error,
+    }
+    print_table(None, [(name, value) for name, value in facts.items() if value])
+    if history:
+        _print_runs([msgspec.json.decode(text, type=_Run) for text in history])
+
+
+def _print_runs(runs: list[_Run]) -> None:
+    click.echo()
+    print_table(
+        ("DUE", "STATE", "ATTEMPTS", "TOOK", "NODE", "ERROR"),
+        (
+            (when(r.due_at), r.state, r.attempts, _took(r), r.node or "-", r.error or "")
+            for r in runs
+        ),
+    )
+    if run := next((run for run in runs if run.output), None):
+        click.echo(f"\nOutput of the run due {when(run.due_at)}:")
+        for line in (run.output or "").expandtabs().splitlines():
+            click.echo(f"  {plain(line)}")
+
+
+def _print_array(texts: Iterator[Raw]) -> None:
+    """As they come. If the listing breaks off, the array stays open and no parser takes it."""
+    out, before = click.get_binary_stream("stdout"), b"[\n"
+    for text in texts:
+        out.write(before + bytes(text))
+        before = b",\n"
+    out.write(b"[]\n" if before == b"[\n" else b"\n]\n")
+
+
+def _took(run: _Run) -> str:
+    if run.started_at and run.finished_at:
+        return f"{(run.finished_at - run.started_at).total_seconds():.3f}s"
+    return "-"
+
+
+def _brief(schedule: dict[str, Any]) -> str:
+    kinds = [f"{k} {schedule[k]}" for k in ("after", "at", "every", "cron") if k in schedule]
+    return " ".join([*kinds, schedule.get("timezone", "")]).strip() or "-"
+
+
+def _target(action: dict[str, Any]) -> str:
+    words = [action.get(name) for name in ("type", "topic", "url", "name")]
+    return " ".join(str(word) for word in words if word) or "-"
+
+
+def _one_line(fields: dict[str, Any]) -> str:
+    return msgspec.json.format(encode(fields), indent=0).decode()

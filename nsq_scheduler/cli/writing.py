@@ -1,0 +1,134 @@
+"""The commands that change one timer, or all with a tag."""
+
+from typing import Any
+
+import click
+import msgspec
+from msgspec import Raw
+
+from ..client.api import Api, NotFound, timer_path
+from ..client.encoding import encode, given
+from ..client.replies import Reply, Timer
+from ..errors import Invalid, SchedulerError
+from . import parts
+from .remote import complete_id, json_flag, through_api
+from .text import plain, print_json, when_and_how_far
+
+_DONE = {
+    "start": "Started",
+    "modify": "Modified",
+    "cancel": "Cancelled",
+    "pause": "Paused",
+    "resume": "Resumed",
+    "trigger": "Triggered",
+}
+_NOTIFY = "Publish the timer's events on this topic."
+
+
+@click.command()
+@click.argument("id", required=False)
+@parts.schedule_flags
+@parts.action_flags
+@click.option("--tag", "tags", multiple=True, help="Repeatable.")
+@click.option("--notify", metavar="TOPIC", help=_NOTIFY)
+@click.option("--paused", is_flag=True, help="Start it paused.")
+@click.option("--if-exists", metavar="replace|keep", help="If a live timer has this id.")
+@json_flag
+@through_api
+def start(api: Api, as_json: bool, **flags: Any) -> None:
+    """Start a timer, or replace the one with this ID.
+
+    \b
+    nsq-scheduler start report --cron "0 9 * * 1-5" --timezone Europe/Berlin \\
+        --publish reports --message '{"kind": "daily"}'
+    """
+    if not (schedule := parts.schedule_from(flags)):
+        raise parts.missing_schedule()
+    if not (action := parts.action_from(flags)):
+        raise parts.missing_action()
+    options = {name: flags[name] or None for name in ("tags", "notify", "paused", "if_exists")}
+    command = given(type="start", id=flags["id"], schedule=schedule, action=action, **options)
+    _send(api, command, as_json)
+
+
+@click.command()
+@click.argument("id", shell_complete=complete_id)
+@parts.schedule_flags
+@parts.action_flags
+@click.option("--notify", metavar="TOPIC", help=f"{_NOTIFY} '' stops that.")
+@click.option("--replace", is_flag=True, help="Keep nothing of a part that has flags here.")
+@json_flag
+@through_api
+def modify(
+    api: Api, id: str, notify: str | None, replace: bool, as_json: bool, **flags: Any
+) -> None:
+    """Change a live timer's schedule or action.
+
+    Only what the flags name changes. Another kind of schedule keeps just the time zone, and
+    another type of action keeps nothing.
+    """
+    timer = None if replace else api.get(timer_path(id), Timer)
+    changes = given(
+        schedule=parts.schedule_from(flags, (timer and timer.schedule) or {}),
+        action=parts.action_from(flags, timer.action if timer else {}),
+    )
+    if notify is not None:
+        changes["notify"] = notify or None
+    if not changes:
+        raise click.UsageError("give at least one flag that says what to change")
+    _send(api, {"type": "modify", "id": id} | changes, as_json)
+
+
+def _control(kind: str, help: str) -> click.Command:
+    @click.command(kind, help=help)
+    @click.argument("id", required=False, shell_complete=complete_id)
+    @click.option("--tag", help="Every timer with this tag, instead of one ID.")
+    @json_flag
+    @through_api
+    def command(api: Api, id: str | None, tag: str | None, as_json: bool) -> None:
+        if (id is None) == (tag is None):
+            raise click.UsageError("give either an ID or --tag")
+        _send(api, given(type=kind, id=id, tag=tag), as_json)
+
+    return command
+
+
+cancel = _control("cancel", "Cancel a timer: no further fire, retry or queued run.")
+pause = _control("pause", "Hold a timer until it is resumed.")
+resume = _control("resume", "Let a paused timer go on.")
+
+
+@click.command()
+@click.argument("id", shell_complete=complete_id)
+@json_flag
+@through_api
+def trigger(api: Api, id: str, as_json: bool) -> None:
+    """Fire a timer once now, and leave its schedule alone."""
+    _send(api, {"type": "trigger", "id": id}, as_json)
+
+
+def _send(api: Api, command: dict[str, Any], as_json: bool) -> None:
+    try:
+        [text] = api.commands([encode(command)], Raw)
+    except UnicodeEncodeError:
+        raise Invalid("", "an argument is not UTF-8; bytes go in --base64") from None
+    reply = msgspec.json.decode(text, type=Reply)
+    if as_json:
+        print_json(text)
+    if reply.error:
+        raise reply.error.as_error()
+    timer = reply.timer
+    if reply.status == "not_found":
+        why = f"is {timer.state}; only a start revives it" if timer else "does not exist"
+        raise NotFound(f"the timer {reply.id!r} {why}")
+    if reply.status == "stale":
+        raise SchedulerError("a later command has already overruled this one")
+    if as_json:
+        return
+    subject = f"every timer tagged {command['tag']}" if "tag" in command else reply.id
+    verb = _DONE[command["type"]] if reply.status == "applied" else "No change to"
+    click.echo(plain(f"{verb} {subject}"))
+    if timer and timer.state == "scheduled" and timer.next_at:
+        click.echo(f"  {timer.description}\n  Next: {when_and_how_far(timer.next_at)}")
+    elif timer and command["type"] not in ("cancel", "pause"):
+        click.echo(f"  It is {timer.state}.")

@@ -1,0 +1,150 @@
+"""Blocking calls to the HTTP API. The command line uses it too, so it imports little."""
+
+import select
+from collections import deque
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, suppress
+from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection, IncompleteRead
+from typing import Any, TypeVar
+from urllib.parse import quote, urlencode, urlsplit
+
+import msgspec
+from msgspec import Raw, Struct
+
+from ..errors import Misconfigured, SchedulerError, Unavailable
+from .encoding import array, given
+from .replies import Fault, Reply
+
+T = TypeVar("T")
+
+DEFAULT_URL = "http://127.0.0.1:9937"
+#: Well under the 16 MiB that the API takes, so that no request holds the daemon for long.
+REQUEST_BYTES = 4 * 1024 * 1024
+PAGE = 500
+
+
+class NotFound(SchedulerError):
+    """The daemon knows no such timer."""
+
+
+class _Refusal(Struct):
+    error: Fault
+
+
+class _Page(Struct):
+    timers: list[Raw]
+    cursor: str | None
+
+
+def timer_path(timer_id: str | int) -> str:
+    return f"/api/timers/{quote(str(timer_id), safe='', errors='surrogateescape')}"
+
+
+class Api:
+    """Safe to share between threads. Raises Invalid, NotFound, Misconfigured and Unavailable."""
+
+    def __init__(self, url: str, token: str | None, timeout: float) -> None:
+        try:
+            parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
+            self._address = (parts.hostname or "", parts.port)
+            self._kind = {"http": HTTPConnection, "https": HTTPSConnection}[parts.scheme]
+            self._kind(*self._address)
+            if not parts.hostname or parts.username or not parts.path.isascii():
+                raise ValueError
+        except (ValueError, KeyError, HTTPException):
+            raise Misconfigured(f"SCHEDULER_URL: expected a URL such as {DEFAULT_URL}") from None
+        self._prefix = parts.path.rstrip("/")
+        self.url = f"{parts.scheme}://{parts.netloc}{self._prefix}"
+        self._headers = {"Content-Type": "application/json"}
+        if token := (token or "").strip():
+            if not (token.isascii() and token.isprintable()):
+                raise Misconfigured("API_TOKEN: expected printable ASCII")
+            self._headers["Authorization"] = f"Bearer {token}"
+        self._timeout = timeout
+        self._idle: deque[HTTPConnection] = deque()
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    def get(self, path: str, shape: type[T], **query: Any) -> T:
+        with self._open("GET", path, **query) as response:
+            return msgspec.json.decode(response.read(), type=shape)
+
+    def commands(self, texts: list[bytes], shape: type[T], **query: Any) -> list[T]:
+        """The replies, as `Reply` or `Raw`."""
+        with self._open("POST", "/api/commands", array(texts), **query) as response:
+            return msgspec.json.decode(response.read(), type=list[shape])  # type: ignore[valid-type]
+
+    def statuses(self, texts: list[bytes], dry_run: bool) -> list[Reply]:
+        return self.commands(texts, Reply, timers="false", dry_run="true" if dry_run else None)
+
+    def page(self, cursor: str | None, limit: int = PAGE, **filters: Any) -> _Page:
+        """It may be short, or empty, though more follow."""
+        return self.get("/api/timers", _Page, cursor=cursor, limit=min(limit, PAGE), **filters)
+
+    def timers(self, page_size: int = PAGE, **filters: Any) -> Iterator[Raw]:
+        cursor = None
+        while True:
+            page = self.page(cursor, page_size, **filters)
+            yield from page.timers
+            if (cursor := page.cursor) is None:
+                return
+
+    def export(self) -> Generator[bytes, None, None]:
+        with self._open("GET", "/api/export") as response:
+            while chunk := response.read(256 * 1024):
+                yield chunk
+            if response.length:  # http.client notices only a chunked answer that breaks off.
+                raise IncompleteRead(b"")
+
+    @contextmanager
+    def _open(
+        self, method: str, path: str, body: bytes | None = None, **query: Any
+    ) -> Iterator[HTTPResponse]:
+        """A successful response, to be read to its end."""
+        if query := given(**query):
+            path += f"?{urlencode(query, errors='surrogateescape')}"
+        connection = self._connection()
+        try:
+            connection.request(method, self._prefix + path, body, self._headers)
+            response = connection.getresponse()
+            if response.status >= 300:
+                raise self._error(response)
+            yield response
+        except BaseException as error:
+            connection.close()
+            if isinstance(error, msgspec.DecodeError):
+                raise Unavailable(f"{self.url} does not answer as the scheduler does") from error
+            if isinstance(error, IncompleteRead):
+                raise Unavailable(f"the answer from {self.url} broke off") from error
+            if isinstance(error, OSError | HTTPException | UnicodeError):
+                cause = getattr(error, "strerror", None) or error
+                raise Unavailable(f"no answer from the scheduler at {self.url}: {cause}") from error
+            raise
+        self._idle.append(connection)
+
+    def _connection(self) -> HTTPConnection:
+        try:
+            connection = self._idle.pop()
+        except IndexError:
+            return self._kind(*self._address, timeout=self._timeout)
+        if connection.sock:
+            # Sending again after a failure could trigger twice, so look for a hang-up first.
+            hang_up = select.poll()
+            hang_up.register(connection.sock, select.POLLIN)
+            if hang_up.poll(0):
+                connection.close()
+        return connection
+
+    def _error(self, response: HTTPResponse) -> SchedulerError:
+        with suppress(msgspec.DecodeError):
+            fault = msgspec.json.decode(response.read(65536), type=_Refusal).error
+            match response.status:
+                case 401:
+                    return Misconfigured(f"API_TOKEN: {fault.message}")
+                case 404:
+                    return NotFound(fault.message)
+                case status:
+                    return Unavailable(fault.message) if status >= 500 else fault.as_error()
+        return Unavailable(f"{self.url} answered {response.status} {response.reason}")

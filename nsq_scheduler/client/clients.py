@@ -1,0 +1,147 @@
+"""The blocking client and the async one. They differ only in how they wait."""
+
+import asyncio
+import os
+import ssl
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
+from concurrent.futures import Future
+from typing import Any, Self
+
+import msgspec
+
+from .api import DEFAULT_URL, Api, NotFound, timer_path
+from .commands import Batch, Command, Commands, Name, R
+from .encoding import several
+from .replies import Rejected, Reply, State, Timer
+from .transport import Background, OverHttp, Transport
+
+
+class _Base(Commands[R]):
+    def __init__(self, transport: Callable[[], Transport]) -> None:
+        self._background = Background(transport)
+
+    @classmethod
+    def over_http(
+        cls, url: str | None = None, *, token: str | None = None, timeout: float = 30
+    ) -> Self:
+        """The defaults are SCHEDULER_URL and API_TOKEN. A call returns after the commit."""
+        address = url or os.environ.get("SCHEDULER_URL") or DEFAULT_URL
+        secret = os.environ.get("API_TOKEN") if token is None else token
+        return cls(lambda: OverHttp(Api(address, secret, timeout)))
+
+    @classmethod
+    def over_nsq(
+        cls,
+        nsqd: str | Iterable[str] = (),
+        *,
+        lookupd: str | Iterable[str] = (),
+        topic: str = "scheduler",
+        wait: bool = False,
+        reply_topic: str | None = None,
+        timeout: float = 10,
+        tls: ssl.SSLContext | None = None,
+        auth_secret: str | None = None,
+    ) -> Self:
+        """A call returns once nsqd has the command or, with `wait`, after the commit."""
+        # Loaded here, so that users of HTTP alone do not pay for pynsq and tornado.
+        from ..bus.config import BusConfig
+        from ..settings import split_address
+        from .over_nsq import OverNsq, log
+
+        lookupds = tuple(several(lookupd) or ())
+        named = several(nsqd) or ([] if lookupds else ["127.0.0.1"])
+        addresses = tuple(map(split_address, named))
+        config = BusConfig(addresses, lookupds, tls=tls, auth_secret=auth_secret, log=log)
+        return cls(lambda: OverNsq(config, topic, wait, reply_topic, timeout))
+
+    def _send(self, commands: list[Command]) -> Future[list[Reply]]:
+        async def send(transport: Transport) -> list[Reply]:
+            replies = await transport.send(commands)
+            for reply in replies:
+                if reply.error:
+                    raise Rejected(reply.error, replies)
+            return replies
+
+        return self._background.submit(send)
+
+    def _get(self, id: Name) -> Future[Timer | None]:
+        def get(api: Api) -> Timer | None:
+            try:
+                return api.get(timer_path(id), Timer)
+            except NotFound:
+                return None
+
+        return self._background.submit(lambda transport: transport.read(get))
+
+    def _page(self, cursor: str | None, **filters: Any) -> Future[tuple[list[Timer], str | None]]:
+        def read(api: Api) -> tuple[list[Timer], str | None]:
+            page = api.page(cursor, **filters)
+            return [msgspec.json.decode(raw, type=Timer) for raw in page.timers], page.cursor
+
+        return self._background.submit(lambda transport: transport.read(read))
+
+
+class Client(_Base[Reply]):
+    """Make one with `over_nsq` or `over_http`. Threads may share it."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._background.close()
+
+    def send(self, batch: Batch) -> list[Reply]:
+        return self._send(list(batch)).result()
+
+    def get(self, id: Name) -> Timer | None:
+        return self._get(id).result()
+
+    def timers(
+        self, *, state: State | None = None, tag: Name | None = None, prefix: str | None = None
+    ) -> Iterator[Timer]:
+        cursor = None
+        while True:
+            timers, cursor = self._page(cursor, state=state, tag=tag, prefix=prefix).result()
+            yield from timers
+            if cursor is None:
+                return
+
+    def _take(self, command: Command) -> Reply:
+        return self._send([command]).result()[0]
+
+
+class AsyncClient(_Base[Coroutine[Any, Any, Reply]]):
+    """Make one with `over_nsq` or `over_http`. It is tied to no event loop."""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._background.close)
+
+    async def send(self, batch: Batch) -> list[Reply]:
+        return await asyncio.wrap_future(self._send(list(batch)))
+
+    async def get(self, id: Name) -> Timer | None:
+        return await asyncio.wrap_future(self._get(id))
+
+    async def timers(
+        self, *, state: State | None = None, tag: Name | None = None, prefix: str | None = None
+    ) -> AsyncIterator[Timer]:
+        cursor = None
+        while True:
+            page = self._page(cursor, state=state, tag=tag, prefix=prefix)
+            timers, cursor = await asyncio.wrap_future(page)
+            for timer in timers:
+                yield timer
+            if cursor is None:
+                return
+
+    async def _take(self, command: Command) -> Reply:
+        return (await asyncio.wrap_future(self._send([command])))[0]

@@ -1,0 +1,152 @@
+"""Schedules built by chaining calls. Each is a mapping with the fields of its JSON."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from copy import copy
+from datetime import date, datetime, time, timedelta, tzinfo
+from typing import Any, Literal, Self
+
+from ..errors import Invalid
+from .encoding import Duration, Time, duration, given, moment, several
+
+
+class Schedule(Mapping[str, Any]):
+    """Never changed: each method returns a new one."""
+
+    def __init__(self, **fields: Any) -> None:
+        self._fields = fields
+
+    def __getitem__(self, name: str) -> Any:
+        return self._fields[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
+
+    def __len__(self) -> int:
+        return len(self._fields)
+
+    def __repr__(self) -> str:
+        return f"Schedule({self._fields})"
+
+    def in_zone(self, zone: str | tzinfo) -> Self:
+        """An IANA name or a ZoneInfo. The default is UTC, never the host's zone."""
+        return self._with(timezone=str(zone))
+
+    def starting(self, first: Time) -> Self:
+        return self._with(start_at=moment(first))
+
+    def until(self, last: Time) -> Self:
+        return self._with(end_at=moment(last))
+
+    def times(self, count: int) -> Self:
+        return self._with(max_runs=count)
+
+    def jitter(self, most: Duration) -> Self:
+        return self._with(jitter=duration(most))
+
+    def misfire(self, rule: Literal["once", "all", "skip"], grace: Duration | None = None) -> Self:
+        return self._with(misfire=rule, grace=None if grace is None else duration(grace))
+
+    def skip_weekends(self) -> Self:
+        """Never on Saturday or Sunday. Such a time moves to Monday, unless Monday has it too."""
+        return self.business_days()
+
+    def business_days(
+        self,
+        *,
+        roll: Literal["next", "previous", "skip"] | None = None,
+        weekend: Iterable[str] | None = None,
+        holidays: str | None = None,
+        closed: Iterable[str | date] | None = None,
+    ) -> Self:
+        dates = None if closed is None else [str(day) for day in several(closed) or ()]
+        rules = given(roll=roll, weekend=several(weekend), holidays=holidays, closed=dates)
+        earlier = self.get("business_days")
+        return self._with(
+            business_days=(earlier | rules if isinstance(earlier, dict) else rules) or True
+        )
+
+    def _with(self, **fields: Any) -> Self:
+        changed = copy(self)
+        changed._fields = given(**self._fields | fields)
+        return changed
+
+
+class Days(Schedule):
+    """Fires at midnight on certain days, unless `at` says otherwise."""
+
+    def at(self, clock: str | time) -> Self:
+        """A time of day, such as "09:00" or "17:30:15"."""
+        when = _time_of_day(clock)
+        seconds = [when.second] if when.second else []
+        fields = [*seconds, when.minute, when.hour, *self["cron"].split()[-3:]]
+        return self._with(cron=" ".join(map(str, fields)))
+
+
+class _NextBusinessDay(Schedule):
+    """Tomorrow, which the scheduler rolls to an open day. The zone says what tomorrow is."""
+
+    def __init__(self, clock: time, now: datetime) -> None:
+        self._clock, self._now = clock, now
+        super().__init__(business_days=True, **self._tomorrow("UTC"))
+
+    def in_zone(self, zone: str | tzinfo) -> Self:
+        return self._with(**self._tomorrow(str(zone)))
+
+    def _tomorrow(self, zone: str) -> dict[str, str]:
+        from ..schedules.units import DAY, date_of
+        from ..schedules.zones import parse_timezone, zone_named
+
+        wall = zone_named(parse_timezone(zone)).wall(int(self._now.timestamp()) * 1000)
+        tomorrow = date_of(wall // DAY) + timedelta(days=1)
+        return {"at": datetime.combine(tomorrow, self._clock).isoformat(), "timezone": zone}
+
+
+def after(delay: Duration) -> Schedule:
+    return Schedule(after=duration(delay))
+
+
+def at(when: Time) -> Schedule:
+    """A time without an offset needs `in_zone`."""
+    return Schedule(at=moment(when))
+
+
+def every(interval: Duration) -> Schedule:
+    return Schedule(every=duration(interval))
+
+
+def cron(expression: str) -> Schedule:
+    return Schedule(cron=expression)
+
+
+def daily() -> Days:
+    return Days(cron="0 0 * * *")
+
+
+def weekly(day: str, *more_days: str) -> Days:
+    """Days by name, such as "mon" or "Friday"."""
+    week = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+    names = [str(name).strip().lower() for name in (day, *more_days)]
+    for name in names:
+        if len(name) < 3 or not any(known.startswith(name) for known in week):
+            raise Invalid("", f'{name!r} is not a day of the week, such as "mon" or "Friday"')
+    return Days(cron=f"0 0 * * {','.join(name[:3] for name in names)}")
+
+
+def monthly(day: int, *more_days: int) -> Days:
+    """Days of the month. One that a month lacks becomes its last, so 31 is every month's end."""
+    return Days(cron=f"0 0 {','.join(map(str, (day, *more_days)))} * *", short_months="last")
+
+
+def next_business_day(clock: str | time, *, now: datetime | None = None) -> Schedule:
+    """Once, at this time on the first open day after today, both in the schedule's zone."""
+    if now and not now.tzinfo:
+        raise Invalid("now", "needs a time zone")
+    return _NextBusinessDay(_time_of_day(clock), now or datetime.now().astimezone())
+
+
+def _time_of_day(clock: str | time) -> time:
+    found = re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?", str(clock).strip())
+    if not found:
+        raise Invalid("", f'{clock!r} is not a 24-hour time of day, such as "09:00" or "17:30:15"')
+    return time(int(found[1]), int(found[2]), int(found[3] or 0))
