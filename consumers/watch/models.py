@@ -101,9 +101,9 @@ def _subjects_of(model: Any, settings: Settings) -> list[ModelSubject]:
             ModelSubject(
                 database=database,
                 schema=column.table.schema,
-                table=column.table.name,
-                key=keys[0].name,
-                column=column.name,
+                table=str(column.table.name),
+                key=str(keys[0].name),
+                column=str(column.name),
                 timezone=None if zone is None else parse_timezone(zone),
                 scope=name or f"{column.table.schema or database.name}#model",
                 model=model,

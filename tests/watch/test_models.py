@@ -1,0 +1,128 @@
+"""Models with `scheduled_properties`, and watches that are set up wrongly."""
+
+import sys
+from textwrap import indent
+
+import pytest
+
+from nsq_scheduler.engine.engine import Engine
+from nsq_scheduler.errors import Misconfigured
+from nsq_scheduler.settings import Settings
+from tests.support.waiting import until
+
+from .conftest import FUTURE, PAST
+
+HEADER = """
+import asyncio, os, threading
+from datetime import datetime
+from sqlalchemy import String
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, object_session
+
+class Base(DeclarativeBase):
+    scheduler_url = os.environ.get("SHOP_URL")
+    scheduler_timezone = "europe/berlin"
+
+class Order(Base):
+    __tablename__ = "orders"
+    id: Mapped[int] = mapped_column(primary_key=True)
+    expires_at: Mapped[datetime | None] = mapped_column("due")
+    scheduled_properties = ["expires_at"]
+"""
+
+MODELS = (
+    HEADER
+    + """
+    def on_scheduler_event(self, name, value):
+        assert threading.current_thread() is not threading.main_thread()
+        note(f"{self.id} {name} {value!r}")
+        if self.id == 2:
+            raise ValueError("out of stock")
+        if self.id == 4 and not os.path.exists("crashed"):
+            open("crashed", "w").close()
+            os._exit(9)
+        self.expires_at = None
+        object_session(self).commit()
+
+class Coupon(Base):
+    __tablename__ = "coupons"
+    code: Mapped[str] = mapped_column(String(9), primary_key=True)
+    due: Mapped[datetime]
+    scheduled_properties = ["due"]
+
+    async def on_scheduler_event(self, name, value):
+        await asyncio.sleep(0)
+        note(f"{self.code} {name}")
+
+def note(line):
+    with open("calls", "a") as file:
+        print(line, file=file)
+"""
+)
+
+
+@pytest.fixture
+def calls(tmp_path):
+    (tmp_path / "shop_models.py").write_text(MODELS)
+    (tmp_path / "calls").touch()
+    return lambda: sorted((tmp_path / "calls").read_text().splitlines())
+
+
+def test_methods_are_called_and_failures_announced(shop, calls):
+    shop.create((1, PAST), (2, PAST), (3, FUTURE))
+    shop.run("CREATE TABLE coupons (code VARCHAR(9) PRIMARY KEY, due DATETIME)")
+    shop.run("INSERT INTO coupons VALUES (?, ?)", ("SALE", PAST))
+    failed = shop.service.tap(f"{shop.service.topic}.failed")
+    shop.service.daemon(TASK_MODULES="shop_models", SHOP_URL=shop.url, POLL_EVERY=50)
+    notice = failed.wait(1, 30)[0].json()
+    assert notice["error"] == "ValueError: out of stock"
+    assert notice["id"].startswith("watch:Order.expires_at:2:")
+    until(lambda: shop.run("SELECT id FROM orders WHERE due IS NULL") and len(calls()) >= 3)
+    value = "datetime.datetime(2020, 1, 2, 3, 4, 5)"
+    assert calls() == [f"1 expires_at {value}", f"2 expires_at {value}", "SALE due"]
+
+
+def test_a_crash_does_not_lose_the_call(sqlite_shop, calls):
+    shop = sqlite_shop
+    shop.create((4, PAST))
+    settings = {"TASK_MODULES": "shop_models", "POLL_EVERY": 50, "RUN_LEASE": "1s"}
+    # Without scheduler_url, the models are in the scheduler's own database.
+    settings["SQL_URL"] = shop.url
+    assert shop.service.daemon(wait=False, **settings).wait() == 9
+    shop.service.daemon(**settings)
+    until(lambda: shop.run("SELECT id FROM orders WHERE due IS NULL"), 30)
+    assert len(calls()) == 2
+
+
+METHOD = "def on_scheduler_event(self, name, value): pass\n"
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("", "Order: it lists scheduled_properties, so it needs on_scheduler_event"),
+        (METHOD + "scheduled_properties = ['expire_at']", "did you mean 'expires_at'"),
+        (METHOD + "scheduler_timezone = 'Berlin'", "did you mean 'Europe/Berlin'"),
+        (METHOD + "line: Mapped[int] = mapped_column(primary_key=True)", "key of one column"),
+    ],
+)
+def test_a_wrong_model_stops_start_up(tmp_path, monkeypatch, body, message):
+    (tmp_path / "wrong_model.py").write_text(HEADER + indent(body, "    "))
+    monkeypatch.syspath_prepend(tmp_path)
+    sys.modules.pop("wrong_model", None)
+    with pytest.raises(Misconfigured, match=message):
+        Engine(Settings(sql_url=f"sqlite:///{tmp_path}/t.db", task_modules="wrong_model"))
+
+
+@pytest.mark.parametrize(
+    ("urls", "message"),
+    [
+        (["postgresql://127.0.0.1/shop"], "WATCH.0.url: expected mysql://"),
+        (["mysql://127.0.0.1/shop?sslmode=require"], "unknown option 'sslmode'"),
+        (["sqlite:///east/shop.db", "sqlite:///west/shop.db"], "give each entry a name"),
+    ],
+)
+def test_a_wrong_entry_stops_start_up(tmp_path, urls, message):
+    entry = {"table": "orders", "key": "id", "columns": "due", "topic": "orders"}
+    watch = [entry | {"url": url} for url in urls]
+    with pytest.raises(Misconfigured, match=message):
+        Engine(Settings(sql_url=f"sqlite:///{tmp_path}/t.db", watch=watch))

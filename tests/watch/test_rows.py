@@ -1,0 +1,92 @@
+"""A row's date as a timer, seen from the table and the topic."""
+
+import pytest
+
+from nsq_scheduler.consumers.watch.search import PAGE
+from nsq_scheduler.daemon import running
+from nsq_scheduler.schedules import parse_time
+from nsq_scheduler.settings import Settings
+from tests.support.proxy import Proxy
+from tests.support.service import now_ms
+from tests.support.waiting import until, until_async
+
+from .conftest import FUTURE, PAST, logged, spell
+
+
+def test_the_life_of_a_row(shop):
+    shop.create((1, PAST), (2, FUTURE), (3, None), (4, PAST), (5, PAST))
+    shop.daemon()
+    assert shop.fired() == [1, 4, 5]
+    expected = {"object_type": "orders", "id": 1, "property": "due"}
+    assert expected | {"value": "2020-01-02T03:04:05.000Z"} in shop.events()
+
+    shop.set(1, FUTURE)
+    shop.set(2, "2001-01-01 00:00:00")
+    shop.set(4, "2020-01-02T03:04:05.000")  # The same date.
+    shop.run("DELETE FROM orders WHERE id = 5")
+    assert shop.fired() == [1, 2, 4, 5]
+
+    shop.set(1, PAST)
+    shop.add((5, PAST))
+    assert shop.fired() == [1, 1, 2, 4, 5, 5]
+
+
+async def test_a_row_is_read_again_when_its_date_comes(shop):
+    due = now_ms() + 2000
+    shop.create((0, PAST), *[(key, spell(due)) for key in (1, 2, 3, 4)])
+    # With one poll an hour, only an exact wake-up can fire these, and only it sees the changes.
+    named = {name.lower(): value for name, value in shop.service.settings.items()}
+    async with running(Settings(**named, port=0, poll_every="1h", watch=[shop.entry()])):
+        await until_async(shop.events, 30)
+        shop.set(1, None)
+        shop.run("DELETE FROM orders WHERE id = 2")
+        shop.set(3, spell(due + 200))
+        if now_ms() >= due:
+            pytest.skip("the machine was too slow to change the rows before they were due")
+        await until_async(lambda: len(shop.events()) >= 3)
+    assert [event["id"] for event in shop.events()] == [0, 4, 3]
+    for message in shop.service.fired.messages:
+        assert message.received_ns // 10**6 >= parse_time(message.json()["value"])
+
+
+def test_two_daemons_and_a_restart_repeat_nothing(mysql_shop, mariadb):
+    shop, many = mysql_shop, 3 * PAGE + 7
+    shop.create()
+    daemons = [shop.daemon(wait=False, KEEP_FINISHED="1s") for _ in range(2)]
+    until(lambda: all(logged(daemon, "watching") for daemon in daemons), 30)
+    shop.add(*[(key, spell(now_ms() + key) if key % 3 else PAST) for key in range(many)])
+    shop.events(many)
+    assert [daemon.stop() for daemon in daemons] == [0, 0]
+
+    # The firing above took longer than KEEP_FINISHED.
+    shop.set(700, "2001-01-01 00:00:00")
+    assert shop.daemon("run-due", wait=False, KEEP_FINISHED="1s").wait() == 0
+    shop.events(many + 1)
+    shop.daemon(KEEP_FINISHED="1s")
+    assert shop.fired() == sorted([*range(many), 700])
+
+    shop.run("DELETE FROM orders")
+    store = shop.service.settings["SQL_URL"].rpartition("/")[2]
+    until(lambda: not mariadb.query("SELECT 1 FROM scheduler_marks LIMIT 1", database=store))
+
+
+def test_a_database_that_is_away_or_stalls_holds_up_nothing_else(mysql_shop, mariadb):
+    shop, service = mysql_shop, mysql_shop.service
+    shop.create((1, PAST))
+    with Proxy(mariadb.port) as proxy:
+        proxy.refuse()
+        url = shop.url.replace(f":{mariadb.port}/", f":{proxy.port}/")
+        daemon = shop.daemon(entries=[shop.entry(url=url)])
+        until(lambda: logged(daemon, "watched table cannot be read"))
+        assert service.statuses(service.start("first", {"after": 200})) == ["applied"]
+        shop.events(1)
+        assert len(logged(daemon, "watched table cannot be read")) == 1
+        assert mariadb.password not in daemon.log
+
+        proxy.heal()
+        assert shop.events(2)[1]["id"] == 1
+        proxy.stall()
+        service.send(service.start("second", {"after": 200}))
+        assert shop.events(3)[2]["m"]["id"] == "second"
+        assert daemon.answers()
+        assert daemon.stop(timeout=8) == 0
