@@ -10,7 +10,6 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 import structlog
-from systemd_watchdog import WatchDog
 
 from . import __version__
 from .engine.clock import Clock
@@ -18,6 +17,7 @@ from .engine.engine import Engine
 from .errors import Unavailable
 from .model.run import ONE_PASS_ROLE
 from .settings import Settings
+from .systemd import report_to_systemd
 from .web.server import WebServer
 
 log = structlog.get_logger()
@@ -48,7 +48,7 @@ async def serve(settings: Settings) -> None:
     """Run until SIGTERM or SIGINT. Raises Misconfigured."""
     async with running(settings) as (engine, server):
         log.info("started", version=__version__, node=settings.node, http=server.url)
-        await until_stopped(engine, _report_to_systemd(engine))
+        await until_stopped(engine, report_to_systemd(engine))
         log.info("stopping")
 
 
@@ -93,19 +93,3 @@ async def _one_pass(engine: Engine) -> None:
     await until_ready(engine)
     engine.firing.last_time = engine.runner.last_time = now = engine.context.clock.now()
     await engine.drain(now)
-
-
-async def _report_to_systemd(engine: Engine) -> None:
-    systemd = WatchDog()
-    systemd.ready()
-    try:
-        while systemd.is_enabled:
-            problems = engine.problems
-            systemd.status("; ".join(f"{k}: {v}" for k, v in problems.items()) or "ready")
-            # Waiting out an outage is work too, and a restart would not end it.
-            if problems or engine.is_making_progress():
-                systemd.notify()
-            await asyncio.sleep(1)
-        await asyncio.Event().wait()
-    finally:
-        systemd.status("stopping")
