@@ -5,6 +5,7 @@ import ssl
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from hashlib import blake2b
 from typing import Any
 
 import aiomysql
@@ -15,6 +16,7 @@ from sqlalchemy.ext.asyncio import create_async_engine
 
 from ..errors import Misconfigured
 from .backend import Backend
+from .mysql_rows import BufferedRows
 
 CONNECT_DEADLINE = 2.5
 #: Seconds after which the server drops a silent client, and so frees a frozen node's locks.
@@ -26,6 +28,8 @@ _SESSION = (
     f" net_read_timeout = {IDLE_TIMEOUT}, innodb_lock_wait_timeout = 1"
     # MariaDB would turn a long IN list into a subquery, and lock more rows than it names.
     " /*M! , in_predicate_conversion_threshold = 0 */"
+    # MySQL would scan, and so wait for every lock, once such a list outgrows its planner's memory.
+    " /*!80000 , range_optimizer_max_mem_size = 0 */"
 )
 _CONTENTION = (ER.DUP_ENTRY, ER.LOCK_WAIT_TIMEOUT, ER.LOCK_DEADLOCK)
 _DENIED = (ER.ACCESS_DENIED_ERROR, ER.DBACCESS_DENIED_ERROR, 1698)
@@ -35,6 +39,14 @@ class _Connection(aiomysql.Connection):  # type: ignore[misc]
     def escape(self, value: object) -> Any:
         # The driver's own escaping of bytes is broken with current PyMySQL.
         return f"x'{value.hex()}'" if isinstance(value, bytes) else super().escape(value)
+
+    async def _read_query_result(self, unbuffered: bool = False) -> None:
+        self._result = None
+        result = BufferedRows(self)
+        await result.read()
+        self._result, self._affected_rows = result, result.affected_rows
+        if result.server_status is not None:
+            self.server_status = result.server_status
 
     async def _request_authentication(self) -> None:
         # The driver would carry on in plaintext.
@@ -65,6 +77,8 @@ class MySQL(Backend):
             pool_size=max_connections,
             max_overflow=0,
             pool_use_lifo=True,
+            # Every transaction is ended by then, and this ROLLBACK would have no deadline.
+            pool_reset_on_return=None,
             hide_parameters=True,
         )
         event.listen(self.engine.sync_engine, "checkin", _note_use)
@@ -82,6 +96,8 @@ class MySQL(Backend):
             charset="utf8mb4",
             ssl=self._tls,
             init_command=_SESSION,
+            # Else an UPDATE that changes nothing counts no row, as if the row were missing.
+            client_flag=CLIENT.FOUND_ROWS,
             program_name="nsq-scheduler",
         )
         try:
@@ -95,6 +111,8 @@ class MySQL(Backend):
                 raise Misconfigured(f"SQL_CA: {cause.verify_message}") from None
             if isinstance(error, aiomysql.OperationalError) and error.args[0] in _DENIED:
                 raise Misconfigured(f"{error.args[1]}; check SQL_USER and SQL_PASSWORD") from None
+            if isinstance(cause, OSError):  # The driver's own text leaves out why.
+                raise aiomysql.OperationalError(error.args[0], f"cannot connect: {cause}") from None
             raise
         return connection
 
@@ -132,7 +150,9 @@ class MySQL(Backend):
 
     @contextmanager
     def migration_lock(self, connection: Connection, name: str) -> Iterator[None]:
-        lock = func.concat("nsq-scheduler:", func.sha1(func.concat(func.database(), ".", name)))
+        # The name holds for the whole server, and may be 64 characters at most.
+        digest = blake2b(f"{self._url.database}.{name}".encode(), digest_size=16).hexdigest()
+        lock = f"nsq-scheduler:{digest}"
         while not connection.scalar(select(func.get_lock(lock, 1))):
             pass
         yield
