@@ -108,7 +108,7 @@ def _merge(timer: Timer, request: Request, action: Action | None) -> Status:
             assert action is not None
             definition = Definition(
                 stamp,
-                command.schedule.text,
+                command.schedule,
                 action.spec,
                 request.payload,
                 command.notify or "",
@@ -126,7 +126,7 @@ def _merge(timer: Timer, request: Request, action: Action | None) -> Status:
         case Modify():
             edits: dict[Part, Edit] = {}
             if command.schedule:
-                edits["schedule"] = Edit(stamp, command.schedule.text)
+                edits["schedule"] = Edit(stamp, schedule=command.schedule)
             if action:
                 edits["action"] = Edit(stamp, action.spec, request.payload)
             if "notify" in command.model_fields_set:

@@ -7,7 +7,7 @@ from bisect import bisect, insort
 from collections.abc import Mapping
 
 from ..errors import Invalid
-from ..schedules import read_schedule
+from ..schedules import Schedule
 from . import progress
 from .request import Status
 from .stamp import Stamp, newer
@@ -45,8 +45,8 @@ def start(timer: Timer, new: Definition) -> Status:
 
 
 def modify(timer: Timer, edits: Mapping[Part, Edit]) -> Status:
-    if "schedule" in edits:
-        _refuse_if_it_never_fires(timer, edits["schedule"].value, edits["schedule"].stamp)
+    if (new := edits.get("schedule")) and new.schedule:
+        _refuse_if_it_never_fires(timer, new.schedule, new.stamp)
     was_live = timer.live
     status: Status = "stale"
     for part, edit in edits.items():
@@ -55,7 +55,7 @@ def modify(timer: Timer, edits: Mapping[Part, Edit]) -> Status:
             if edit.stamp == known.stamp and status == "stale":
                 status = "unchanged"
         elif was_live and edit.stamp > timer.definition.stamp:
-            repeated = edit.value == timer.schedule_text
+            repeated = edit.schedule == timer.schedule
             timer.edits[part] = edit
             timer.held_edits.pop(part, None)
             if part == "schedule" and not (repeated and _goes_on_when_repeated(timer)):
@@ -138,7 +138,7 @@ def _install(timer: Timer, new: Definition) -> Status:
     was_live, began = timer.live, timer.began if old else None
     # A cancel since the timer ended means that its owner wants to begin afresh.
     remembered = old is not None and not _cancelled_since_start(timer)
-    old_schedule, old_edit = old and timer.schedule_text, timer.edits.get("schedule")
+    old_schedule, old_edit = old and timer.schedule, timer.edits.get("schedule")
     old_parts = old and (timer.action, timer.payload, timer.notify, timer.tags)
 
     timer.start = new
@@ -152,7 +152,7 @@ def _install(timer: Timer, new: Definition) -> Status:
         timer.switch = None if timer.switch.stamp > new.stamp else timer.switch
 
     overtaken = old_edit is not None and timer.edits.get("schedule") is old_edit
-    repeated = timer.schedule_text == old_schedule and _goes_on_when_repeated(timer)
+    repeated = timer.schedule == old_schedule and _goes_on_when_repeated(timer)
     if old and remembered and (overtaken or repeated):
         timer.since = began
         timer.switch = timer.switch or Switch(old.stamp, old.paused)
@@ -221,10 +221,10 @@ def _stand_by(timer: Timer, ignored: Definition) -> None:
         timer.standby = ignored
 
 
-def _refuse_if_it_never_fires(timer: Timer, schedule: str, stamp: Stamp) -> None:
+def _refuse_if_it_never_fires(timer: Timer, schedule: Schedule, stamp: Stamp) -> None:
     # Registering a schedule again stays harmless once its times are over.
-    repeated = timer.start is not None and schedule == timer.schedule_text
-    if not repeated and read_schedule(schedule).first_time(stamp.received) is None:
+    repeated = timer.start is not None and schedule == timer.schedule
+    if not repeated and schedule.first_time(stamp.received) is None:
         raise Invalid("schedule", "this schedule would never fire")
 
 

@@ -75,12 +75,14 @@ class Parser:
         payload = b""
         for name, raw in fields.items():
             try:
-                if name == "schedule" and raw != _NULL:
-                    values[name] = read_schedule(bytes(raw))
-                elif name == "action" and raw != _NULL:
-                    action, payload = self._catalog.split(raw)
-                    action.check(payload, self._settings)
-                    values[name] = action
+                if name == "schedule":
+                    if raw != _NULL:
+                        values[name] = read_schedule(bytes(raw))
+                elif name == "action":
+                    if raw != _NULL:
+                        action, payload = self._catalog.split(raw)
+                        action.check(payload, self._settings)
+                        values[name] = action
                 else:
                     values[name] = raw.copy() if name == "ref" else _read_value(raw)
             except Invalid as error:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ..schedules import Schedule, read_schedule
+from ..schedules import Schedule
 from .stamp import Stamp
 
 Part = Literal["schedule", "action", "notify"]
@@ -17,10 +17,10 @@ State = Literal["scheduled", "paused", "done", "failed", "cancelled"]
 
 
 class Definition(Struct, omit_defaults=True, gc=False):
-    """What a start said. The schedule and the action are canonical JSON."""
+    """What a start said. The action is JSON, with a blank in place of its payload."""
 
     stamp: Stamp
-    schedule: str
+    schedule: Schedule
     action: str
     payload: bytes = b""
     notify: str = ""
@@ -33,11 +33,12 @@ class Definition(Struct, omit_defaults=True, gc=False):
 
 
 class Edit(Struct, omit_defaults=True, gc=False):
-    """What a modify said of one part."""
+    """What a modify said of one part: an action and its payload, a notify topic, or a schedule."""
 
     stamp: Stamp
-    value: str
+    value: str = ""
     payload: bytes = b""
+    schedule: Schedule | None = None
 
 
 class Switch(Struct, omit_defaults=True, gc=False):
@@ -132,13 +133,10 @@ class Timer(Struct, omit_defaults=True, gc=False):
         return self.start.tags if self.start else ()
 
     @property
-    def schedule_text(self) -> str:
-        edit = self.edits.get("schedule")
-        return edit.value if edit else self.definition.schedule
-
-    @property
     def schedule(self) -> Schedule:
-        return read_schedule(self.schedule_text)
+        schedule = (self.edits.get("schedule") or self.definition).schedule
+        assert schedule is not None
+        return schedule
 
     @property
     def schedule_stamp(self) -> Stamp:

@@ -34,8 +34,9 @@ def show_timer(timer: Timer, catalog: Catalog) -> View | None:
     schedule = description = action = None
     if timer.start:
         action = show_action(timer.action, timer.payload, catalog)
-        with suppress(Invalid):
-            schedule, description = timer.schedule.as_json(), timer.schedule.description
+        schedule = timer.schedule.as_json()
+        with suppress(Exception):  # Its zone may be gone, say. `error` tells.
+            description = timer.schedule.description
     return {
         "id": timer.id,
         "state": timer.state,

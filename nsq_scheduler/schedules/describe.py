@@ -1,20 +1,24 @@
 """A whole schedule in English."""
 
+from typing import TYPE_CHECKING
+
 from .business_days import DAY_NAMES, SHORT_NAMES, BusinessDays
 from .cron import parse_cron
 from .describe_cron import describe_cron
 from .durations import spell_duration
-from .fields import ScheduleFields
 from .times import format_time
 from .units import DAY
 from .words import join
 from .zones import zone_named
 
+if TYPE_CHECKING:
+    from .schedule import Schedule
+
 #: Up to this many closed dates are listed one by one.
 _MOST_LISTED = 3
 
 
-def describe(schedule: ScheduleFields) -> str:
+def describe(schedule: "Schedule") -> str:
     clauses = [_when(schedule)]
     if schedule.start_at is not None:
         clauses.append(f"from {_local(schedule.start_at, schedule.timezone)}")
@@ -38,7 +42,7 @@ def describe(schedule: ScheduleFields) -> str:
     return "; ".join(notes)
 
 
-def _when(schedule: ScheduleFields) -> str:
+def _when(schedule: "Schedule") -> str:
     if schedule.cron is not None:
         return describe_cron(parse_cron(schedule.cron, bool(schedule.short_months)))
     if schedule.every is not None:
@@ -51,7 +55,7 @@ def _when(schedule: ScheduleFields) -> str:
     return f"Once, after {spell_duration(schedule.after)}" if schedule.after else "Once, right away"
 
 
-def _names_a_time(schedule: ScheduleFields) -> bool:
+def _names_a_time(schedule: "Schedule") -> bool:
     return (schedule.at, schedule.start_at, schedule.end_at) != (None, None, None)
 
 

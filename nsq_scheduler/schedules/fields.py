@@ -1,18 +1,16 @@
-"""What a schedule may say, and its canonical form."""
+"""What a schedule may say, and how that is checked."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from msgspec import json
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ..errors import Invalid
 from ..validation import AnyCase, Input
 from .business_days import BusinessDays
 from .cron import parse_cron, tidy_cron
-from .durations import Duration, format_duration
-from .times import SMALLEST_NUMBER, Time, format_time, parse_time
+from .durations import Duration
+from .times import Time, format_time, parse_time
 from .units import MINUTE
 from .zones import Timezone, parse_timezone
 
@@ -21,8 +19,8 @@ SHORTEST_EVERY = 100
 _KINDS = ("after", "at", "every", "cron")
 #: Most schedules are one of these, and have no second field to disagree with.
 _PLAIN_ONE_SHOTS = ({"after"}, {"at"})
-_TIMES = ("at", "start_at", "end_at")
-_DURATIONS = ("after", "every", "jitter", "grace")
+TIMES = ("at", "start_at", "end_at")
+DURATIONS = ("after", "every", "jitter", "grace")
 
 _Business = Annotated[
     BusinessDays | None,
@@ -33,7 +31,9 @@ _Business = Annotated[
 ]
 
 
-class ScheduleFields(Input):
+class ScheduleFields(Input, title="Schedule"):
+    """When a timer fires. Give exactly one of after, at, every and cron."""
+
     after: Duration | None = Field(default=None, description="Once, this long after the command.")
     at: Time | None = Field(default=None, description="Once, at this time.")
     every: Duration | None = Field(default=None, description="Repeatedly, on a fixed grid.")
@@ -61,13 +61,11 @@ class ScheduleFields(Input):
     def _read(cls, given: Any) -> Any:
         """Settle what one field means for the reading of another."""
         if not isinstance(given, dict):
-            if isinstance(given, cls):
-                return given
             raise ValueError('expected an object such as {"after": "15m"} or {"cron": "0 9 * * *"}')
         given = {name: value for name, value in given.items() if value is not None}
         if "timezone" in given:
             zone = _within("timezone", parse_timezone, given["timezone"])
-            for name in given.keys() & _TIMES:
+            for name in given.keys() & TIMES:
                 given[name] = format_time(_within(name, parse_time, given[name], zone))
         if "every" in given:
             business = given.get("business_days")
@@ -115,36 +113,13 @@ class ScheduleFields(Input):
         if self.end_at is not None and self.end_at < (self.start_at or 0):
             raise Invalid("end_at", "is before start_at, so the schedule can never fire")
 
-    @cached_property
-    def text(self) -> str:
-        """Canonical JSON: all the spellings of one schedule give the same text."""
-        fields = self._without_defaults()
-        for name, value in fields.items():
-            if name in _TIMES and value < SMALLEST_NUMBER:  # It would be taken for seconds.
-                fields[name] = format_time(value)
-        return json.encode(fields).decode()
-
-    def as_json(self) -> dict[str, Any]:
-        """The form for people to read. It validates back to the same `text`."""
-        fields = self._without_defaults()
-        for name in fields.keys() & _TIMES:
-            fields[name] = format_time(fields[name])
-        for name in fields.keys() & _DURATIONS:
-            fields[name] = format_duration(fields[name])
-        return {name: fields[name] for name in _DEFAULTS if name in fields}
-
-    def _without_defaults(self) -> dict[str, Any]:
-        values, fields = self.__dict__, {}
-        for name in sorted(self.__pydantic_fields_set__):
-            if values[name] != _DEFAULTS[name]:
-                fields[name] = values[name]
-        if self.business_days:
-            rules = self.business_days.model_dump(mode="json", exclude_defaults=True)
-            fields["business_days"] = rules or True
+    def canonical(self) -> dict[str, Any]:
+        """The arguments of the `Schedule` that this means."""
+        values = self.__dict__
+        fields = {name: values[name] for name in self.__pydantic_fields_set__}
+        if business := fields.pop("business_days", None):
+            fields["calendar"] = business.model_dump_json(exclude_defaults=True)
         return fields
-
-
-_DEFAULTS = {name: field.default for name, field in ScheduleFields.model_fields.items()}
 
 
 def _within(field: str, parse: Callable[..., Any], *arguments: object) -> Any:

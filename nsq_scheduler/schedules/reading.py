@@ -7,11 +7,14 @@ from pydantic import ValidationError
 
 from ..errors import Invalid
 from ..validation import explain
+from .fields import ScheduleFields
 from .schedule import Schedule
 
 MAX_LENGTH = 64 * 1024
 
-_validate_json: Callable[[str | bytes], Schedule] = Schedule.__pydantic_validator__.validate_json
+_validate_json: Callable[[str | bytes], ScheduleFields] = (
+    ScheduleFields.__pydantic_validator__.validate_json
+)
 
 
 def read_schedule(text: str | bytes) -> Schedule:
@@ -24,9 +27,9 @@ def read_schedule(text: str | bytes) -> Schedule:
 
 def _read(text: str | bytes) -> Schedule:
     try:
-        return _validate_json(text)
+        return Schedule(**_validate_json(text).canonical())
     except ValidationError as error:
-        raise explain(error, Schedule) from None
+        raise explain(error, ScheduleFields) from None
 
 
 _read_short = lru_cache(maxsize=4096)(_read)

@@ -6,7 +6,6 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from ..errors import Invalid
 from ..model import merge, progress
 from ..model.timer import Ending, Timer
 from . import runs, tags
@@ -222,10 +221,10 @@ def _row(key: bytes, lane: int, at: int, record: bytes, fired_at: int | None = N
         if fired_at:
             lane = _DONE
             progress.replay_only_fire(timer, fired_at)
-        elif timer.ending is None and timer.start:
-            timer.schedule  # noqa: B018  A zone may be gone, say. Find out here, not mid-batch.
-    except Invalid as error:
-        progress.set_aside(timer, f"the stored schedule cannot be read: {error}", max(at, 1))
+        elif timer.next_at and timer.ending is None:
+            timer.schedule.check()
+    except Exception as error:  # Its zone may be gone, say. Find out here, not mid-batch.
+        progress.set_aside(timer, f"the stored schedule cannot be read: {error!r}", max(at, 1))
         return Row(timer, key, record, lane, at, timer.tags, timer.generation)
     return Row(timer, key, record, lane, at, timer.tags, timer.generation, timer.ending)
 

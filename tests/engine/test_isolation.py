@@ -18,7 +18,7 @@ async def test_an_unreadable_row_is_set_aside_whole_and_can_be_replaced(node):
     )
     await node.sql("UPDATE scheduler SET record = x'c1ff00' WHERE id = x'6a756e6b'")
     for name, part, value in [
-        ("zone", "schedule", '{"cron":"* * * * *","timezone":"Mars/Olympus"}'),
+        ("zone", "schedule", {"cron": "* * * * *", "timezone": "Mars/Olympus"}),
         ("action", "action", '{"type":"publish","topic":"no good"}'),
     ]:
         where = f"WHERE id = x'{name.encode().hex()}'"

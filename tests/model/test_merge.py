@@ -23,17 +23,17 @@ def stamp(seconds):
     return Stamp(at, at * 1_000_000, b"", 0)
 
 
-def text(schedule):
-    return read_schedule(json.dumps(schedule)).text
+def read(schedule):
+    return read_schedule(json.dumps(schedule))
 
 
 def start(timer, second, schedule, message=0, **fields):
-    definition = Definition(stamp(second), text(schedule), "{}", b"%d" % message, **fields)
+    definition = Definition(stamp(second), read(schedule), "{}", b"%d" % message, **fields)
     return merge.start(timer, definition)
 
 
 def modify(timer, second, schedule):
-    return merge.modify(timer, {"schedule": Edit(stamp(second), text(schedule))})
+    return merge.modify(timer, {"schedule": Edit(stamp(second), schedule=read(schedule))})
 
 
 def fire(timer, second):
@@ -51,7 +51,11 @@ def play(history, order):
             fields = {"tags": tuple(each["tags"]), "keep": "if_exists" in each}
             start(timer, place, each["schedule"], place, **fields)
         elif each["type"] == "modify":
-            edits = {"schedule": Edit(at, text(each["schedule"]))} if "schedule" in each else {}
+            edits = (
+                {"schedule": Edit(at, schedule=read(each["schedule"]))}
+                if "schedule" in each
+                else {}
+            )
             edits |= {"action": Edit(at, "{}", b"%d" % place)} if "action" in each else {}
             merge.modify(timer, edits)
         elif "tag" in each:

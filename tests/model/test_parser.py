@@ -44,7 +44,7 @@ def with_message(text, meta_path=None):
         ({"id": "a"}, "type", "give one of"),
         (START | {"type": "strat"}, "type", "did you mean 'start'"),
         (START | {"shedule": {}}, "shedule", "did you mean 'schedule'"),
-        (START | {"schedule": None}, "schedule", "expected an object"),
+        (START | {"schedule": None}, "schedule", "required"),
         (START | {"schedule": {"aftr": "1m"}}, "schedule.aftr", "did you mean 'after'"),
         (START | {"schedule": {"every": 99}}, "schedule.every", "100"),
         (START | {"schedule": {"at": 1_800_000_000}}, "schedule.at", "seconds"),
@@ -106,7 +106,7 @@ def test_a_bad_command_does_not_disturb_its_neighbours_and_still_gets_a_reply():
 def test_other_spellings_mean_the_same(variant):
     (clean,), (request,) = parse(START), parse(variant)
     assert request.error is None
-    assert request.command.schedule.text == clean.command.schedule.text
+    assert request.command.schedule == clean.command.schedule
     assert request.command.action.spec == clean.command.action.spec
     assert json.loads(request.payload) == json.loads(clean.payload)
 

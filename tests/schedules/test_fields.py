@@ -5,12 +5,13 @@ import os
 import subprocess
 import sys
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nsq_scheduler.errors import Invalid
-from nsq_scheduler.schedules import preview, read_schedule
+from nsq_scheduler.schedules import Schedule, preview, read_schedule
 
 from .helpers import NOW, refusal, schedule
 
@@ -39,16 +40,16 @@ DAILY = {"cron": "@daily"}
         ),
     ],
 )
-def test_spellings_share_one_text(one, other):
+def test_spellings_are_one_schedule(one, other):
     first = schedule(**one)
-    assert schedule(**other).text == first.text
-    assert read_schedule(first.text) == first
-    assert schedule(**first.as_json()).text == first.text
+    assert schedule(**other) == first
+    assert msgspec.msgpack.decode(msgspec.msgpack.encode(first), type=Schedule) == first
+    assert schedule(**first.as_json()) == first
 
 
 def test_the_stored_and_the_readable_form():
     hourly = schedule(end_at="2027-01-01T01:00+01:00", every="90 minutes", misfire="once")
-    assert hourly.text == f'{{"end_at":{NOW},"every":5400000}}'
+    assert msgspec.to_builtins(hourly) == {"every": 5_400_000, "end_at": NOW}
     assert hourly.as_json() == {"every": "1h30m", "end_at": "2027-01-01T00:00:00.000Z"}
 
 
@@ -140,7 +141,7 @@ def test_odd_schedules_work_or_are_refused(when, timezone, rules):
         return
     assert times == sorted(set(times))
     assert times[0] >= 0
-    assert read_schedule(odd.text) == odd
+    assert schedule(**odd.as_json()) == odd
 
 
 def test_another_host_gives_the_same_answers_and_loads_no_holidays():
