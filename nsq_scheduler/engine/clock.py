@@ -7,7 +7,11 @@ the monotonic clock carries it on, so a step of the host's clock changes nothing
 import asyncio
 import time
 
+from ..errors import Unavailable
 from ..model.stamp import NS_PER_MS
+
+#: Seconds. No wait that may hold a transaction open is meant to be longer.
+NEAR = 1
 
 
 class Clock:
@@ -29,7 +33,10 @@ class Clock:
         return (moment * NS_PER_MS - time.monotonic_ns() - self._least - self._shift) / 1e9
 
     async def sleep_until(self, moment: int) -> None:
+        """For a moment that is near. Raises Unavailable if the clock has been set back."""
         while (left := self.seconds_until(moment)) > 0:
+            if left > NEAR:
+                raise Unavailable("the database's clock has been set back")
             # Timers are good to a millisecond, so the last one is spent polling.
             await asyncio.sleep(left - 0.001)
 

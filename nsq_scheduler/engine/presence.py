@@ -41,7 +41,6 @@ class Presence(Loop):
         database, now = self._context.database, self._context.clock.now()
         if database.problem:
             await self._open()
-            await self.report(survey=True)
         elif not 0 <= now - self._surveyed_at < BEAT_EVERY:
             await self.report(survey=True)
         elif self.node.caught_up_to is not None or self._behind(now) is not None:
@@ -56,16 +55,7 @@ class Presence(Loop):
 
     async def report(self, survey: bool = False) -> None:
         """Write the heartbeat now. A survey also reads the clock and the other nodes."""
-        clock = self._context.clock
-
-        async def beat(tx: Transaction) -> None:
-            if survey:
-                await self._survey(tx)
-            self.node.seen_at = clock.now()
-            self.node.caught_up_to = self._behind(self.node.seen_at)
-            await nodes.beat(tx, self.node)
-
-        await self._context.database.transact(beat)
+        await self._context.database.transact(lambda tx: self._beat(tx, survey))
 
     async def leave(self, forget: bool) -> None:
         """Say that this node has stopped. Unless forgotten, it stays listed with what it ran."""
@@ -99,7 +89,8 @@ class Presence(Loop):
     async def _open(self) -> None:
         database = self._context.database
         try:
-            await database.open()
+            # No time may be taken from the host's clock, so the database's is read first.
+            await database.open(lambda tx: self._beat(tx, survey=True))
         except Misconfigured as error:
             if not self._was_open:
                 raise
@@ -109,6 +100,13 @@ class Presence(Loop):
             raise Unavailable(str(error)) from None
         self._was_open = True
 
+    async def _beat(self, tx: Transaction, survey: bool) -> None:
+        if survey:
+            await self._survey(tx)
+        self.node.seen_at = self._context.clock.now()
+        self.node.caught_up_to = self._behind(self.node.seen_at)
+        await nodes.beat(tx, self.node)
+
     async def _survey(self, tx: Transaction) -> None:
         clock = self._context.clock
         asked = time.monotonic_ns()
@@ -117,6 +115,8 @@ class Presence(Loop):
             log.warning("this host's clock differs from the database's", ahead_ms=clock.skew)
         self.node.clock_skew = clock.skew
         self._surveyed_at = now = clock.now()
+        if not self._was_open:
+            self.node.started_at = now
         self._refresh_offers()
         recent = await nodes.read(tx, now - nodes.LIVE_FOR)
         self.others = [n for n in recent if n.is_live(now) and n.name != self.node.name]

@@ -3,19 +3,20 @@
 import asyncio
 import random
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
 import structlog
 from sqlalchemy.exc import DBAPIError
+from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ..errors import Misconfigured, Unavailable
 from ..settings import Settings
 from . import schema
 from .connect import backend_for
 from .tables import Tables
-from .transaction import Transaction
+from .transaction import STATEMENT_DEADLINE, Transaction
 
 log = structlog.get_logger()
 T = TypeVar("T")
@@ -40,19 +41,21 @@ class Database:
         # Waiting here rather than in the pool keeps turns fair and lets an outage end the wait.
         self._turns = asyncio.Semaphore(self.backend.max_connections)
 
-    async def open(self) -> None:
+    async def open(self, first: Callable[[Transaction], Awaitable[None]] | None = None) -> None:
         """Connect, check the server and migrate. Call it again after an outage.
 
+        `first` is committed before anyone else may use the database.
         Raises Unavailable, or Misconfigured if waiting will not help.
         """
         while True:
             try:
-                async with self._turns, self.backend.engine.connect() as connection:
-                    await connection.run_sync(self.backend.check_server)
-                    await connection.run_sync(schema.upgrade, self.backend, self.tables)
-                    await connection.commit()
+                async with self._turns:
+                    await self._prepare()
+                    if first:
+                        await self._attempt(first)
                 break
             except Misconfigured:
+                await self.close()  # The connection may hold the migration lock.
                 raise
             except (DBAPIError, OSError, RuntimeError) as error:
                 if not self._is_contention(error):
@@ -60,6 +63,16 @@ class Database:
         log.info("database connected", address=self.backend.address)
         self.returned_at = time.monotonic()
         self.set_problem(None)
+
+    async def probe(self) -> bool:
+        """Fail as `open` would, but migrate nothing. Returns whether the tables are up to date."""
+        try:
+            async with self._connection() as connection, asyncio.timeout(STATEMENT_DEADLINE):
+                await connection.run_sync(self.backend.check_server)
+                await connection.run_sync(schema.check_upgradable, self.tables)
+                return await connection.run_sync(schema.is_current, self.tables)
+        except (DBAPIError, OSError, RuntimeError) as error:
+            raise await self._lost(error) from error
 
     async def close(self) -> None:
         await self.backend.engine.dispose()
@@ -84,8 +97,17 @@ class Database:
                 log.debug("transaction retried", cause=_cause(error))
             await asyncio.sleep(random.uniform(0, 0.01))
 
+    async def _prepare(self) -> None:
+        async with self._connection() as connection:
+            async with asyncio.timeout(STATEMENT_DEADLINE):
+                await connection.run_sync(self.backend.check_server)
+                is_current = await connection.run_sync(schema.is_current, self.tables)
+                await connection.commit()
+            if not is_current:  # No deadline: a large table takes its time.
+                await connection.run_sync(schema.upgrade, self.backend, self.tables)
+
     async def _attempt(self, work: Callable[[Transaction], Awaitable[T]]) -> T:
-        async with self.backend.engine.connect() as connection:
+        async with self._connection() as connection:
             transaction = Transaction(connection, self.backend, self.tables)
             try:
                 result = await work(transaction)
@@ -98,6 +120,24 @@ class Database:
             finally:
                 if transaction.slowest > STALL:
                     self.stalled_at = time.monotonic()
+
+    @asynccontextmanager
+    async def _connection(self) -> AsyncIterator[AsyncConnection]:
+        engine = self.backend.engine
+        pool = engine.pool
+        async with asyncio.timeout(STATEMENT_DEADLINE):  # SQLAlchemy sets a new one up.
+            connection = await engine.connect()
+        cancelled = False
+        try:
+            yield connection
+        except asyncio.CancelledError:
+            cancelled = True
+            raise
+        finally:
+            # In a pool that an outage has replaced, it would stay open beside the new ones.
+            if cancelled or engine.pool is not pool:
+                await connection.invalidate()
+            await connection.close()
 
     def set_problem(self, problem: str | None) -> None:
         if problem and problem != self.problem:

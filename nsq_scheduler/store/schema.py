@@ -12,10 +12,14 @@ from .tables import Tables
 REVISION = "0001"
 
 
+def is_current(connection: Connection, tables: Tables) -> bool:
+    return _revision(connection, tables) == REVISION
+
+
 def upgrade(connection: Connection, backend: Backend, tables: Tables) -> None:
-    if _revision(connection, tables) != REVISION:
-        with backend.migration_lock(connection, tables.prefix):
-            _migrate(connection, tables)
+    with backend.migration_lock(connection, tables.prefix):
+        _migrate(connection, tables)
+    connection.commit()
 
 
 def _revision(connection: Connection, tables: Tables) -> str | None:
@@ -26,10 +30,8 @@ def _revision(connection: Connection, tables: Tables) -> str | None:
     return connection.scalar(select(column("version_num")).select_from(table(tables.version)))
 
 
-def _migrate(connection: Connection, tables: Tables) -> None:
-    from alembic import command
-    from alembic.config import Config
-
+def check_upgradable(connection: Connection, tables: Tables) -> None:
+    """Raise Misconfigured if the tables are someone else's, or a later version's."""
     inspector = inspect(connection)
     if not inspector.has_table(tables.version):  # Alembic creates this one first.
         for name in tables.metadata.tables:
@@ -41,6 +43,13 @@ def _migrate(connection: Connection, tables: Tables) -> None:
             f"the tables are at revision {revision}, and this version knows only up to {REVISION}; "
             "upgrade nsq-scheduler"
         )
+
+
+def _migrate(connection: Connection, tables: Tables) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    check_upgradable(connection, tables)
     config = Config()
     scripts = str(Path(__file__).with_name("migrations"))
     config.set_main_option("script_location", scripts.replace("%", "%%"))
