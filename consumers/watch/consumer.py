@@ -5,7 +5,7 @@ from collections import Counter
 
 from ...engine.consumer import Consumer
 from ...engine.engine import Engine
-from ...errors import Misconfigured
+from ...errors import Misconfigured, SchedulerError
 from .models import model_subjects
 from .subject import configured_subjects
 from .watcher import Watcher
@@ -36,6 +36,10 @@ class WatchConsumer(Consumer):
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def check(self) -> dict[str, str | SchedulerError]:
+        findings = await asyncio.gather(*(watcher.check() for watcher in self._watchers))
+        return {f"watch {place}": finding for place, finding in enumerate(findings, 1)}
 
     async def drain(self) -> None:
         await asyncio.gather(*(watcher.drain() for watcher in self._watchers))

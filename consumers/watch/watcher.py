@@ -47,6 +47,17 @@ class Watcher:
         finally:
             self._column.close()
 
+    async def check(self) -> str | Unreadable:
+        subject = self._subject
+        name = f"{subject.table}.{subject.column} in {subject.database.name}"
+        try:
+            Dates(await off_loop(self._column.kind), subject.timezone)
+        except Unreadable as error:
+            return Unreadable(f"{name}: {error}")
+        finally:
+            self._column.close()
+        return name
+
     async def drain(self) -> None:
         async with self._polling:
             with self._surviving():

@@ -10,7 +10,6 @@ from ..engine.context import Context
 from ..engine.engine import Engine
 from ..errors import Misconfigured, SchedulerError, Unavailable
 from ..settings import Settings
-from ..store.schema import REVISION
 from .text import plain, print_json
 
 #: Seconds. Longer than a connection to nsqd or a question to nsqlookupd may take.
@@ -36,6 +35,8 @@ async def run_check(load: Callable[[], Settings], as_json: bool) -> int:
         outcomes["store"], outcomes["bus"] = await asyncio.gather(
             _store(context), _bus(context), return_exceptions=True
         )
+        for consumer in engine.consumers:
+            outcomes |= await consumer.check()
     faults = [outcome for outcome in outcomes.values() if not isinstance(outcome, str)]
     for fault in faults:
         if not isinstance(fault, SchedulerError):
@@ -47,12 +48,12 @@ async def run_check(load: Callable[[], Settings], as_json: bool) -> int:
 async def _store(context: Context) -> str:
     database = context.database
     try:
-        revision = await database.inspect()
+        is_current = await database.probe()
     except Unavailable as error:
         raise Unavailable(f"{database.backend.address}: {error}") from None
     finally:
         await database.close()
-    state = "up to date" if revision == REVISION else "to be made by `migrate` or `serve`"
+    state = "up to date" if is_current else "to be made by `migrate` or `serve`"
     return f"{database.backend.address}, tables {state}"
 
 

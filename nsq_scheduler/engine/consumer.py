@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
 
+from ..errors import SchedulerError
+
 if TYPE_CHECKING:
     from .engine import Engine
 
@@ -34,6 +36,10 @@ class Consumer(ABC):
 
     async def drain(self) -> None:  # noqa: B027
         """Take all that is waiting now, if `caught_up_to` does not already wait for it."""
+
+    async def check(self) -> dict[str, str | SchedulerError]:
+        """For the `check` command, with nothing started: a finding for each thing it reads."""
+        return {}
 
     def connections(self) -> dict[str, bool]:
         """Whether each server that it reads from is reachable, by address."""

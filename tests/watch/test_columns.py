@@ -83,3 +83,13 @@ def test_the_watchers_connection_cannot_write(shop):
     with engine.connect() as connection, pytest.raises(Exception, match=r"(?i)read ?only"):
         connection.exec_driver_sql("DELETE FROM orders")
     engine.dispose()
+
+
+def test_check_says_which_columns_can_be_watched(mysql_shop):
+    mysql_shop.create()
+    entries = [mysql_shop.entry(), mysql_shop.entry(name="zoneless", timezone=None)]
+    check = mysql_shop.daemon("check", wait=False, entries=entries)
+    assert check.wait() == 1
+    first, second = check.log.splitlines()[-2:]
+    assert first.split()[:4] == ["watch", "1", "ok", "orders.due"]
+    assert second.endswith("the column has no time zone, so give a timezone, such as UTC")
