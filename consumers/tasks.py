@@ -1,6 +1,7 @@
 """Starts the timer of each `@task` that has a schedule, whenever a node starts."""
 
 import asyncio
+from collections.abc import Mapping
 
 import msgspec
 
@@ -38,7 +39,9 @@ class TaskConsumer(Consumer):
     def _command(self, task: Task) -> bytes:
         context = self.engine.context
         action = {**task.options, "type": "call", "name": task.name}
-        start = {"type": "start", "id": f"task:{task.name}", "schedule": task.schedule}
+        # The client's builders are mappings too. Anything else is for the parser to refuse.
+        schedule = dict(task.schedule) if isinstance(task.schedule, Mapping) else task.schedule
+        start = {"type": "start", "id": f"task:{task.name}", "schedule": schedule}
         try:
             command = msgspec.json.encode(start | {"action": action})
         except TypeError as error:

@@ -49,11 +49,13 @@ async def record(change: Change, results: Sequence[Result]) -> list[Result]:
             _end_attempt(change, run, rows[run.job.fire.timer_id].timer, result)
             ended.append(run)
     await runs.save(change.tx, ended)
-    await settle(change, rows.values())
+    retry_at = min((run.at for run in ended if run.state is RunState.WAITING), default=None)
+    change.after_commit(lambda: change.context.run_due.set(retry_at))
+    await _settle(change, rows.values())
     return [result for result in results if result.run.job.fire.timer_id not in rows]
 
 
-async def settle(change: Change, rows: Collection[Row]) -> None:
+async def _settle(change: Change, rows: Collection[Row]) -> None:
     """After runs of these locked timers have closed: start the next in line, or end the timer."""
     open_runs = await runs.open_runs(change.tx, [row.key for row in rows])
     now = change.context.clock.now()
@@ -67,7 +69,9 @@ async def settle(change: Change, rows: Collection[Row]) -> None:
         if not taken:
             row.timer.busy = False
             progress.finish_if_idle(row.timer, now)
-    await runs.release_queued(change.tx, released)
+    if released:
+        await runs.release_queued(change.tx, released)
+        change.after_commit(change.context.run_due.set)
     await change.save(rows)
 
 

@@ -48,16 +48,15 @@ class Runner(Loop):
         context, attempts = self._context, self.attempts
         await self._renew()
         await self._reap()
-        finished = attempts.results[: context.settings.scheduler_batch_size]
-
-        async def turn(change: Change) -> tuple[list[Result], list[Run], int | None]:
-            left = await results.record(change, finished) if finished else []
-            return left, *await self._take(change)
-
-        left, leased, next_at = await make_change(context, turn)
-        attempts.results[: len(finished)] = left
-        for run in leased:
-            attempts.begin(run)
+        next_at: int | None = AT_ONCE
+        if len(attempts.results) <= context.settings.max_concurrent_runs:
+            leased, next_at = await make_change(context, self._take)
+            for run in leased:
+                attempts.begin(run)
+        # Second, so that the new attempts work while the database records the old ones.
+        if finished := attempts.results[: context.settings.scheduler_batch_size]:
+            left = await make_change(context, lambda change: results.record(change, finished))
+            attempts.results[: len(finished)] = left
 
         now = context.clock.now()
         if attempts.results:

@@ -19,6 +19,8 @@ _decode_job = msgspec.msgpack.Decoder(Job).decode
 _decode_route = msgspec.json.Decoder(Route).decode
 _FINISHED = [state for state in RunState if state not in OPEN]
 _COLUMNS = ("timer_id", "state", "route", "at", "attempts", "job")
+_READ = ("id", "timer_id", "state", "at", "attempts", "job")
+_ROUTES_PAGE = 100
 
 
 class OpenRun(NamedTuple):
@@ -47,8 +49,7 @@ def _cells(run: Run) -> Cells:
 
 def select_runs(tx: Transaction) -> Select[Any]:
     """The query that `fetch` can read."""
-    c = tx.tables.runs.c
-    return select(c.id, c.timer_id, c.state, c.at, c.attempts, c.job)
+    return select(*(tx.tables.runs.c[name] for name in _READ))
 
 
 async def fetch(tx: Transaction, query: Select[Any] | str) -> list[Run]:
@@ -72,43 +73,37 @@ async def read(tx: Transaction, run_id: int) -> Run | None:
 async def lock(tx: Transaction, ids: Collection[int]) -> list[Run]:
     if not ids:
         return []
-    runs = tx.tables.runs
-    query = select_runs(tx).where(runs.c.id.in_(sorted(ids))).with_for_update()
-    return await fetch(tx, query.with_hint(runs, "FORCE INDEX (PRIMARY)", "mysql"))
+    return await fetch(
+        tx,
+        f"SELECT {', '.join(_READ)} FROM `{tx.tables.runs.name}` {tx.backend.by_primary_key}"
+        f" WHERE id IN ({','.join(f'{run_id:d}' for run_id in ids)}) {tx.backend.for_update}",
+    )
 
 
 async def waiting_routes(tx: Transaction) -> list[tuple[Route, int]]:
     """Each route that has runs waiting, with the earliest time that one may start."""
-    runs = tx.tables.runs
-    if tx.backend.skips_in_index:
-        query = (
-            f"SELECT state, route, MIN(at) FROM `{runs.name}`"
-            f" WHERE state = {RunState.WAITING:d} GROUP BY state, route"
+    # Each page skips the rest of its last route. A GROUP BY may read every waiting run instead.
+    earliest: dict[bytes, int] = {}
+    last = b""
+    while True:
+        page = await tx.rows(
+            f"SELECT route, at FROM `{tx.tables.runs.name}` {_by_turn(tx)}"
+            f" WHERE state = {RunState.WAITING:d} AND route > {literals([last])}"
+            f" ORDER BY route, at LIMIT {_ROUTES_PAGE}"
         )
-    else:
-        waiting = f"FROM `{runs.name}` WHERE state = {RunState.WAITING:d}"
-        query = (
-            f"WITH RECURSIVE r(name) AS (SELECT MIN(route) {waiting} UNION ALL"
-            f" SELECT (SELECT MIN(route) {waiting} AND route > name) FROM r WHERE name NOTNULL)"
-            f" SELECT 0, name, (SELECT MIN(at) {waiting} AND route = name)"
-            " FROM r WHERE name NOTNULL"
-        )
-    return [(_decode_route(route), at) for _, route, at in await tx.rows(query)]
+        for last, at in page:
+            earliest.setdefault(last, at)
+        if len(page) < _ROUTES_PAGE:
+            return [(_decode_route(route), at) for route, at in earliest.items()]
 
 
 async def take_waiting(tx: Transaction, route: Route, until: int, limit: int) -> list[Run]:
-    runs = tx.tables.runs
-    c = runs.c
-    query = (
-        select_runs(tx)
-        .with_hint(runs, f"FORCE INDEX (`{runs.name}_turn`)", "mysql")
-        .where(c.state == RunState.WAITING.value, c.route == msgspec.json.encode(route))
-        .where(c.at <= until)
-        .order_by(c.at)
-        .limit(limit)
-        .with_for_update(skip_locked=True)
+    return await fetch(
+        tx,
+        f"SELECT {', '.join(_READ)} FROM `{tx.tables.runs.name}` {_by_turn(tx)}"
+        f" WHERE state = {RunState.WAITING:d} AND route = {literals([msgspec.json.encode(route)])}"
+        f" AND at <= {until:d} ORDER BY at LIMIT {limit:d} {tx.backend.skip_locked}",
     )
-    return await fetch(tx, query)
 
 
 async def renew(
@@ -156,11 +151,8 @@ async def open_runs(tx: Transaction, keys: Collection[bytes]) -> defaultdict[byt
 
 
 async def release_queued(tx: Transaction, ids: Collection[int]) -> None:
-    if ids:
-        runs = tx.tables.runs
-        await tx.execute(
-            update(runs).where(runs.c.id.in_(ids)).values(state=RunState.WAITING.value)
-        )
+    runs = tx.tables.runs
+    await tx.execute(update(runs).where(runs.c.id.in_(ids)).values(state=RunState.WAITING.value))
 
 
 async def cancel_waiting(tx: Transaction, timers: Sequence[Timer]) -> None:
@@ -201,3 +193,7 @@ async def purge(tx: Transaction, before: int, limit: int) -> int:
 
 def _by_timer(tx: Transaction) -> str:
     return tx.backend.by_index(f"{tx.tables.runs.name}_timer")
+
+
+def _by_turn(tx: Transaction) -> str:
+    return tx.backend.by_index(f"{tx.tables.runs.name}_turn")

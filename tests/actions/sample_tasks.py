@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from nsq_scheduler import on, task
+from nsq_scheduler.client import daily
 from nsq_scheduler.model.action import Failure
 
 
@@ -65,7 +66,7 @@ async def linger(path):
         Path(path).touch()
 
 
-@task("nightly", schedule={"cron": "0 3 * * *"}, message={"days": 30}, retry={"attempts": 2})
+@task("nightly", schedule=daily().at("03:00"), message={"days": 30}, retry={"attempts": 2})
 def nightly(message):
     return message["days"]
 
