@@ -2,6 +2,8 @@
 
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import structlog
 
@@ -48,3 +50,22 @@ def silence_logging() -> None:
     """For commands that report the outcome themselves."""
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
     logging.disable()
+
+
+@contextmanager
+def through_standard_logging() -> Iterator[None]:
+    """For a node inside someone's tests, whose stdout unconfigured structlog would write to."""
+    if structlog.is_configured():
+        yield
+        return
+    structlog.configure(
+        processors=[
+            structlog.processors.format_exc_info,
+            structlog.processors.KeyValueRenderer(key_order=["event"]),
+        ],
+        logger_factory=structlog.stdlib.LoggerFactory(),
+    )
+    try:
+        yield
+    finally:
+        structlog.reset_defaults()

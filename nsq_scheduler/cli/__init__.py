@@ -1,5 +1,6 @@
 """The `nsq-scheduler` command. A subcommand's module loads only when it is used."""
 
+from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
 
@@ -36,6 +37,8 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
+            if not ctx.resilient_parsing and (near := get_close_matches(cmd_name, _MODULES, 1)):
+                ctx.fail(f"No such command {cmd_name!r}. Did you mean {near[0]!r}?")
             return None
         members = vars(import_module(f".{_MODULES[cmd_name]}", __name__)).values()
         return next(m for m in members if isinstance(m, click.Command) and m.name == cmd_name)

@@ -1,6 +1,7 @@
 """`export`: every live timer as a start command."""
 
 import os
+import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -32,7 +33,7 @@ def export(api: Api, output: Path | None) -> None:
     one store to another.
     """
     if output is None or str(output) == "-":
-        stdout = click.get_binary_stream("stdout")
+        stdout = sys.stdout.buffer
         try:
             _copy(api, stdout)
         except (SchedulerError, KeyboardInterrupt):

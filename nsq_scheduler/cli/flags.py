@@ -55,7 +55,7 @@ def settings_flags(without: Collection[str] = ()) -> Callable[[F], F]:
 
 def settings_from(flags: dict[str, Any], ignored: Collection[str] = ()) -> Settings:
     """Raises Misconfigured."""
-    values = {
+    values: dict[str, Any] = {
         name: ",".join(value) if isinstance(value, tuple) else value
         for name, value in flags.items()
     }

@@ -32,9 +32,10 @@ def preview(
     nsq-scheduler preview "0 9 * * 1-5" --timezone Europe/Berlin
     nsq-scheduler preview --every 90m --start-at 2030-01-01T00:00Z
     """
-    schedule = schedules.read_schedule(msgspec.json.encode(_fields(expression, flags)))
+    fields = _fields(expression, flags)
+    schedule = schedules.read_schedule(msgspec.json.encode(fields))
     try:
-        now = schedules.parse_time(since or time.time() * 1000, _zone(schedule))
+        now = schedules.parse_time(since or time.time() * 1000, fields.get("timezone"))
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--from") from None
     description, times = schedules.preview(schedule, now, count)
@@ -44,10 +45,6 @@ def preview(
     click.echo(f"{description}\n")
     zones = list(dict.fromkeys((schedule.timezone, "UTC")))
     print_table(zones, [[_in_zone(each, zone) for zone in zones] for each in times])
-
-
-def _zone(schedule: schedules.Schedule) -> str | None:
-    return schedule.timezone if "timezone" in schedule.model_fields_set else None
 
 
 def _fields(expression: tuple[str, ...], flags: dict[str, Any]) -> dict[str, Any]:

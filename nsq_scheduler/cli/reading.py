@@ -1,5 +1,6 @@
 """`list` and `show`."""
 
+import sys
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import islice
@@ -111,7 +112,7 @@ def _print_runs(runs: list[_Run]) -> None:
 
 def _print_array(texts: Iterator[Raw]) -> None:
     """As they come. If the listing breaks off, the array stays open and no parser takes it."""
-    out, before = click.get_binary_stream("stdout"), b"[\n"
+    out, before = sys.stdout.buffer, b"[\n"
     for text in texts:
         out.write(before + bytes(text))
         before = b",\n"

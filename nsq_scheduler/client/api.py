@@ -22,6 +22,8 @@ DEFAULT_URL = "http://127.0.0.1:9937"
 REQUEST_BYTES = 4 * 1024 * 1024
 PAGE = 500
 
+_CONNECTIONS: dict[str, type[HTTPConnection]] = {"http": HTTPConnection, "https": HTTPSConnection}
+
 
 class NotFound(SchedulerError):
     """The daemon knows no such timer."""
@@ -47,7 +49,7 @@ class Api:
         try:
             parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
             self._address = (parts.hostname or "", parts.port)
-            self._kind = {"http": HTTPConnection, "https": HTTPSConnection}[parts.scheme]
+            self._kind = _CONNECTIONS[parts.scheme]
             self._kind(*self._address)
             if not parts.hostname or parts.username or not parts.path.isascii():
                 raise ValueError

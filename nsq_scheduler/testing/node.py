@@ -9,6 +9,7 @@ from typing import Any
 from .. import daemon
 from ..engine.clock import Clock
 from ..engine.engine import Engine
+from ..logs import through_standard_logging
 from ..model.action import Action
 from ..model.fire import Fire
 from ..model.stamp import NS_PER_MS
@@ -66,6 +67,7 @@ async def running_node(
     if start is not None:
         clock.advance(start - clock.now())
     async with AsyncExitStack() as stack:
+        stack.enter_context(through_standard_logging())
         directory = stack.enter_context(TemporaryDirectory(prefix="nsq-scheduler-"))
         nsqd = StandIn(clock.latest_ns)
         nsqd.on_publish = on_publish

@@ -1,0 +1,88 @@
+"""Files of timers, as people write and save them."""
+
+import io
+import json
+
+import pytest
+
+from nsq_scheduler.cli.entries import Unreadable, read_entries
+
+A, B = {"id": "a", "schedule": {"every": "1h"}}, {"id": "é", "schedule": {"after": 5}}
+JSON_LINES = f"{json.dumps(A)}\n\n{json.dumps(B, ensure_ascii=False)}"
+YAML = "- id: a\n  schedule: {every: 1h}\n- id: é\n  schedule:\n    after: 5\n"
+
+
+def read(text, name="<stdin>"):
+    data = text if isinstance(text, bytes) else text.encode()
+    return list(read_entries(io.BytesIO(data), name))
+
+
+@pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
+@pytest.mark.parametrize(
+    ("name", "text", "lines"),
+    [
+        ("t.jsonl", JSON_LINES, [1, 3]),
+        ("t.json", JSON_LINES, [1, 3]),
+        ("t.json", "\n" + json.dumps([A, B], indent=1), [3, 9]),
+        ("<stdin>", json.dumps({"timers": [A, B]}), [1, 1]),
+        ("t.YML", YAML, [1, 3]),
+        ("<stdin>", f"# ours\ntimers:\n{YAML}", [3, 5]),
+        ("t.yaml", f"---\n{json.dumps(A)}\n---\nid: é\nschedule: {{after: 5}}\n---\n", [2, 4]),
+    ],
+)
+def test_every_form_gives_the_same_timers(name, text, lines, saved):
+    entries = read(saved(text), name)
+    assert [json.loads(entry.text) for entry in entries] == [A, B]
+    assert [entry.line for entry in entries] == lines
+
+
+def test_yaml_guesses_nothing():
+    [entry] = read("""
+id: 1.10
+paused: yes
+tags: [007, true]
+schedule: {at: 2027-03-04 09:00:00, business_days: {holidays: NO, closed: [2027-12-24]}}
+action:
+  headers: {X-Count: 1}
+  message: {z: 1.10, id: 1e2, big: 123456789012345678901, t: 09:00, n: no, paused: on,
+            zip: 01234, q: "1", s: !!str 2, 3: ~, b: True}
+""")
+    assert entry.text == (
+        b'{"id":"1.10","paused":true,"tags":["007","true"],"schedule":{"at":"2027-03-04 09:00:00",'
+        b'"business_days":{"holidays":"NO","closed":["2027-12-24"]}},"action":{"headers":'
+        b'{"X-Count":"1"},"message":{"z":1.10,"id":1e2,"big":123456789012345678901,"t":"09:00",'
+        b'"n":"no","paused":"on","zip":"01234","q":"1","s":"2","3":null,"b":true}}}'
+    )
+
+
+def test_yaml_anchors_and_merges():
+    _, second = read("- &first {id: a, schedule: {every: 1h}}\n- {<<: *first, id: b}")
+    assert json.loads(second.text) == A | {"id": "b"}
+
+
+BOMB = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n in range(1, 12))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "line", "words"),
+    [
+        ("t.yaml", "# nothing yet\n", 1, "empty"),
+        ("t.yaml", "- id: a\n  tags: []\n  id: b\n", 3, "'id' is given twice"),
+        ("t.yaml", "id: a\nschedule:\n  cron: */5 * * * *\n", 3, "in quotes"),
+        ("t.yaml", "id: a\nschedule:\n\tevery: 1h\n", 3, "not tabs"),
+        ("t.yaml", "id: a\ntext: !!python/name:os.system\n", 2, "no meaning"),
+        ("t.yaml", "id: a\ntext: \x00\n", 2, "control characters"),
+        ("t.yaml", "&a [*a]", 1, "100 levels"),
+        ("t.yaml", "&a {<<: *a}", 1, "5 deep"),
+        pytest.param("t.yaml", BOMB, None, "1 MiB", id="aliases"),
+        pytest.param("t.yaml", "[" * 100_000, 1, "nest", id="deep yaml"),
+        pytest.param("t.json", "[" * 100_000, 1, "too deeply", id="deep json"),
+        ("t.json", '[\n{"id": "a"}\n{"id": "b"}]', 3, "column 1"),
+        ("t.yaml", YAML.encode("cp1252"), 3, "not UTF-8"),
+        ("t.jsonl", JSON_LINES.encode("utf-16"), 1, "not UTF-8"),
+    ],
+)
+def test_faults_name_their_line(name, text, line, words):
+    with pytest.raises(Unreadable, match=words) as caught:
+        read(text, name)
+    assert line in (None, caught.value.line)

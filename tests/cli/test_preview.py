@@ -1,0 +1,39 @@
+import pytest
+
+
+def test_local_and_utc_times_across_a_clock_change(offline):
+    line = "preview '0 9 * * 1-5' --timezone Europe/Berlin --from '2027-03-25 09:00'"
+    description, _, heading, *rows = offline(line).stdout.splitlines()
+    assert "09:00" in description and "Europe/Berlin" in description
+    assert heading.split() == ["Europe/Berlin", "UTC"]
+    assert len(rows) == 5
+    assert rows[:2] == [
+        "Fri 2027-03-26 09:00:00 +01:00  Fri 2027-03-26 08:00:00",
+        "Mon 2027-03-29 09:00:00 +02:00  Mon 2027-03-29 07:00:00",
+    ]
+
+
+@pytest.mark.parametrize(
+    "schedule",
+    [
+        "'0 9 31 * *' --short-months last --roll previous",
+        """'{"cron": "0 9 31 * *", "short_months": "last"}' --roll previous""",
+    ],
+)
+def test_flags_and_json(offline, schedule):
+    shown = offline.json(f"preview {schedule} --from 2027-01-01T00:00Z -n 2")
+    assert shown["next"] == ["2027-01-29T09:00:00.000Z", "2027-02-26T09:00:00.000Z"]
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "words"),
+    [
+        ("preview", 2, "say when"),
+        ("preview 0 9 '*' '*' 1", 2, "in quotes"),
+        ("preview '61 * * * *'", 1, "cron"),
+        ("preview @daily --timezone Berlin", 1, "Europe/Berlin"),
+        ("preview @daily --from 2027-01-01", 2, "no offset"),
+    ],
+)
+def test_mistakes_get_a_cause(offline, line, code, words):
+    assert words in offline(line, code=code).stderr

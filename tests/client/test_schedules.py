@@ -1,0 +1,95 @@
+"""Fluent schedules, judged by the times that the scheduler's own code gives for them."""
+
+import json
+from datetime import UTC, date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from nsq_scheduler.client import after, at, cron, daily, every, monthly, next_business_day, weekly
+from nsq_scheduler.schedules import format_time, parse_time, preview, read_schedule
+
+FRIDAY = "2027-01-29T12:00Z"
+
+
+def times(schedule, now=FRIDAY, count=3):
+    _, found = preview(read_schedule(json.dumps(dict(schedule))), parse_time(now), count)
+    return " ".join(format_time(each)[5:19].removesuffix(":00") for each in found)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "expected"),
+    [
+        (after("5s"), "01-29T12:00:05"),
+        (after(timedelta(days=1)).skip_weekends(), "02-01T12:00"),
+        (at(datetime(2027, 7, 1, 9, tzinfo=ZoneInfo("Europe/Berlin"))), "07-01T07:00"),
+        (at(datetime(2027, 7, 1, 9)).in_zone(ZoneInfo("Asia/Tokyo")), "07-01T00:00"),
+        (every("1h").times(2), "01-29T13:00 01-29T14:00"),
+        (every("8h").skip_weekends(), "01-29T20:00 02-01T04:00 02-01T12:00"),
+        (
+            every("1d").starting("2027-03-01T08:00Z").until("2027-03-02T08:00Z"),
+            "03-01T08:00 03-02T08:00",
+        ),
+        (
+            cron("0 9 * * 1-5").jitter("1m").misfire("skip", "5m"),
+            "02-01T09:00 02-02T09:00 02-03T09:00",
+        ),
+        (daily(), "01-30T00:00 01-31T00:00 02-01T00:00"),
+        (daily().at("02:00").skip_weekends(), "02-01T02:00 02-02T02:00 02-03T02:00"),
+        (daily().in_zone("asia/tokyo").at(time(9, 0, 30)).at("9:30").times(1), "01-30T00:30"),
+        (weekly("mon", "Thursday").at("09:00:15"), "02-01T09:00:15 02-04T09:00:15 02-08T09:00:15"),
+        (monthly(1), "02-01T00:00 03-01T00:00 04-01T00:00"),
+        (monthly(31), "01-31T00:00 02-28T00:00 03-31T00:00"),
+        (
+            monthly(31).business_days(roll="previous", closed=[date(2027, 3, 31)]).skip_weekends(),
+            "02-26T00:00 03-30T00:00 04-30T00:00",
+        ),
+    ],
+)
+def test_times(schedule, expected):
+    assert times(schedule) == expected
+
+
+@pytest.mark.parametrize(
+    ("now", "zone", "expected"),
+    [
+        ("2027-01-26T08:00Z", "UTC", "01-27T09:00"),  # Tuesday, before nine: not today.
+        (FRIDAY, "UTC", "02-01T09:00"),
+        ("2027-01-30T12:00Z", "UTC", "02-01T09:00"),
+        ("2027-01-31T23:00Z", "UTC", "02-01T09:00"),
+        ("2027-01-31T19:00Z", "Pacific/Auckland", "02-01T20:00"),  # Monday there already.
+        ("2027-01-29T02:00Z", "America/Los_Angeles", "01-29T17:00"),  # Thursday there still.
+        ("2027-03-26T12:00Z", "Europe/Berlin", "03-29T07:00"),  # The clocks change in between.
+    ],
+)
+def test_next_business_day(now, zone, expected):
+    schedule = next_business_day("09:00", now=datetime.fromisoformat(now)).in_zone(zone)
+    assert times(schedule, now) == expected
+
+
+def test_next_business_day_passes_holidays():
+    now = datetime(2027, 3, 25, 12, tzinfo=UTC)
+    schedule = next_business_day("09:00", now=now).business_days(holidays="DE").in_zone("UTC")
+    assert times(schedule, now) == "03-30T09:00"
+
+
+def test_a_schedule_is_never_changed():
+    base = daily()
+    base.at("09:00").in_zone("Asia/Tokyo")
+    assert base == {"cron": "0 0 * * *"}
+
+
+@pytest.mark.parametrize(
+    ("build", "words"),
+    [
+        (lambda: after(30), "has no unit"),
+        (lambda: at(1_900_000_000), "not a time"),
+        (lambda: daily().at("9pm"), "24-hour"),
+        (lambda: daily().at("24:00"), "24-hour"),
+        (lambda: weekly("monkey"), "day of the week"),
+        (lambda: next_business_day("09:00", now=datetime(2027, 1, 1)), "time zone"),
+    ],
+)
+def test_what_is_ambiguous_is_refused(build, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        build()
