@@ -152,7 +152,9 @@ def _install(timer: Timer, new: Definition) -> Status:
         timer.switch = None if timer.switch.stamp > new.stamp else timer.switch
 
     overtaken = old_edit is not None and timer.edits.get("schedule") is old_edit
-    repeated = timer.schedule == old_schedule and _goes_on_when_repeated(timer)
+    # A backup that is applied again must not bring back a time that has fired since.
+    fired_since = new.next_at is not None and new.next_at <= timer.last_due
+    repeated = timer.schedule == old_schedule and (fired_since or _goes_on_when_repeated(timer))
     if old and remembered and (overtaken or repeated):
         timer.since = began
         timer.switch = timer.switch or Switch(old.stamp, old.paused)
