@@ -5,6 +5,9 @@ first, so the oldest of the recent messages marks the place.
 """
 
 import time
+from collections.abc import Iterable
+
+from ..bus.subscription import Gap
 
 #: Seconds of silence after which a backlog, or one suspected on a new connection, is over.
 QUIET = 0.25
@@ -22,8 +25,11 @@ class Backlog:
         self._unsure_until = 0.0
 
     def suspect(self) -> None:
-        """Assume a backlog until `connected` has been called."""
+        """Assume a backlog until `connected` or `disconnected` is called."""
         self._unsure_until = float("inf")
+
+    def disconnected(self) -> None:
+        self._unsure_until = 0.0
 
     def connected(self, now: int) -> None:
         self._connected_at = now
@@ -40,12 +46,16 @@ class Backlog:
             self._recent = [entry for entry in self._recent if entry[1] > moment]
             self._recent.append((oldest, moment + min(late / 1000, QUIET)))
 
-    def caught_up_to(self, now: int) -> int:
+    def caught_up_to(self, now: int, gaps: Iterable[Gap]) -> int:
         moment = time.monotonic()
         if moment < self._unsure_until:
             return 0
         times = [oldest for oldest, _ in self._in_hand.values()]
         times += [oldest for oldest, until in self._recent if until > moment]
         oldest = min(times, default=now)
+        # What a connection lost rejoins the queue at the back, as if it were sent at `until`.
+        lost = [gap.since for gap in gaps if oldest < now + (gap.until - moment) * 1000]
         # Requeues and restarts shuffle what waited through an outage, so all of that must be read.
-        return 0 if times and oldest < self._connected_at else oldest
+        if times and oldest < self._connected_at:
+            return 0
+        return min([oldest, *(now - round((moment - since) * 1000) for since in lost)])

@@ -70,12 +70,13 @@ class TopicConsumer(Consumer):
         if self._applying:
             await asyncio.wait(self._applying)
         await self._subscriber.close()
+        self._backlog.disconnected()
         self.resumed_at = None
 
     def caught_up_to(self, now: int) -> int:
         silence = self._subscriber.silence()
         heard_at = now - round(silence * 1000) if silence > SILENCE else now
-        return min(heard_at, self._backlog.caught_up_to(now))
+        return min(heard_at, self._backlog.caught_up_to(now, self._subscriber.gaps()))
 
     def _on_change(self) -> None:
         """The database or an nsqd has come or gone."""
@@ -83,12 +84,14 @@ class TopicConsumer(Consumer):
         if self._context.database.problem or not up:
             # Holding no commands, we keep none from a node that can still store them.
             self._subscriber.pause()
+            self._backlog.disconnected()
             self.resumed_at = None
         elif self.resumed_at is None or up - self._up:
             self._backlog.suspect()
             self.resumed_at = self.resumed_at or self._context.clock.now()
             self._changed.set()
         self._up = up
+        self._context.heartbeat_due.set()
 
     async def _resume_when_usable(self) -> None:
         while True:
@@ -114,7 +117,8 @@ class TopicConsumer(Consumer):
     async def _parse_inbox(self) -> None:
         """Parse the next batch while the database writes the last."""
         intake = self.engine.intake
-        while not self._stopping:
+        # What is handed back goes to the end of nsqd's queue, where others would not wait for it.
+        while self._inbox or not self._stopping:
             if not self._inbox or self._unanswered > intake.workers * intake.batch_size:
                 self._stirred.clear()
                 await self._stirred.wait()

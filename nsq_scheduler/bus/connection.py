@@ -24,6 +24,7 @@ MESSAGE_TIMEOUT = 5.0
 #: If our own loop was blocked, what nsqd sent meanwhile is read within this time.
 SECOND_LOOK = 0.05
 
+_TOO_SLOW = "no answer in time"
 #: We answered for a message that had timed out. Every other error ends the connection.
 _HARMLESS = (b"E_FIN_FAILED", b"E_REQ_FAILED", b"E_TOUCH_FAILED")
 
@@ -79,6 +80,8 @@ class Connection(nsq.AsyncConn, asyncio.Protocol):  # type: ignore[misc]
         self.lost: asyncio.Future[str] = self._loop.create_future()
         #: nsqd hung up on a command, which is how it refuses one.
         self.hung_up = False
+        #: Opening it failed, and not for want of an answer.
+        self.turned_away = False
         self.last_heard = time.monotonic()
         self.on(event.IDENTIFY, self._introduce)
         self.on(event.IDENTIFY_RESPONSE, self._check_offer)
@@ -96,6 +99,7 @@ class Connection(nsq.AsyncConn, asyncio.Protocol):  # type: ignore[misc]
             self.close()
             raise
         if self.lost.done():
+            self.turned_away = self.lost.result() != _TOO_SLOW
             raise Unavailable(self.lost.result())
         self._watch()
 
@@ -132,7 +136,7 @@ class Connection(nsq.AsyncConn, asyncio.Protocol):  # type: ignore[misc]
             await asyncio.wait([request.done], timeout=wait)
             if request.done.done():
                 return request
-        self.close("no answer in time")
+        self.close(_TOO_SLOW)
         return request
 
     # Called by asyncio.
@@ -248,7 +252,7 @@ def _settle(future: asyncio.Future[None]) -> None:
 
 def _describe(error: Exception) -> str:
     if isinstance(error, TimeoutError):
-        return "no answer in time"
+        return _TOO_SLOW
     if isinstance(error, ConnectionError) and error.errno:
         return os.strerror(error.errno)
     return str(error) or "closed by nsqd"

@@ -1,6 +1,7 @@
 """Stays connected to every nsqd of a cluster."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterator
 from typing import ClassVar, Generic, TypeVar
 
@@ -36,6 +37,7 @@ class Link:
         log = self.config.log
         logged: set[str] = set()
         while self.problem is None or wanted():
+            dialled_at = time.monotonic()
             try:
                 self.connection = connection = await self.dial()
             except Unavailable as error:
@@ -58,7 +60,8 @@ class Link:
             was_up, self.problem = self.problem is None, cause
             if was_up:
                 on_change()
-            await asyncio.sleep(RETRY_EVERY)
+            # At once after a connection that lasted, so that even a quick restart is seen.
+            await asyncio.sleep(dialled_at + RETRY_EVERY - time.monotonic())
 
 
 L = TypeVar("L", bound=Link)

@@ -13,7 +13,7 @@ from .connection import Connection
 from .frames import Message
 from .limits import valid_name
 from .links import Links
-from .subscription import Subscription
+from .subscription import Gap, Subscription
 
 __all__ = ["Message", "Subscriber"]
 
@@ -110,6 +110,10 @@ class Subscriber:
         now = time.monotonic()
         heard = (c.last_heard for each in self._subscriptions for c in each.connections)
         return now - min(heard, default=now)
+
+    def gaps(self) -> list[Gap]:
+        """For each nsqd, what a lost connection may have kept from us."""
+        return [each.gap for each in self._subscriptions if each.gap and not self._closing]
 
     def _changed(self) -> None:
         self._regulate()

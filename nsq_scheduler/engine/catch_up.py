@@ -29,6 +29,10 @@ class CatchUp:
         """
         if any(consumer.resumed_at is None for consumer in self._consumers):
             return None
+        return self.worth_waiting_for(now)
+
+    def worth_waiting_for(self, now: int) -> int:
+        """Like `applied_here`, but for other nodes, which do not wait out this one's outage."""
         times = [consumer.caught_up_to(now) for consumer in self._consumers]
         return min(now, self._in_hand() or now, *times)
 

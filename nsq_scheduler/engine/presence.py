@@ -21,6 +21,8 @@ log = structlog.get_logger()
 BEAT_EVERY = 2000
 #: A node tells the others when a command has waited this long (ms), and repeats it as often.
 BEHIND = 50
+#: Nothing announces that a connection has fallen silent, so it looks this often (ms).
+LOOK_EVERY = 250
 SKEW_WORTH_A_WARNING = 500
 
 
@@ -46,12 +48,12 @@ class Presence(Loop):
         elif self.node.caught_up_to is not None or self._behind(now) is not None:
             await self.report()
         now = self._context.clock.now()
-        applied = self._catch_up.applied_here(now)
+        applied = self._catch_up.worth_waiting_for(now)
         if self.node.caught_up_to is not None:
             return now + BEHIND
-        if applied is not None and applied < now:
+        if applied < now:
             return max(applied + BEHIND, AT_ONCE)
-        return self._surveyed_at + BEAT_EVERY
+        return now + LOOK_EVERY if self.others else self._surveyed_at + BEAT_EVERY
 
     async def report(self, survey: bool = False) -> None:
         """Write the heartbeat now. A survey also reads the clock and the other nodes."""
@@ -83,8 +85,8 @@ class Presence(Loop):
             raise Invalid("action.name", unknown(f"{action.type} name", action.target, names))
 
     def _behind(self, now: int) -> int | None:
-        applied = self._catch_up.applied_here(now)
-        return applied if applied is not None and now - applied >= BEHIND else None
+        applied = self._catch_up.worth_waiting_for(now)
+        return applied if now - applied >= BEHIND else None
 
     async def _open(self) -> None:
         database = self._context.database
