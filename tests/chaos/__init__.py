@@ -1,0 +1,1 @@
+"""Three daemons under steady traffic and seeded faults, judged from outside: `make chaos`."""

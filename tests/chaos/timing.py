@@ -1,0 +1,44 @@
+"""How long each fault held timers up, from the record alone. All in milliseconds."""
+
+from bisect import bisect_left
+
+#: Timers due this close to a fault include those that its victim had claimed.
+NEAR = 1000
+
+
+class Timing:
+    def __init__(self, record):
+        self._faults = record.faults
+        firsts = (
+            (timer, min(timer.fires, key=lambda fire: fire.published))
+            for timer in record.timers
+            if timer.fires and timer.start.answered and not (timer.modify or timer.cancel)
+        )
+        self._fires = sorted((fire.due, fire.published, t.start.answered) for t, fire in firsts)
+        work = [stamp for _, published, stored in self._fires for stamp in (published, stored)]
+        self._published = sorted(work)
+
+    def takeovers(self, kind, lasting=0):
+        """For each such fault, the longest wait of a stored timer that fell due around it."""
+        waits = []
+        for fault in self._faults:
+            if fault.kind == kind and fault.ended - fault.began >= lasting:
+                first = bisect_left(self._fires, (fault.began - NEAR,))
+                last = bisect_left(self._fires, (fault.began + NEAR,))
+                near = [
+                    published - max(due, fault.began)
+                    for due, published, stored in self._fires[first:last]
+                    if stored < fault.began
+                ]
+                if near:
+                    waits.append(max(near))
+        return waits
+
+    def resumptions(self, kind):
+        """For each such fault, the time from the server's return to the next reply or fire."""
+        return [
+            self._published[place] - fault.ended
+            for fault in self._faults
+            if fault.kind == kind
+            and (place := bisect_left(self._published, fault.ended)) < len(self._published)
+        ]

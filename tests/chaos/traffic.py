@@ -1,0 +1,149 @@
+"""Steady starts, modifies and cancels over the bus, and the record of what comes back."""
+
+import heapq
+import threading
+import time
+from contextlib import ExitStack, suppress
+from datetime import datetime
+
+import msgspec
+
+from tests.support.nsq import NsqError, Publisher, Tap
+from tests.support.service import now_ms
+
+from .checker import IN_TIME
+from .record import Command, Fire, Record, Timer
+
+TICK = 0.02
+#: A past `start_at` only anchors the grid, so it must outlast (ms) a restart of nsqd.
+START_AT_MARGIN = 2000
+ACTION = {"type": "publish", "topic": "fired", "message": {}, "meta_path": "timer"}
+
+
+class _Reply(msgspec.Struct):
+    type: str
+    id: str
+    status: str
+
+
+class _Facts(msgspec.Struct):
+    id: str
+    fire_id: str
+    due_at: datetime
+
+
+class _Fired(msgspec.Struct):
+    timer: _Facts
+
+
+class Traffic(ExitStack):
+    """Starts `rate` timers a second, each due between one second and `reach` ms later."""
+
+    def __init__(self, address, random, rate, reach):
+        super().__init__()
+        self.record = Record()
+        self._address, self._random, self._rate, self._reach = address, random, rate, reach
+        self._fired = self.enter_context(Tap(address, "fired", buffered=True))
+        self._replies = self.enter_context(Tap(address, "replies", buffered=True))
+        self._publisher = None
+        self._follow_ups = []
+        self._late_at = self._fired_at = 0
+        self._starting, self._open = True, True
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+        self.callback(self._stop)
+
+    def _stop(self):
+        self._open = False
+        self._thread.join()
+        self._hang_up()
+
+    def stop_starting(self):
+        self._starting = False
+
+    def has_more_to_send(self):
+        assert self._thread.is_alive(), "the traffic has stopped"
+        return self._starting or bool(self._follow_ups)
+
+    def is_on_time(self):
+        """Whether timers are firing, and none has been a second late just now."""
+        return self._late_at + 200 < now_ms() < self._fired_at + 200
+
+    def _run(self):
+        began = time.monotonic()
+        while self._open:
+            commands = []
+            if self._starting:
+                owed = int((time.monotonic() - began) * self._rate) - len(self.record.timers)
+                commands += [self._start() for _ in range(owed)]
+            while self._follow_ups and self._follow_ups[0][0] <= now_ms():
+                commands.append(self._follow_up(heapq.heappop(self._follow_ups)[1]))
+            self._send(commands)
+            self._collect()
+            time.sleep(TICK)
+
+    def _start(self):
+        random, number, now = self._random, len(self.record.timers), now_ms()
+        due = now + random.randint(1000, self._reach)
+        times, schedule, fate, moment = (due,), {"at": due}, random.random(), random.random()
+        if fate < 0.02:
+            due += START_AT_MARGIN
+            times = (due, due + 300, due + 600)
+            schedule = {"every": 300, "start_at": due, "end_at": times[-1], "misfire": "all"}
+        elif fate < 0.32:
+            # Anywhere from right behind its start to the last moment that counts as in time.
+            at = now + int(moment * (due - now - IN_TIME))
+            heapq.heappush(self._follow_ups, (at, number))
+        timer = Timer(times, Command())
+        self.record.timers.append(timer)
+        return timer.start, {"type": "start", "id": number, "schedule": schedule, "action": ACTION}
+
+    def _follow_up(self, number):
+        timer, command = self.record.timers[number], Command()
+        if number % 2:
+            timer.cancel = command
+            return command, {"type": "cancel", "id": number}
+        timer.modify, timer.moved_to = command, timer.times[0] + 1000
+        return command, {"type": "modify", "id": number, "schedule": {"at": timer.moved_to}}
+
+    def _send(self, commands):
+        bodies = [msgspec.json.encode(body | {"reply_to": "replies"}) for _, body in commands]
+        while bodies and self._open:
+            with suppress(OSError, NsqError):
+                self._publisher = self._publisher or Publisher(self._address)
+                self._publisher.mpub("scheduler", bodies)
+                accepted = now_ms()
+                for command, _ in commands:
+                    command.accepted = accepted
+                return
+            self._hang_up()
+            time.sleep(TICK)
+
+    def _hang_up(self):
+        if self._publisher:
+            self._publisher.close()
+            self._publisher = None
+
+    def _collect(self):
+        timers = self.record.timers
+        for published, reply in _take(self._replies, _Reply):
+            command = getattr(timers[int(reply.id)], reply.type)
+            if reply.status != "rejected":
+                command.answered = command.answered or published
+        for published, fired in _take(self._fired, _Fired):
+            facts = fired.timer
+            due = round(facts.due_at.timestamp() * 1000)
+            timers[int(facts.id)].fires.append(Fire(due, published, facts.fire_id))
+            self._fired_at = now_ms()
+            if published - due > 1000:
+                self._late_at = now_ms()
+
+
+def _take(tap, shape):
+    """Empty the tap, which would otherwise hold millions of bodies."""
+    messages = tap.messages[:]
+    del tap.messages[: len(messages)]
+    return [
+        (message.timestamp_ns // 1_000_000, msgspec.json.decode(message.body, type=shape))
+        for message in messages
+    ]

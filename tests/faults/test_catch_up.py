@@ -1,0 +1,130 @@
+"""A timer waits until the commands sent before its due time have been applied."""
+
+import threading
+import time
+from random import Random
+
+import pytest
+
+from tests.support.nsq import Publisher
+from tests.support.service import now_ms
+from tests.support.waiting import until
+
+from .tools import PATIENCE, starts, store, store_url, through, wait_unready
+
+DOOMED = 1000
+#: More than nsqd keeps in memory, so that it serves them out of order.
+OTHERS = 50_000
+
+
+def store_and_interrupt(service, interrupt):
+    """Store timers, and take the daemons out before those are due. Returns the due time."""
+    store(service, starts(service, DOOMED + 1, {"after": "1h"}))
+    due = now_ms() + 3000
+    ids = [f"t{n}" for n in range(DOOMED + 1)]
+    store(service, [{"type": "modify", "id": name, "schedule": {"at": due}} for name in ids])
+    interrupt()
+    return due
+
+
+def bury(service, due, others=OTHERS):
+    """Cancel or put off all but the last timer, among other commands, and let them fall due."""
+    commands = [{"type": "cancel", "id": f"other{n}"} for n in range(others)]
+    commands += [{"type": "cancel", "id": f"t{n}"} for n in range(0, DOOMED, 2)]
+    later = {"type": "modify", "schedule": {"after": "1h"}}
+    commands += [later | {"id": f"t{n}"} for n in range(1, DOOMED, 2)]
+    Random(1).shuffle(commands)
+    service.send(*commands)
+    if now_ms() >= due:
+        pytest.skip("this machine is too busy to send the commands before the due time")
+    time.sleep((due - now_ms()) / 1000)
+
+
+def assert_only_the_last_fires(service):
+    service.fires(1, PATIENCE)
+    assert [fire["id"] for fire in service.fired_by(now_ms(), PATIENCE)] == [f"t{DOOMED}"]
+
+
+@pytest.mark.parametrize("daemons", [1, 2])
+def test_after_downtime(mysql_service, daemons):
+    service = mysql_service
+    bury(service, store_and_interrupt(service, service.daemon().stop))
+    for _ in range(daemons):
+        service.daemon(wait=False)
+    assert_only_the_last_fires(service)
+
+
+def test_after_a_database_outage(mysql_service, database_proxy):
+    service = mysql_service
+    url = through(database_proxy, store_url(service))
+    daemons = [service.daemon(wait=False, SQL_URL=url, SQL_MAX_CONNECTIONS=n) for n in (1, 3)]
+    for daemon in daemons:
+        daemon.wait_ready()
+    bury(service, store_and_interrupt(service, database_proxy.refuse), OTHERS // 2)
+    database_proxy.heal()
+    assert_only_the_last_fires(service)
+
+
+@pytest.mark.real_nsqd
+def test_after_a_restart_of_nsqd(own_nsqd_service):
+    service, nsqd = own_nsqd_service, own_nsqd_service.nsqd
+    daemon = service.daemon()
+    # Frozen, it holds some of the commands, and nsqd saves those with the rest.
+    bury(service, store_and_interrupt(service, daemon.freeze), OTHERS // 2)
+    nsqd.stop()
+    daemon.thaw()
+    wait_unready(daemon)
+    nsqd.start()
+    assert_only_the_last_fires(service)
+
+
+def test_a_backlog_that_never_ends_holds_a_timer_only_until_the_limit(sqlite_service):
+    service = sqlite_service
+    # One command to a transaction is far slower than the flood.
+    service.daemon(CATCH_UP_LIMIT="1s", SCHEDULER_BATCH_SIZE=1)
+    due = now_ms() + 1000
+    store(service, [service.start("held", {"at": due})])
+    service.send(*({"type": "cancel", "id": n} for n in range(100_000)))
+    [fire] = service.fires(1, PATIENCE)
+    backlog = service.nsqd.channel(service.topic, "nsq_scheduler")
+    assert fire["id"] == "held" and backlog["depth"] > 0
+    assert service.fired.messages[0].timestamp_ns // 1_000_000 >= due + 1000
+
+
+def test_steady_traffic_does_not_hold_a_timer_after_start_up(sqlite_service):
+    service, done = sqlite_service, threading.Event()
+
+    def chatter():
+        with Publisher(service.nsqd.tcp_address) as publisher:
+            while not done.wait(0.005):
+                publisher.publish(service.topic, {"type": "cancel", "id": "other"})
+
+    service.send(service.start("overdue", {"after": 0}))
+    sender = threading.Thread(target=chatter)
+    sender.start()
+    try:
+        service.daemon(CATCH_UP_LIMIT="1h")
+        until(service.fires, PATIENCE)
+    finally:
+        done.set()
+        sender.join()
+    assert [fire["id"] for fire in service.fires()] == ["overdue"]
+
+
+@pytest.mark.parametrize("fault", ["cut", "stall"])
+def test_a_cancel_that_is_lost_with_a_connection_still_wins(sqlite_service, bus_proxy, fault):
+    service = sqlite_service
+    daemon = service.daemon(NSQD_TCP_ADDRESSES=bus_proxy.address)
+    due = now_ms() + 2500
+    store(service, starts(service, 2, {"at": due}))
+    bus_proxy.on(b'"cancel"', getattr(bus_proxy, fault))
+    service.send({"type": "cancel", "id": "t0"})
+    in_time = now_ms() < due - 2000  # A silence takes a while to notice.
+    until(lambda: "nsqd unavailable" in daemon.log, PATIENCE)
+    if fault == "stall":
+        assert "bus" in wait_unready(daemon)
+    bus_proxy.heal()
+    if not in_time:
+        pytest.skip("this machine is too busy to send the cancel before the due time")
+    service.fires(1, PATIENCE)
+    assert [fire["id"] for fire in service.fired_by(due, PATIENCE)] == ["t1"]

@@ -1,0 +1,107 @@
+"""Passwords, TLS and servers that will not do, on a MariaDB that restarts with other flags."""
+
+import pytest
+
+from tests.support.certs import Authority
+from tests.support.servers import MariaDB
+from tests.support.service import Service
+
+from .tools import assert_works, refusal
+
+pytestmark = pytest.mark.own_mariadb
+
+
+@pytest.fixture(scope="module")
+def ca(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("certificates"))
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with MariaDB(tmp_path_factory.mktemp("mariadb")) as server:
+        for account in (
+            "accented IDENTIFIED BY 'pässwörd ☃@:/%'",
+            "blank",
+            "certified IDENTIFIED BY 'secret' REQUIRE X509",
+        ):
+            server.query(f"CREATE USER {account}")
+            server.query(f"GRANT ALL ON *.* TO {account.split()[0]}")
+        yield server
+
+
+@pytest.fixture
+def service(tmp_path, nsqd, server, topic):
+    with Service(tmp_path, nsqd, "", topic) as service:
+        service.settings |= {"SQL_HOST": "127.0.0.1", "SQL_PORT": server.port, "SQL_DB": topic}
+        service.settings |= {"SQL_USER": server.user, "SQL_PASSWORD": server.password}
+        yield service
+
+
+def restart(server, *flags):
+    if flags != server.flags:
+        server.stop()
+        server.flags = flags
+        server.start()
+
+
+@pytest.fixture(scope="module")
+def tls_flags(ca):
+    identity = ca.server(names=())
+    return f"--ssl-cert={identity.cert}", f"--ssl-key={identity.key}", f"--ssl-ca={ca.cert}"
+
+
+def test_a_wrong_password_gives_one_clear_line(service, server):
+    restart(server)
+    line = refusal(service.daemon(wait=False, SQL_PASSWORD="hunter2"))
+    assert "Access denied" in line and "SQL_PASSWORD" in line and "hunter2" not in line
+
+
+@pytest.mark.parametrize(("user", "password"), [("accented", "pässwörd ☃@:/%"), ("blank", "")])
+def test_unusual_passwords_work(service, server, user, password):
+    restart(server)
+    service.daemon(SQL_USER=user, SQL_PASSWORD=password)
+    assert_works(service)
+
+
+def test_a_server_without_tls_is_refused(service, server, ca):
+    restart(server)
+    assert "the server does not offer it" in refusal(service.daemon(wait=False, SQL_CA=ca.cert))
+
+
+@pytest.mark.parametrize("form", [str, lambda path: path.read_text()], ids=["path", "text"])
+def test_tls_with_a_client_certificate(service, server, ca, tls_flags, form):
+    restart(server, *tls_flags)
+    client = ca.client()
+    service.daemon(
+        SQL_USER="certified",
+        SQL_PASSWORD="secret",
+        SQL_CA=form(ca.cert),
+        SQL_CLIENT_CERT=form(client.cert),
+        SQL_CLIENT_KEY=form(client.key),
+    )
+    assert_works(service)
+
+
+def test_tls_that_does_not_check_out_is_refused(service, server, ca, tls_flags, tmp_path):
+    restart(server, *tls_flags)
+    wrong_ca = service.daemon(wait=False, SQL_CA=Authority(tmp_path, "other").cert)
+    wrong_name = service.daemon(wait=False, SQL_CA=ca.cert, SQL_HOST="localhost")
+    anonymous = service.daemon(
+        wait=False, SQL_CA=ca.cert, SQL_USER="certified", SQL_PASSWORD="secret"
+    )
+    assert "SQL_CA" in refusal(wrong_ca) and "certificate" in refusal(wrong_ca)
+    assert "not valid for 'localhost'" in refusal(wrong_name)
+    assert "Access denied" in refusal(anonymous)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--version=10.5.9-MariaDB"], "10.5.9-MariaDB; MariaDB 10.6 or MySQL 8.0 is the least"),
+        (["--log-bin=log", "--binlog-format=STATEMENT"], "binlog_format is STATEMENT"),
+    ],
+    ids=["too old", "statement log"],
+)
+def test_a_server_that_cannot_keep_the_guarantees_is_refused(service, server, flags, cause):
+    restart(server, *flags)
+    assert cause in refusal(service.daemon(wait=False))
