@@ -10,6 +10,7 @@ from typing import TypeVar
 import structlog
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
+from sqlalchemy.util import greenlet_spawn
 
 from ..errors import Misconfigured, Unavailable
 from ..settings import Settings
@@ -153,7 +154,11 @@ class Database:
 
     async def _lost(self, error: Exception) -> Unavailable:
         self.set_problem(_cause(error))
-        await self.backend.engine.dispose()  # The idle connections may be dead too.
+        # The idle connections may be dead too. Replace the pool before closing them, or whoever
+        # reconnects meanwhile would wait in the old one for a connection that never returns.
+        stale = self.backend.engine.pool
+        await self.backend.engine.dispose(close=False)
+        await greenlet_spawn(stale.dispose)
         return Unavailable(f"the database is unavailable: {_cause(error)}")
 
 
