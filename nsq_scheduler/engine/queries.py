@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -17,12 +17,16 @@ from ..store.transaction import Transaction
 from .context import Context
 
 T = TypeVar("T")
+#: Timers in order, and where the next look begins, if there is more.
+_Found = tuple[list[tuple[Place, Timer]], Place | None]
 
 #: The most timers that one transaction reads, and the most ids that it looks through.
 STEP = 250
 WINDOW = 1000
 #: Seconds that a search goes on for before it answers with what it has, and a cursor.
 SEARCH_FOR = 0.06
+
+LIVE: Sequence[State] = ("scheduled", "paused")
 
 
 class Census(NamedTuple):
@@ -65,7 +69,7 @@ class Queries:
 
     async def live_timers(self) -> AsyncIterator[list[Timer]]:
         """All of them, some at a time. In order of id, so none is seen twice as it moves on."""
-        async for found, _ in self._search(["scheduled", "paused"], "", "", None, STEP):
+        async for found, _ in self._search(LIVE, "", "", None, STEP):
             yield [timer for _, timer in found]
 
     async def runs(
@@ -93,17 +97,16 @@ class Queries:
 
     async def _search(
         self, states: Sequence[State], tag: str, prefix: str, after: Place | None, most: int
-    ) -> AsyncIterator[tuple[list[tuple[Place, Timer]], Place | None]]:
+    ) -> AsyncGenerator[_Found, None]:
         """What each transaction finds, and how far it came."""
         window = most = min(most, STEP)
         in_time_order = len(states) == 1 and not (tag or prefix)
-        rare = False
+        filed_as, rare = states, False
         if len(states) == 1 and not in_time_order:
-            counts = await self._read(lambda tx: listing.count_timers(tx, states))
-            rare = counts[states[0]] < COUNT_LIMIT
-        by_id = partial(listing.by_id, states=states, rare=rare, tag=tag, prefix=prefix)
+            filed_as, rare = await self._read(lambda tx: _plan(tx, states[0]))
+        by_id = partial(listing.by_id, states=filed_as, rare=rare, tag=tag, prefix=prefix)
 
-        async def look(tx: Transaction) -> tuple[list[tuple[Place, Timer]], Place | None]:
+        async def look(tx: Transaction) -> _Found:
             if in_time_order:
                 return await _load(tx, await listing.by_time(tx, states[0], after, most))
             return await _load(tx, await by_id(tx, after, most, window=window))
@@ -125,9 +128,15 @@ class Queries:
             return await self._database.transact(work)
 
 
-async def _load(
-    tx: Transaction, stretch: Stretch
-) -> tuple[list[tuple[Place, Timer]], Place | None]:
+async def _plan(tx: Transaction, state: State) -> tuple[Sequence[State], bool]:
+    """The states under which the index may have a timer of this one, and whether they are rare."""
+    states: list[State] = [state]
+    if state != "failed" and await listing.is_walking_tags(tx):
+        states = list({state, *LIVE})
+    return states, sum((await listing.count_timers(tx, states)).values()) < COUNT_LIMIT
+
+
+async def _load(tx: Transaction, stretch: Stretch) -> _Found:
     rows = await timers.read(tx, [place.key.decode() for place in stretch.found])
     found: list[tuple[Place, Timer]] = []
     for place in stretch.found:

@@ -107,6 +107,13 @@ async def by_id(
     return Stretch(found, Place(0, last) if seen == window else None)
 
 
+async def is_walking_tags(tx: Transaction) -> bool:
+    """Whether a command by tag has yet to move some of its timers to their new lanes."""
+    return bool(
+        await tx.rows(f"SELECT 1 FROM `{tx.tables.tag_orders.name}` WHERE pending = 1 LIMIT 1")
+    )
+
+
 async def count_timers(tx: Transaction, states: Sequence[State]) -> dict[str, int]:
     where = f"{_queue(tx)} WHERE lane IN"
     return await _count(tx, {state: f"{where} ({_numbers(LANES[state])})" for state in states})

@@ -17,7 +17,7 @@ Cursor = Annotated[str, Field(description="The `cursor` of the page before.")]
 
 
 class NoQuery(Input):
-    pass
+    """Ignoring a parameter such as `dry_run` or `tag` would do what the caller did not mean."""
 
 
 class TimersQuery(Input):
@@ -43,8 +43,8 @@ class CommandsQuery(Input):
     dry_run: Annotated[bool, Field(description="Answer as usual, and change nothing.")] = False
 
 
-class StatsQuery(Input):
-    format: Annotated[Literal["json"], Field(description="As nsqd takes it.")] = "json"
+class AnyQuery(Input, extra="ignore"):
+    """For pages and probes, to which browsers and monitors add parameters of their own."""
 
 
 class Preview(Input):

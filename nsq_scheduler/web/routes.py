@@ -8,7 +8,7 @@ from ..model.parser import MAX_COMMAND
 from ..validation import Input
 from . import monitoring, reads, writes
 from .calls import JSON_LINES, Call
-from .inputs import CommandsQuery, HistoryQuery, NoQuery, RunsQuery, StatsQuery, TimersQuery
+from .inputs import AnyQuery, CommandsQuery, HistoryQuery, NoQuery, RunsQuery, TimersQuery
 
 
 class Route(NamedTuple):
@@ -20,14 +20,14 @@ class Route(NamedTuple):
     answer: str = ""
     #: The name of a schema.
     body: str = ""
-    query: type[Input] = NoQuery
+    query: type[Input] = AnyQuery
     max_body: int = MAX_COMMAND
     #: Whether it needs no token.
     public: bool = False
 
 
 def _command(method: str, path: str, kind: str, summary: str, body: str = "") -> Route:
-    return Route(method, path, partial(writes.command, kind), summary, "Timer", body)
+    return Route(method, path, partial(writes.command, kind), summary, "Timer", body, NoQuery)
 
 
 _TIMER = "/api/timers/{id}"
@@ -44,7 +44,7 @@ ROUTES = (
     _command("POST", f"{_TIMER}/trigger", "trigger", "Fire a timer once now"),
     Route("GET", f"{_TIMER}/runs", reads.history, "List its runs", "History", query=HistoryQuery),
     Route("GET", "/api/runs", reads.runs, "List runs", "RunPage", query=RunsQuery),
-    Route("POST", "/api/runs/{id}/retry", writes.retry, "Retry a failed run", "Run"),
+    Route("POST", "/api/runs/{id}/retry", writes.retry, "Retry a failed run", "Run", query=NoQuery),
     Route("GET", "/api/nodes", reads.nodes, "List nodes", "Nodes"),
     Route(
         "POST",
@@ -56,11 +56,11 @@ ROUTES = (
         CommandsQuery,
         max_body=16 * MAX_COMMAND,
     ),
-    Route("GET", "/api/export", reads.export, "Export live timers", JSON_LINES),
-    Route("POST", "/api/preview", reads.preview, "Preview a schedule", "Times", "Preview"),
+    Route("GET", "/api/export", reads.export, "Export live timers", JSON_LINES, query=NoQuery),
+    Route("POST", "/api/preview", reads.preview, "Preview a schedule", "Times", "Preview", NoQuery),
     Route("GET", "/ping", monitoring.ping, "Check it is alive", "text/plain", public=True),
     Route("GET", "/ready", monitoring.ready, "Check store and bus", "Problems", public=True),
     Route("GET", "/info", monitoring.info, "Read the version", "Info"),
-    Route("GET", "/stats", monitoring.stats, "Read the figures", "Stats", query=StatsQuery),
+    Route("GET", "/stats", monitoring.stats, "Read the figures", "Stats"),
     Route("GET", "/metrics", monitoring.metrics, "Scrape with Prometheus", "text/plain"),
 )

@@ -12,6 +12,8 @@ from ..engine.engine import Engine
 from ..engine.queries import Queries
 from ..errors import Misconfigured
 from .handler import DRAINED, Handler
+from .openapi import DOCUMENTS
+from .pages import page_routes
 from .routes import ROUTES, Route
 
 log = structlog.get_logger()
@@ -27,7 +29,7 @@ class WebServer:
         #: Known once it has started.
         self.url = ""
         by_path: dict[str, dict[str, Route]] = defaultdict(dict)
-        for route in ROUTES:
+        for route in (*ROUTES, *DOCUMENTS, *page_routes()):
             by_path["([^/]+)".join(map(re.escape, route.path.split("{id}")))][route.method] = route
         by_path[".*"] = {}
         shared = {"engine": engine, "queries": Queries(engine.context)}
