@@ -34,8 +34,10 @@ def test_flags_beat_the_environment_which_beats_the_file(load):
     "text",
     [
         'port = 1\nnode_roles = ["a", "b"]\npoll_every = 5000\nlog_level = "warn"',
-        '\ufeff# ours\r\nPORT = "1"\r\nnode-roles = "a, b,"\r\nPoll_Every = "5s"\r\nlog_level = "WARNING "\r\n',
-        '\ufeff\n{"port": 1, "NODE_ROLES": "a,b", "poll_every": "5000", "log_level": "Warn", "sql_url": null}',
+        '\ufeff# ours\r\nPORT = "1"\r\nnode-roles = "a, b,"\r\n'
+        'Poll_Every = "5s"\r\nlog_level = "WARNING "\r\n',
+        '\ufeff\n{"port": 1, "NODE_ROLES": "a,b", "poll_every": "5000", '
+        '"log_level": "Warn", "sql_url": null}',
     ],
 )
 def test_files_as_people_save_them(load, text):

@@ -1,7 +1,8 @@
 """`apply`: make the store match a file of timers."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from typing import IO
 
@@ -20,6 +21,7 @@ from .text import count, plain, print_json, progress_bars
 
 #: Faults, and names of timers, are listed up to this many.
 MAX_LISTED = 20
+REQUESTS = 2
 
 
 class _Tally:
@@ -109,8 +111,15 @@ def _prune(api: Api, plan: Plan, tag: str, tally: _Tally, dry_run: bool) -> None
 
 
 def _replies(api: Api, texts: Iterable[bytes], dry_run: bool) -> Iterator[Reply]:
-    for group in groups(texts, REQUEST_BYTES):
-        yield from api.statuses(group, dry_run)
+    """In order. Several requests are under way, so that the daemon and its database both work."""
+    asked: deque[Future[list[Reply]]] = deque()
+    with ThreadPoolExecutor(REQUESTS) as threads:
+        for group in groups(texts, REQUEST_BYTES):
+            asked.append(threads.submit(api.statuses, group, dry_run))
+            if len(asked) > REQUESTS:
+                yield from asked.popleft().result()
+        while asked:
+            yield from asked.popleft().result()
 
 
 def _report(tally: _Tally, dry_run: bool, as_json: bool) -> None:

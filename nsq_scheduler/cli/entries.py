@@ -1,6 +1,6 @@
 """Reads a file of start commands, in JSON Lines, JSON or YAML, as exact JSON texts."""
 
-import json
+import re
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -85,11 +85,14 @@ def _read_json(document: bytes) -> Iterator[Entry]:
 
 
 def json_fault(text: bytes, error: Exception) -> Unreadable:
-    """msgspec tells a byte offset, and the standard library a line and a column."""
-    try:
-        json.loads(text.decode().rstrip(), parse_int=str)
-    except json.JSONDecodeError as found:
-        return Unreadable(found.lineno, f"not valid JSON at column {found.colno}: {found.msg}")
-    except RecursionError:
+    """msgspec's complaint, with its byte offset as a line and a column."""
+    if isinstance(error, RecursionError):
         return Unreadable(1, "nested too deeply")
-    return Unreadable(1, str(error))
+    found = re.fullmatch(r"JSON is malformed: (.*) \(byte (\d+)\)", str(error))
+    cause, place = (found[1], int(found[2])) if found else ("it ends too soon", len(text.rstrip()))
+    if text[place : place + 1] in (b"/", b"#"):
+        cause = "JSON has no comments; YAML does"
+    column = len(text[:place].rpartition(b"\n")[2].decode(errors="ignore")) + 1
+    return Unreadable(
+        text.count(b"\n", 0, place) + 1, f"not valid JSON at column {column}: {cause}"
+    )

@@ -55,7 +55,7 @@ def test_a_fault_anywhere_changes_nothing(cli, tmp_path):
         "F:1501: timer 'x': schedule.evry: unknown field 'evry'; did you mean 'every'?",
         "F:1502: id: 't7' is also on line 8",
         "F:1503: type: apply takes only start commands",
-        "F:1504: not valid JSON at column 12: Expecting property name enclosed in double quotes",
+        "F:1504: not valid JSON at column 12: it ends too soon",
         "F:1505: id: is required here, or each apply would make another timer",
         "Error: 5 faults in F; nothing was changed",
     ]
