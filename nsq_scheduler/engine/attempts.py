@@ -9,6 +9,7 @@ from ..model.action import Failure, Message, Work
 from ..model.run import OUTPUT_KEPT, Route, Run
 from ..schedules import format_duration
 from .context import Context
+from .recorder import Recorder
 from .results import Result
 
 CUT_OFF = "cut off: its node stopped, or lost the lease"
@@ -21,8 +22,9 @@ class Attempts:
         self._shared: dict[str, Any] = {}
         self._tasks: dict[tuple[int, int], asyncio.Task[None]] = {}
         self._per_target: Counter[tuple[str, str]] = Counter()
-        #: Results that have yet to be recorded.
-        self.results: list[Result] = []
+        self.recorder = Recorder(context, self._made_room)
+        #: Whether a due run may be waiting for room, so that the runner wants to hear of any.
+        self.crowded = False
 
     async def open(self) -> None:
         for name, kind in self._context.work_types.items():
@@ -35,14 +37,16 @@ class Attempts:
     @property
     def leases(self) -> set[tuple[int, int]]:
         """The run id and attempt number of each that is under way or yet to be recorded."""
-        return {*self._tasks, *((result.run.id, result.run.attempts) for result in self.results)}
+        return {*self._tasks, *((r.run.id, r.run.attempts) for r in self.recorder.pending)}
 
     def room(self, route: Route, planned: Counter[tuple[str, str]]) -> int:
         """How many more runs of this route may start, beyond those `planned` for each target."""
         settings = self._context.settings
         target = route.type, route.target
         taken = self._per_target[target] + planned[target]
-        free = settings.max_concurrent_runs - len(self._tasks) - planned.total()
+        # Results keep their slots until they are stored, so that they cannot pile up.
+        in_hand = len(self._tasks) + len(self.recorder.pending)
+        free = settings.max_concurrent_runs - in_hand - planned.total()
         # A target never takes more than it leaves, so dead ones cannot use up all the slots.
         return min(settings.max_runs_per_target, (free + taken + 1) // 2) - taken
 
@@ -56,8 +60,8 @@ class Attempts:
                 del self._per_target[target]
             if task.cancelled():
                 now = self._context.clock.now()
-                self.results.append(Result(run, now, failure=Failure(CUT_OFF)))
-            self._context.run_due.set()
+                self.recorder.add(Result(run, now, failure=Failure(CUT_OFF)))
+            self._made_room()
 
         self._per_target[target] += 1
         self._tasks[lease] = asyncio.create_task(self._attempt(run))
@@ -72,6 +76,10 @@ class Attempts:
         if self._tasks:
             await asyncio.wait(self._tasks.values(), timeout=seconds)
 
+    def _made_room(self) -> None:
+        if self.crowded:
+            self._context.run_due.set()
+
     async def _attempt(self, run: Run) -> None:
         output, failure = "", None
         try:
@@ -82,7 +90,7 @@ class Attempts:
         except (Exception, SystemExit) as error:
             failure = Failure(f"{type(error).__name__}: {error}")
         kept = str(output)[-OUTPUT_KEPT:]
-        self.results.append(Result(run, self._context.clock.now(), kept, failure))
+        self.recorder.add(Result(run, self._context.clock.now(), kept, failure))
 
     async def _perform(self, run: Run) -> str:
         action, fire = self._context.catalog.read(run.job.action), run.job.fire

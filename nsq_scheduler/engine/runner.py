@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import Counter
+from typing import NamedTuple
 
 from ..model.action import Failure
 from ..model.run import Route, Run, RunState
@@ -26,6 +27,14 @@ REAP_EVERY = 1
 LAST_WORDS = 5
 
 
+class _Take(NamedTuple):
+    leased: list[Run]
+    #: When to look again.
+    next_at: int | None
+    #: Whether some route was stopped by lack of room.
+    crowded: bool
+
+
 class Runner(Loop):
     def __init__(self, context: Context, catch_up: CatchUp, presence: Presence) -> None:
         super().__init__(context.run_due)
@@ -40,6 +49,10 @@ class Runner(Loop):
         #: Held while the store and `attempts` may disagree about what this node has leased.
         self._stepping = asyncio.Lock()
 
+    def start(self) -> None:
+        super().start()
+        self.attempts.recorder.start()
+
     async def step(self, wanted_at: int) -> int | None:
         async with self._stepping:
             return await self._step()
@@ -48,19 +61,12 @@ class Runner(Loop):
         context, attempts = self._context, self.attempts
         await self._renew()
         await self._reap()
-        next_at: int | None = AT_ONCE
-        if len(attempts.results) <= context.settings.max_concurrent_runs:
-            leased, next_at = await make_change(context, self._take)
-            for run in leased:
-                attempts.begin(run)
-        # Second, so that the new attempts work while the database records the old ones.
-        if finished := attempts.results[: context.settings.scheduler_batch_size]:
-            left = await make_change(context, lambda change: results.record(change, finished))
-            attempts.results[: len(finished)] = left
+        attempts.crowded = True  # Until `_take` knows better: it may miss room made meanwhile.
+        leased, next_at, attempts.crowded = await make_change(context, self._take)
+        for run in leased:
+            attempts.begin(run)
 
         now = context.clock.now()
-        if attempts.results:
-            return AT_ONCE
         if attempts.leases:
             # Within the alarm's reach, because there is no sweep while the node stops.
             self.alarm.set(now + min(self._lease // 6, context.settings.poll_every))
@@ -74,12 +80,15 @@ class Runner(Loop):
         database, now = self._context.database, self._context.clock.now()
         until = min(self.last_time, now)
         async with self._stepping:
+            # First, because recording a result may let the next run in line start.
+            if self.attempts.leases:
+                return False
             waiting = await database.transact(runs.waiting_routes)
             due = any(at <= until and self._can_run(route) for route, at in waiting)
             if due or await database.transact(lambda tx: runs.expired(tx, until, 1)):
                 self.alarm.set(now + HELD_UP)
                 return False
-            return not self.attempts.leases
+            return True
 
     async def finish(self, grace: float) -> None:
         """Start no more runs, and give those under way `grace` seconds."""
@@ -92,7 +101,7 @@ class Runner(Loop):
         deadline = time.monotonic() + LAST_WORDS
         while attempts.leases and time.monotonic() < deadline:
             await asyncio.sleep(0.01)
-        await self.stop()
+        await asyncio.gather(self.stop(), attempts.recorder.stop())
 
     def _can_run(self, route: Route) -> bool:
         if route.type in self._context.work_types:
@@ -100,30 +109,32 @@ class Runner(Loop):
         # A refused message that was retried by hand, or a damaged run that must fail.
         return route.type in self._context.catalog.types or not route.type
 
-    async def _take(self, change: Change) -> tuple[list[Run], int | None]:
-        """Lease what this node has room for. Also returns when to look again."""
+    async def _take(self, change: Change) -> _Take:
+        """Lease what this node has room for."""
         tx, now = change.tx, self._context.clock.now()
         routes = sorted((at, r) for r, at in await runs.waiting_routes(tx) if self._can_run(r))
         routes = [(at, route) for at, route in routes if at <= self.last_time]
         if not routes or routes[0][0] > now:
-            return [], routes[0][0] if routes else None
+            return _Take([], routes[0][0] if routes else None, crowded=False)
         until = min(await self._catch_up.horizon(tx, now), self.last_time)
         # An outage or a long backlog is not worth a hundred looks a second.
         soon = now + (HELD_UP if now - until < 1000 else LOOK_FOR_RUNS)
         taken: list[Run] = []
         planned: Counter[tuple[str, str]] = Counter()
-        again = []
+        again, crowded = [], False
         for at, route in routes:
             room = self.attempts.room(route, planned)
-            if room <= 0:
-                continue  # A run that ends rings the alarm.
-            found = await runs.take_waiting(tx, route, until, room) if at <= until else []
+            may_take = room > 0 and at <= until
+            found = await runs.take_waiting(tx, route, until, room) if may_take else []
             planned[route.type, route.target] += len(found)
             taken += found
             if len(found) < room:
                 again.append(max(at, soon))
+            else:
+                crowded = True
         leased = await self._begin(change, taken, now)
-        return leased, AT_ONCE if len(leased) < len(taken) else min(again, default=None)
+        next_at = AT_ONCE if len(leased) < len(taken) else min(again, default=None)
+        return _Take(leased, next_at, crowded)
 
     async def _begin(self, change: Change, taken: list[Run], now: int) -> list[Run]:
         rows = await timers.read(change.tx, [run.job.fire.timer_id for run in taken])
@@ -166,4 +177,4 @@ class Runner(Loop):
         for run in await database.transact(lambda tx: runs.expired(tx, now, 200)):
             if (run.id, run.attempts) not in mine:
                 failure = Failure("its node stopped answering before the attempt ended")
-                self.attempts.results.append(Result(run, now, failure=failure, expired=True))
+                self.attempts.recorder.add(Result(run, now, failure=failure, expired=True))
