@@ -7,14 +7,14 @@ from contextlib import suppress
 from ..bus.subscriber import Message, Subscriber
 from ..engine.consumer import Consumer
 from ..engine.engine import Engine
-from ..engine.loop import RETRY_EVERY
+from ..engine.loop import RETRY_EVERY, Turn
 from ..errors import Unavailable
 from ..model.request import Request
 from ..model.stamp import NS_PER_MS
 from .answers import answer
 from .backlog import Backlog
 
-#: Commands parsed between turns of the event loop.
+#: Messages that are applied and finished together.
 SLICE = 200
 #: Seconds. nsqd sends a heartbeat each second, so a longer silence may be hiding commands.
 SILENCE = 1.5
@@ -138,11 +138,12 @@ class TopicConsumer(Consumer):
     async def _parse(self, read: _Read) -> list[Request]:
         parse, most = self._context.parser.parse, 5 * self.engine.intake.batch_size
         requests: list[Request] = []
+        turn = Turn()
         for message in read.messages:
             for request in parse(message.body, message.timestamp, message.id):
                 requests.append(request)
-                if len(requests) % (2 * SLICE) == 0:
-                    await asyncio.sleep(0)
+                if turn.is_over():
+                    await turn.pass_on()
                     if len(requests) >= most:  # A huge array goes in piece by piece.
                         await self._apply(requests)
                         requests = []

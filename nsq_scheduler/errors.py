@@ -17,6 +17,10 @@ class Invalid(SchedulerError, ValueError):
         """The same fault, seen from the object that holds this one as `parent`."""
         return Invalid(".".join(filter(None, (parent, self.field))), self.message)
 
+    def bare(self) -> "Invalid":
+        """A copy to keep. The traceback of this one holds on to all the input."""
+        return Invalid(self.field, self.message)
+
 
 class Unavailable(SchedulerError):
     """The store or the bus cannot be used now. What was asked may or may not have happened."""

@@ -22,6 +22,23 @@ AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, 
 
 _TOPIC = re.compile(r"[.a-zA-Z0-9_-]+(#ephemeral)?")
 
+#: Of the JSON that is validated. Each value can cost an error object of about 1 kB.
+MAX_VALUES = 5000
+
+
+def punctuation(text: bytes, marks: bytes) -> bytes:
+    """Those of the marks that stand outside the strings of valid JSON, in order."""
+    unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    kept = unescaped.translate(None, bytes(set(range(256)) - set(marks + b'"')))
+    # Dropping two quotes in a row moves nothing in or out, and spares a piece for most strings.
+    return b"".join(kept.replace(b'""', b"").split(b'"')[::2])
+
+
+def check_breadth(text: bytes) -> None:
+    """Refuse JSON that would take long to find fault with."""
+    if text.count(b",") >= MAX_VALUES and len(punctuation(text, b",")) >= MAX_VALUES:
+        raise Invalid("", f"holds more than {MAX_VALUES:,} values")
+
 
 def _check_topic(name: str) -> str:
     if len(name) > 64 or not _TOPIC.fullmatch(name):

@@ -10,6 +10,7 @@ from ..model.timer import Definition, Edit, Part, Switch, TagOrder, Timer
 from ..model.views import show_timer
 from ..store import tags, timers
 from .change import Change
+from .loop import Turn
 from .presence import Presence
 
 
@@ -47,8 +48,10 @@ async def apply_by_id(change: Change, presence: Presence, requests: list[Request
     standbys = [row.timer.standby for row in rows.values() if row.timer.standby]
     orders = await tags.read_orders(tx, new_tags.union(*(start.tags for start in standbys)))
 
-    left = []
+    left, turn = [], Turn()
     for request in requests:
+        if turn.is_over():
+            await turn.pass_on()
         row = rows.get(request.id)
         if row is None:
             left.append(request)
@@ -64,7 +67,7 @@ async def apply_by_id(change: Change, presence: Presence, requests: list[Request
                 action = _unmasked(change, action, timer)
             status = _merge(timer, request, action)
         except Invalid as error:
-            request.status, request.error = "rejected", error
+            request.status, request.error = "rejected", error.bare()
             continue
         if orders:
             merge.obey_tags(timer, orders)

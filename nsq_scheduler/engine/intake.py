@@ -19,12 +19,15 @@ from .applying import apply_by_id, apply_by_tag
 from .change import make_change
 from .context import Context
 from .dry_run import rehearse
+from .loop import Turn
 from .presence import BEHIND, Presence
 
 log = structlog.get_logger()
 
 #: Two batches keep Python and the database both busy. More would only overtake each other.
 MAX_WORKERS = 2
+#: Rejections that get a line each, of those handed in together.
+MAX_LOGGED = 200
 
 
 class _Parcel:
@@ -59,14 +62,14 @@ class Intake:
         """Apply a command or an array from a caller that waits: it outranks what is stored."""
         context = self._context
         source = b"%x" % next(self._serial)
-        requests = []
+        requests, turn = [], Turn()
         for request in context.parser.parse(body, context.clock.latest_ns(), source):
             request.direct, request.wants_timer = True, wants_timer
             if request.command.reply_to and not request.error:
                 request.error = Invalid("reply_to", "is for the bus; over HTTP, read the answer")
             requests.append(request)
-            if len(requests) % 200 == 0:
-                await asyncio.sleep(0)
+            if turn.is_over():
+                await turn.pass_on()
         if dry_run:
             await rehearse(context, self._presence, requests)
         else:
@@ -156,7 +159,8 @@ class Intake:
             )
             log.debug("commands handled", type=kind, status=status, count=number)
         if any(status == "rejected" for _, status in outcomes):
-            for request in requests:
-                if error := request.error:
-                    name = request.command.id
-                    log.warning("command rejected", id=name, field=error.field, cause=error.message)
+            faults = [(request.command.id, request.error) for request in requests if request.error]
+            for name, error in faults[:MAX_LOGGED]:
+                log.warning("command rejected", id=name, field=error.field, cause=error.message)
+            if len(faults) > MAX_LOGGED:
+                log.warning("more commands rejected", count=len(faults) - MAX_LOGGED)

@@ -15,6 +15,8 @@ log = structlog.get_logger()
 AT_ONCE = 1
 #: Seconds between tries while the store or the bus is away.
 RETRY_EVERY = 0.25
+#: Seconds for which long work keeps the event loop.
+TURN = 0.003
 
 
 class Alarm:
@@ -48,6 +50,20 @@ class Alarm:
                     timer.cancel()
         at, self._at = self._at, None
         return at
+
+
+class Turn:
+    """Shares the event loop by time, because one command can cost a thousand times another."""
+
+    def __init__(self) -> None:
+        self._ends_at = time.monotonic() + TURN
+
+    def is_over(self) -> bool:
+        return time.monotonic() > self._ends_at
+
+    async def pass_on(self) -> None:
+        await asyncio.sleep(0)
+        self._ends_at = time.monotonic() + TURN
 
 
 class Loop(ABC):

@@ -11,7 +11,7 @@ from msgspec import Raw
 from pydantic import ValidationError
 
 from ..errors import Invalid
-from ..validation import explain, unknown
+from ..validation import check_breadth, explain, unknown
 from .action import PAYLOAD_FIELDS, Action, Failure, Work
 from .fire import Fire
 
@@ -65,7 +65,10 @@ class Catalog:
         if given:
             payload = _payload(given[0], fields[given[0]])
             fields[given[0]] = ""
-        return self.read(_encode(fields)), payload
+        spec = _encode(fields)
+        if len(spec) > _LONGEST_CACHED:
+            check_breadth(spec)
+        return self.read(spec), payload
 
     def with_fields(self, action: Action, fields: Mapping[str, Any]) -> Action:
         return self.read(_encode(msgspec.json.decode(action.spec) | fields))

@@ -1,6 +1,5 @@
 """From the bytes of a message to requests. A bad command becomes a rejected request."""
 
-import re
 from array import array
 from codecs import BOM_UTF8
 from collections.abc import Iterator
@@ -15,7 +14,7 @@ from pydantic import ValidationError
 
 from ..errors import Invalid
 from ..schedules import read_schedule
-from ..validation import explain, unknown
+from ..validation import MAX_VALUES, check_breadth, explain, punctuation, unknown
 from .catalog import Catalog
 from .commands import COMMANDS, Command
 from .request import Request
@@ -26,6 +25,8 @@ if TYPE_CHECKING:
 
 MAX_COMMAND = 1024 * 1024
 MAX_NESTING = 100
+#: More than fit in 1 MiB, unless they are junk.
+MAX_ARRAY = 50_000
 
 _read_array = msgspec.json.Decoder(list[Raw]).decode
 _read_object = msgspec.json.Decoder(dict[str, Raw]).decode
@@ -33,9 +34,7 @@ _read_value = msgspec.json.Decoder().decode
 _NULL = Raw(b"null")
 _TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
 
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 _BRACKET_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
-_NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
 
 
 class Parser:
@@ -52,6 +51,10 @@ class Parser:
             # An array that does not split is refused below, whole and with the cause.
             with suppress(msgspec.DecodeError, RecursionError):
                 texts = _read_array(body)
+        if len(texts) > MAX_ARRAY:
+            error = Invalid("", f"an array may hold {MAX_ARRAY:,} commands at most")
+            yield Request(body, Stamp(received, received_ns, source, 0), _salvage({}), error=error)
+            return
         for position, text in enumerate(texts):
             yield self.parse_one(bytes(text), Stamp(received, received_ns, source, position))
 
@@ -62,7 +65,7 @@ class Parser:
             _check_limits(text)
             command, payload = self._validate(fields)
         except Invalid as error:
-            return Request(text, stamp, _salvage(fields), error=error)
+            return Request(text, stamp, _salvage(fields), error=error.bare())
         timer_id = command.id
         if timer_id is None:
             timer_id = _derive_id(text, stamp) if command.type == "start" else ""
@@ -71,6 +74,8 @@ class Parser:
         return Request(text, stamp, command, timer_id, payload, False, bool(command.reply_to))
 
     def _validate(self, fields: dict[str, Raw]) -> tuple[Command, bytes]:
+        if len(fields) > MAX_VALUES:
+            raise Invalid("", f"holds more than {MAX_VALUES:,} fields")
         values: dict[str, Any] = {}
         payload = b""
         for name, raw in fields.items():
@@ -84,7 +89,7 @@ class Parser:
                         action.check(payload, self._settings)
                         values[name] = action
                 else:
-                    values[name] = raw.copy() if name == "ref" else _read_value(raw)
+                    values[name] = raw.copy() if name == "ref" else _read_narrow(raw)
             except Invalid as error:
                 raise error.under(name) from None
             except ValueError as error:
@@ -121,12 +126,18 @@ def read_fields(text: bytes) -> dict[str, Raw]:
     raise Invalid("", "a command should be a JSON object")
 
 
+def _read_narrow(raw: Raw) -> Any:
+    if len(raw) > MAX_VALUES:
+        check_breadth(bytes(raw))
+    return _read_value(raw)
+
+
 def _check_limits(text: bytes) -> None:
     if len(text) > MAX_COMMAND:
         raise Invalid("", f"a command may be 1 MiB at most; this one has {len(text)} bytes")
     if text.count(b"{") + text.count(b"[") > MAX_NESTING:
-        steps = _STRING.sub(b"", text).translate(_BRACKET_STEPS, _NOT_BRACKETS)
-        if max(accumulate(array("b", steps))) > MAX_NESTING:
+        steps = punctuation(text, b"[{]}").translate(_BRACKET_STEPS)
+        if max(accumulate(array("b", steps)), default=0) > MAX_NESTING:
             raise Invalid("", _TOO_DEEP)
 
 
@@ -135,7 +146,7 @@ def _salvage(fields: dict[str, Raw]) -> Command:
     values: dict[str, Any] = {"type": None, "ref": fields.get("ref")}
     for name in ("type", "id", "reply_to"):
         with suppress(KeyError, ValueError, RecursionError):
-            attempt = Command.model_validate({"type": "", name: _read_value(fields[name])})
+            attempt = Command.model_validate({"type": "", name: _read_narrow(fields[name])})
             values[name] = getattr(attempt, name)
     return Command.model_construct(**values)
 
