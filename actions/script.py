@@ -1,6 +1,7 @@
 """Runs an executable from SCRIPTS_DIR. No shell reads its name or its arguments."""
 
 import asyncio
+import errno
 import os
 import signal
 from typing import Annotated, Any, Literal
@@ -69,7 +70,8 @@ class Script(Work):
         try:
             status = await asyncio.shield(ended)
         except OSError as error:
-            raise Failure(f"cannot run {self.name}: {error.strerror}; check its #! line") from None
+            hint = "; check its #! line" if error.errno in (errno.ENOEXEC, errno.ENOENT) else ""
+            raise Failure(f"cannot run {self.name}: {error.strerror}{hint}") from None
         except asyncio.CancelledError:
             program.stop.set()
             await ended

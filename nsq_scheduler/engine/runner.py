@@ -84,8 +84,8 @@ class Runner(Loop):
             if self.attempts.leases:
                 return False
             waiting = await database.transact(runs.waiting_routes)
-            due = any(at <= until and self._can_run(route) for route, at in waiting)
-            if due or await database.transact(lambda tx: runs.expired(tx, until, 1)):
+            orphans = await database.transact(lambda tx: runs.expired(tx, until, 1))
+            if orphans or any(at <= until and self._can_run(route) for route, at in waiting):
                 self.alarm.set(now + HELD_UP)
                 return False
             return True

@@ -86,14 +86,15 @@ async def waiting_routes(tx: Transaction) -> list[tuple[Route, int]]:
     earliest: dict[bytes, int] = {}
     last = b""
     while True:
+        size = max(_ROUTES_PAGE, len(earliest))
         page = await tx.rows(
             f"SELECT route, at FROM `{tx.tables.runs.name}` {_by_turn(tx)}"
             f" WHERE state = {RunState.WAITING:d} AND route > {literals([last])}"
-            f" ORDER BY route, at LIMIT {_ROUTES_PAGE}"
+            f" ORDER BY route, at LIMIT {size:d}"
         )
         for last, at in page:
             earliest.setdefault(last, at)
-        if len(page) < _ROUTES_PAGE:
+        if len(page) < size:
             return [(_decode_route(route), at) for route, at in earliest.items()]
 
 

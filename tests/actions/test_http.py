@@ -162,3 +162,14 @@ def test_a_hanging_host_holds_up_nothing_else(team, receiver):
         assert 0 < sum(run["timer_id"].startswith("hung-") for run in running) <= 2 * 64
         assert service.statuses({"type": "cancel", "tag": "hung"}) == ["applied"]
     until(lambda: team.states("hung-4999") == ["cancelled"], 60)
+
+
+def test_each_of_many_targets_is_found(team, receiver):
+    """More waiting routes than one page of the search for them holds, and ours sorts last."""
+    start = {"type": "start", "schedule": NOW, "tags": ["parked"]}
+    call = {"type": "call", "name": "plain"}
+    team.service.ask(*[start | {"action": call | {"node": {"role": f"r{n}"}}} for n in range(250)])
+    team.service.fired_by(now_ms())
+    assert team.run(receiver.endpoint().action())["state"] == "succeeded"
+    team.service.ask({"type": "cancel", "tag": "parked"})
+    until(lambda: not team.get("/api/runs?state=waiting")["runs"], 30)

@@ -43,6 +43,13 @@ def test_a_file_that_is_not_executable_is_no_script(team, home):
     assert team.refusal({"type": "script", "name": "notes"})["field"] == "action.name"
 
 
+def test_a_script_saved_with_windows_line_endings_fails_with_a_hint(team, home, script):
+    action = script("true")
+    for node in "ab":
+        (home / node / action["name"]).write_bytes(b"#!/bin/sh\r\ntrue\r\n")
+    assert "#! line" in team.run(action)["error"]
+
+
 def test_an_id_that_no_environment_can_hold_fails_clearly(team):
     run = team.run({"type": "script", "name": "where"}, id="nul\0", schedule=NOW)
     assert "NUL" in run["error"]
