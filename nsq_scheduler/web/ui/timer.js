@@ -57,14 +57,14 @@ function drawHeading(timer, refresh) {
   return [
     h(
       "div.heading",
-      h("div", h("div.title", h("h1", timer.id), badge(timer.state)), h("p.lead", timer.description)),
+      h("div.named", h("div.title", h("h1", timer.id), badge(timer.state)), h("p.lead", timer.description)),
       h("div.buttons", buttons),
     ),
-    timer.error && h("p.banner", timer.error),
+    timer.error && h("p.banner", h("b", "Last error: "), timer.error),
   ];
 }
 
-const label = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
+const label = (name) => name === "url" ? "URL" : name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
 
 /** Settings as a flat list. A duration is stored as milliseconds. */
 function settings(object, parent = "") {
@@ -72,14 +72,14 @@ function settings(object, parent = "") {
     if (value?.constructor === Object) return settings(value, `${parent}${name} · `);
     if (typeof value === "number" && /timeout|delay/.test(name)) value = duration(value);
     const words = [value].flat().map((word) => h("code", typeof word === "string" ? word : JSON.stringify(word)));
-    return value === null ? [] : [[label(parent + name), words]];
+    return value == null ? [] : [[label(parent + name), words]];
   });
 }
 
 const drawSchedule = (timer) =>
   facts([
     ...settings(timer.schedule),
-    ["Runs", number(timer.runs)],
+    ["Scheduled fires", number(timer.runs)],
     ["Missed", timer.missed ? number(timer.missed) : null],
     ["Last fired", when(timer.last_fired_at)],
     ["Tags", timer.tags.length ? tagLinks(timer.tags) : null],
@@ -94,9 +94,9 @@ function drawUpcoming(timer, times) {
 
 function drawAction(raw) {
   if (raw === "null") return empty("The stored action cannot be read.");
-  const { message, text, base64, ...others } = JSON.parse(raw);
+  const { message, text, base64, timeout, retry, overlap, node, ...target } = JSON.parse(raw);
   const plain = text ?? base64;
   const payload = message !== undefined ? jsonBlock(members(raw).get("message")) : plain && h("pre.code", { tabindex: 0 }, plain);
   const name = message !== undefined ? "Message" : text ? "Text" : "Base64";
-  return facts([...settings(others), [name, payload]]);
+  return facts([...settings(target), [name, payload], ...settings({ timeout, retry, overlap, node })]);
 }

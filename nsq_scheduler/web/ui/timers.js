@@ -53,6 +53,6 @@ function draw(query, { timers, cursor }) {
   let nothing = empty("There are no timers yet. ", h("a", { href: link("new") }, "Create one"));
   if (cursor) nothing = empty("None so far. The next page searches further.");
   else if (Object.values(query).some(Boolean)) nothing = empty("No timer matches.");
-  const heads = ["Id", "State", "Schedule", "Action", "Next", "Runs"];
+  const heads = ["Id", "State", "Schedule", "Action", "Next", "Fires"];
   return [h("div.card", rows.length ? table(heads, rows) : nothing), pager("timers", query, cursor)];
 }

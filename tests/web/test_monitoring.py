@@ -1,0 +1,159 @@
+"""Health, figures, and the alert rules that read them."""
+
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+
+from nsq_scheduler import __version__
+from nsq_scheduler.store import listing
+from tests.support.process import find_program, free_port
+from tests.support.waiting import until_async
+
+ROOT = Path(__file__).parents[2]
+ALERTS = ROOT / "deploy/alerts.yml"
+
+needs_promtool = pytest.mark.skipif(
+    not find_program("promtool"), reason="needs promtool (apt-get install prometheus)"
+)
+
+
+async def scrape(api):
+    """Each sample's value, by its short name and label values."""
+    families = text_string_to_metric_families((await api("GET", "/metrics")).body.decode())
+    return {
+        (sample.name.removeprefix("nsq_scheduler_"), *sample.labels.values()): sample.value
+        for family in families
+        for sample in family.samples
+    }
+
+
+def promtool(*arguments, **options):
+    command = [find_program("promtool"), *arguments]
+    result = subprocess.run(command, capture_output=True, check=False, **options)
+    assert result.returncode == 0, (result.stdout + result.stderr).decode()
+
+
+async def test_the_figures_follow_what_happens(start_api, sql_url, nsqd, monkeypatch):
+    monkeypatch.setattr(listing, "COUNT_LIMIT", 3)
+    api = await start_api(sql_url=sql_url, node_name='odd "name"', node_roles="worker")
+    later = [api.start(f"later{n}") for n in range(5)]
+    await api.apply(api.start("a", {"after": 0}), *later, {"type": "start"}, {"type": "x"})
+    await api.until_state("a", "done")
+
+    stats = await api.get("/stats?format=json")
+    assert (stats["timers"]["scheduled"], stats["timers"]["done"]) == (3, 1)
+    assert [each["fires"] for each in stats["recent"]] == [1]
+    samples = await scrape(api)
+    expected = {
+        ("build_info", 'odd "name"', __version__): 1,
+        ("ready",): 1,
+        ("connection_up", nsqd.tcp_address, "publisher"): 1,
+        ("connection_up", nsqd.tcp_address, "consumer"): 1,
+        ("commands_total", "applied", "start"): 6,
+        ("commands_total", "rejected", "start"): 1,
+        ("commands_total", "rejected", "unknown"): 1,
+        ("commands_total", "applied", "cancel"): 0,
+        ("fires_total", "publish"): 1,
+        ("lateness_seconds_bucket", "30.0"): 1,
+        ("lateness_seconds_count",): 1,
+        ("oldest_overdue_seconds",): 0,
+        ("runs", "failed"): 0,
+    }
+    assert {key: samples.get(key) for key in expected} == expected
+
+    assert (await api("GET", "/ping")).body == b"OK"
+    assert (await api("HEAD", "/ready")).status == 200
+    assert (await api.get("/info"))["version"] == __version__
+    [node] = (await api.get("/api/nodes"))["nodes"]
+    assert (node["name"], node["state"], node["roles"]) == ('odd "name"', "live", ["worker"])
+
+
+async def test_without_the_bus_timers_show_as_overdue(start_api):
+    api = await start_api(wait=False, nsqd_tcp_addresses=f"127.0.0.1:{free_port()}")
+    await until_async(lambda: "store" not in api.engine.problems)
+    await api.apply(api.start("a", {"after": "1m"}))
+    api.engine.context.clock.advance(180_000)
+    ready = await api("GET", "/ready")
+    assert (ready.status, list(ready.json)) == (503, ["bus"])
+    samples = await scrape(api)
+    assert samples["ready",] == 0
+    assert 119 < samples["oldest_overdue_seconds",] < 180
+
+
+async def test_without_the_store_it_still_reports(start_api):
+    api = await start_api(wait=False, sql_url=f"mysql://u:secret@127.0.0.1:{free_port()}/db")
+    assert (await api("GET", "/ping")).status == 200
+    assert "store" in (await api("GET", "/ready")).json
+    for method, path, body in [
+        ("GET", "/api/timers", None),
+        ("GET", "/api/export", None),
+        ("PUT", "/api/timers/a", api.definition()),
+    ]:
+        assert (await api(method, path, body)).fault == (503, "")
+    stats = await api("GET", "/stats")
+    assert stats.json["timers"] is None
+    assert list(stats.json["connections"]["store"].values()) == [False]
+    assert b"secret" not in stats.body
+    assert ("oldest_overdue_seconds",) not in await scrape(api)
+
+
+async def test_the_manual_and_the_rules_name_real_metrics(api):
+    await until_async(lambda: api.engine.catch_up.applied_here(1) is not None)
+    text = (await api("GET", "/metrics")).body.decode()
+    served = set(re.findall(r"^# TYPE nsq_scheduler_(\w+)", text, re.MULTILINE))
+    in_rules = re.findall(r"nsq_scheduler_(\w+)", ALERTS.read_text())
+    assert {name.removesuffix("_bucket") for name in in_rules} <= served
+    manual = (ROOT / "docs/monitoring.md").read_text()
+    for name in (*served, *re.findall(r"alert: (\w+)", ALERTS.read_text())):
+        assert f"`{name}`" in manual
+
+
+@needs_promtool
+async def test_promtool_accepts_the_metrics(api):
+    promtool("check", "metrics", input=(await api("GET", "/metrics")).body)
+
+
+@needs_promtool
+def test_each_alert_fires_when_it_should_and_only_then(tmp_path):
+    def series(name, labels=""):
+        prefix = "" if name == "up" else "nsq_scheduler_"
+        return f'{prefix}{name}{{job="nsq-scheduler",instance="a",{labels}}}'
+
+    ok, bad, rising = "1x30", "0x30", "0+60x30"
+    # For each alert: a series, and its values in health and in trouble.
+    cases = {
+        "SchedulerDown": (series("up"), ok, bad),
+        "SchedulerNotReady": (series("ready"), ok, bad),
+        "SchedulerConnectionDown": (series("connection_up"), ok, bad),
+        "SchedulerTimersOverdue": (series("oldest_overdue_seconds"), "5x30", rising),
+        "SchedulerIntakeBehind": (series("intake_lag_seconds"), "5x30", rising),
+        "SchedulerFiresLate": (series("lateness_seconds_bucket", 'le="1.0"'), rising, "0+30x30"),
+        "SchedulerRunsFailing": (series("attempts_total", 'outcome="failed"'), "9x30", rising),
+        "SchedulerRunsPilingUp": (series("runs", 'state="waiting"'), "9x30", "5000x30"),
+        "SchedulerCommandsRejected": (series("commands_total", 'status="rejected"'), ok, rising),
+        "SchedulerClockSkew": (series("clock_skew_seconds"), "0.1x30", "-2x30"),
+    }
+    rules = yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]
+    assert {rule["alert"] for rule in rules} == cases.keys()
+
+    def scenario(troubled):
+        values = {series("lateness_seconds_bucket", f'le="{le}"'): rising for le in (5.0, "+Inf")}
+        for alert, (name, healthy, unhealthy) in cases.items():
+            values[name] = unhealthy if alert == troubled else healthy
+        firing = [{"labels": f'{{alertname="{troubled}"}}', "value": 1}] if troubled else []
+        query = 'count by (alertname) (ALERTS{alertstate="firing"})'
+        return {
+            "interval": "1m",
+            "input_series": [{"series": name, "values": each} for name, each in values.items()],
+            "promql_expr_test": [{"expr": query, "eval_time": "25m", "exp_samples": firing}],
+        }
+
+    tests = {"rule_files": [str(ALERTS)], "tests": [scenario(alert) for alert in (None, *cases)]}
+    (tmp_path / "tests.yml").write_text(json.dumps(tests))
+    promtool("check", "rules", ALERTS)
+    promtool("test", "rules", tmp_path / "tests.yml")

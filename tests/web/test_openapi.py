@@ -1,0 +1,86 @@
+"""The API against its own OpenAPI document, and commands against their JSON Schema."""
+
+import asyncio
+
+import jsonschema_rs
+import schemathesis
+from hypothesis import HealthCheck, Phase, given, settings
+from schemathesis.checks import not_a_server_error
+from schemathesis.specs.openapi.checks import (
+    content_type_conformance,
+    response_schema_conformance,
+    status_code_conformance,
+)
+
+CHECKS = [
+    not_a_server_error,
+    status_code_conformance,
+    content_type_conformance,
+    response_schema_conformance,
+]
+
+
+async def test_answers_match_the_document(start_api, tmp_path):
+    script = tmp_path / "fails"
+    script.write_text("#!/bin/sh\necho no\nexit 1\n")
+    script.chmod(0o755)
+    api = await start_api(scripts_dir=tmp_path)
+    failing = api.start("0", {"after": 0}, action={"type": "script", "name": "fails"})
+    await api.apply(failing, api.start("1", {"cron": "@daily", "business_days": True}, tags=["t"]))
+    await api.until_state("0", "failed")
+
+    # Generated actions would name hosts to call, so every action that is made up is a publish.
+    document = await api.get("/openapi.json")
+    document["components"]["schemas"]["Action"] = {"$ref": "#/components/schemas/Publish"}
+    schema = schemathesis.openapi.from_dict(document)
+    schema.validate()
+
+    # Random input seldom finds a timer or makes a good schedule, so each route gets one that works.
+    bodies = {
+        "NewTimer": api.definition(),
+        "Definition": api.definition(),
+        "Changes": {"notify": "events"},
+        "BusMessage": [api.start("2"), {"type": "pause", "tag": "x"}, {}],
+        "Preview": {"schedule": {"every": "1h"}},
+    }
+
+    def check(operation):
+        described = document["paths"][operation.path][operation.method]
+        example = {"path_parameters": {"id": 1}} if "{id}" in operation.path else {}
+        if body := described.get("requestBody"):
+            name = body["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]
+            example |= {"body": bodies[name], "media_type": "application/json"}
+        response = operation.Case(**example).call_and_validate(base_url=api.url, checks=CHECKS)
+        assert response.status_code == 200, operation.label
+
+    def fuzz(operation):
+        @settings(max_examples=10, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+        @given(operation.as_strategy())
+        def call(case):
+            case.call_and_validate(base_url=api.url, checks=CHECKS)
+
+        call()
+
+    operations = sorted(
+        (result.ok() for result in schema.get_all_operations()),
+        key=lambda operation: operation.method == "delete",
+    )
+    assert len(operations) > 20
+    for step in (check, fuzz):
+        for operation in operations:
+            await asyncio.to_thread(step, operation)
+
+
+async def test_the_message_schema_tells_good_commands_from_bad(api):
+    validator = jsonschema_rs.validator_for(await api.get("/schema.json"))
+    start = api.start(7, {"cron": "0 9 * * *", "business_days": {"holidays": "US"}})
+    script = {"type": "script", "name": "x", "retry": {"attempts": 3}}
+    for good in (start, [start, {"type": "cancel", "tag": "t"}], start | {"action": script}):
+        assert validator.is_valid(good)
+    for bad in (
+        {"type": "trigger"},
+        start | {"shedule": {}},
+        start | {"action": {"type": "publish"}},
+        start | {"action": script | {"topic": "t"}},
+    ):
+        assert not validator.is_valid(bad)
