@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ SHOWN_BYTES = 300
 
 
 def run_dev(given: Settings, sql_url: str | None) -> None:
+    sys.path.append(str(Path.cwd()))  # For TASK_MODULES that are not installed.
     usual = {
         "port": free_ports(given.port)[0],
         "log_level": "warn",

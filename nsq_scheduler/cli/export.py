@@ -43,6 +43,8 @@ def export(api: Api, output: Path | None) -> None:
     if output.exists() and not output.is_file():
         raise click.BadParameter("is not a regular file; redirect stdout", param_hint="--output")
     output = output.resolve()
+    if not os.access(output.parent, os.W_OK):
+        raise click.BadParameter(f"cannot write in {output.parent}", param_hint="--output")
     with tempfile.TemporaryDirectory(prefix=f".{output.name}.", dir=output.parent) as directory:
         draft = Path(directory, "draft")
         draft.touch(0o600)
@@ -55,7 +57,11 @@ def export(api: Api, output: Path | None) -> None:
 
 def _copy(api: Api, out: IO[bytes]) -> int:
     total = 0
-    with progress_bars(shown=not out.isatty()) as bars, closing(api.export()) as chunks:
+    # Only for a file: a terminal, or the end of a pipe, is using the screen.
+    with (
+        progress_bars(shown=out.seekable() and not out.isatty()) as bars,
+        closing(api.export()) as chunks,
+    ):
         bar = bars.add_task("Exporting", total=None)
         for chunk in chunks:
             out.write(chunk)

@@ -126,8 +126,10 @@ def _took(run: _Run) -> str:
 
 
 def _brief(schedule: dict[str, Any]) -> str:
-    kinds = [f"{k} {schedule[k]}" for k in ("after", "at", "every", "cron") if k in schedule]
-    return " ".join([*kinds, schedule.get("timezone", "")]).strip() or "-"
+    for kind in ("every", "cron"):
+        if kind in schedule:
+            return f"{kind} {schedule[kind]} {schedule.get('timezone', '')}".strip()
+    return "once" if schedule else "-"
 
 
 def _target(action: dict[str, Any]) -> str:

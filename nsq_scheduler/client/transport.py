@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import selectors
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
@@ -75,7 +76,8 @@ class Background:
     def _start(self) -> None:
         self._transport = self._make()
         self._closing = asyncio.Event()
-        self._loop = asyncio.new_event_loop()
+        # Not epoll: a forked child that cleaned up its copy would deafen the parent.
+        self._loop = asyncio.SelectorEventLoop(selectors.PollSelector())
         self._loop.set_default_executor(ThreadPoolExecutor(MAX_REQUESTS))
         self._thread = threading.Thread(target=self._run, name="nsq-scheduler", daemon=True)
         self._thread.start()

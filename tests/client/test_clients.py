@@ -170,9 +170,11 @@ for client in Client.over_http({scheduler.url!r}), Client.over_nsq({scheduler.ns
     client.start(None, after("1m"), publish("out", "parent"))
     if not os.fork():
         client.start(None, after("1m"), publish("out", "child"))
-        os._exit(0)
+        sys.exit()
     os.wait()
+    client.start(None, after("1m"), publish("out", "parent"))
 assert "sqlalchemy" not in sys.modules
 """
-    subprocess.run([sys.executable, "-c", program], check=True, timeout=60)
-    assert sorted(f.message for f in scheduler.advance("1m")) == ["child"] * 2 + ["parent"] * 2
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=60)
+    assert (result.returncode, result.stdout, result.stderr) == (0, b"", b"")
+    assert sorted(f.message for f in scheduler.advance("1m")) == ["child"] * 2 + ["parent"] * 4
