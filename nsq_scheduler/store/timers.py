@@ -56,8 +56,8 @@ async def claim(tx: Transaction, until: int, limit: int) -> tuple[list[Row], boo
     found = await tx.rows(
         f"SELECT q.id, q.at, {_record_if_light(limit)}"
         f" FROM `{tables.queue.name}` q {backend.by_primary_key}"
-        f" {backend.ordered_join} `{tables.timers.name}` t ON t.id = q.id"
-        f" WHERE q.lane = {_DUE} AND q.at <= {until:d}"
+        f" {backend.ordered_join} `{tables.timers.name}` t {backend.by_primary_key}"
+        f" ON t.id = q.id WHERE q.lane = {_DUE} AND q.at <= {until:d}"
         f" ORDER BY q.at, q.id LIMIT {limit:d} {backend.skip_locked}"
     )
     heavy = await _fetch_heavy(tx, [key for key, _, record in found if record is None])
@@ -168,7 +168,7 @@ async def _load(tx: Transaction, ids: Iterable[str], locking: str) -> dict[str, 
     found = await tx.rows(
         f"SELECT t.id, t.lane, t.at, {_record_if_light(len(keys))}, q.fired_at"
         f" FROM `{tables.timers.name}` t {tx.backend.by_primary_key}"
-        f" LEFT JOIN `{tables.queue.name}` q"
+        f" LEFT JOIN `{tables.queue.name}` q {tx.backend.by_primary_key}"
         f" ON t.lane = {_DUE} AND q.lane = {_DONE} AND q.at = t.at AND q.id = t.id"
         f" WHERE t.id IN ({literals(sorted(keys.values()))}) {locking}"
     )
