@@ -1,6 +1,7 @@
 """Takes commands from the scheduler's NSQ topic. A message is finished only after its commit."""
 
 import asyncio
+import time
 from collections import deque
 from contextlib import suppress
 
@@ -69,6 +70,9 @@ class TopicConsumer(Consumer):
         await self._parsing
         if self._applying:
             await asyncio.wait(self._applying)
+        # Only this node knows that commands were lost with a connection, and have yet to return.
+        for gap in self._subscriber.gaps():
+            await asyncio.sleep(gap.until - time.monotonic())
         await self._subscriber.close()
         self._backlog.disconnected()
         self.resumed_at = None

@@ -83,6 +83,8 @@ class Connection(nsq.AsyncConn, asyncio.Protocol):  # type: ignore[misc]
         #: Opening it failed, and not for want of an answer.
         self.turned_away = False
         self.last_heard = time.monotonic()
+        #: The start and end of the last silence that was long enough for nsqd to drop us.
+        self._lapse = (0.0, 0.0)
         self.on(event.IDENTIFY, self._introduce)
         self.on(event.IDENTIFY_RESPONSE, self._check_offer)
         self.on(event.READY, lambda conn: _settle(self._handshake))
@@ -120,6 +122,11 @@ class Connection(nsq.AsyncConn, asyncio.Protocol):  # type: ignore[misc]
         while self._requests:
             _settle(self._requests.popleft().done)
 
+    def last_in_touch(self) -> float:
+        """Like `last_heard`, but what was read only just after a freeze or a stall is old news."""
+        began, ended = self._lapse
+        return began if self.last_heard - ended < HEARTBEAT else self.last_heard
+
     def send(self, data: bytes) -> None:
         if self._transport and not self._transport.is_closing():
             self._transport.write(data)
@@ -155,7 +162,9 @@ class Connection(nsq.AsyncConn, asyncio.Protocol):  # type: ignore[misc]
             self._hang_up(_describe(error) if error else "closed by nsqd")
 
     def data_received(self, data: bytes) -> None:
-        self.last_heard = time.monotonic()
+        before, self.last_heard = self.last_heard, time.monotonic()
+        if self.last_heard - before > 2 * HEARTBEAT:
+            self._lapse = (before, self.last_heard)
         if self._during_upgrade is not None:
             self._during_upgrade.append(data)
             return

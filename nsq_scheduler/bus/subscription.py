@@ -94,7 +94,7 @@ class Subscription(Link):
         await asyncio.gather(*(each.request(goodbye, timeout) for each in self.connections))
 
     def _note_gap(self) -> None:
-        now, since = time.monotonic(), min(each.last_heard for each in self._pair)
+        now, since = time.monotonic(), min(each.last_in_touch() for each in self._pair)
         # nsqd sends until two of its heartbeats have gone unanswered.
         last_sent = min(now, since + 2 * HEARTBEAT)
         if self.gap and now < self.gap.until:

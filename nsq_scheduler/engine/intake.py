@@ -6,7 +6,6 @@ A batch is whatever has arrived while the last one was written, so nothing waits
 import asyncio
 import time
 from collections import Counter, deque
-from functools import partial
 from itertools import count
 
 import structlog
@@ -16,7 +15,7 @@ from ..model.commands import COMMANDS
 from ..model.request import Request
 from ..model.stamp import NS_PER_MS
 from .applying import apply_by_id, apply_by_tag
-from .change import make_change
+from .change import Change, make_change
 from .context import Context
 from .dry_run import rehearse
 from .loop import Turn
@@ -26,6 +25,8 @@ log = structlog.get_logger()
 
 #: Two batches keep Python and the database both busy. More would only overtake each other.
 MAX_WORKERS = 2
+#: A batch that must be tried again shrinks, down to this many requests.
+SMALL_BATCH = 50
 #: Rejections that get a line each, of those handed in together.
 MAX_LOGGED = 200
 
@@ -146,10 +147,19 @@ class Intake:
             by_tag = [request for request in requests if not request.id]
             await make_change(context, lambda change: apply_by_tag(change, by_tag))
             requests = [request for request in requests if request.id]
+        most, retrying = len(requests), False
+
+        async def attempt(change: Change) -> list[Request]:
+            # Nothing locks a new id, so a large batch could lose to other nodes time and again.
+            nonlocal most, retrying
+            if retrying:
+                most = max(most // 4, SMALL_BATCH)
+            retrying = True
+            return await apply_by_id(change, self._presence, requests[:most]) + requests[most:]
+
         while requests:
-            requests = await make_change(
-                context, partial(apply_by_id, presence=self._presence, requests=requests)
-            )
+            retrying = False
+            requests = await make_change(context, attempt)
 
     def _count(self, requests: list[Request]) -> None:
         outcomes = Counter([(request.command.type, request.status) for request in requests])

@@ -1,6 +1,7 @@
 """The faults. Each method begins one and returns when its cause is gone."""
 
 import time
+from contextlib import suppress
 
 from tests.support.service import now_ms
 from tests.support.waiting import until
@@ -38,7 +39,7 @@ class Saboteur:
         time.sleep(self._random.uniform(0, 0.5))
         if kind in ("kill", "freeze"):
             # Takeover is timed from a calm start. The other faults also hit during a recovery.
-            until(self._traffic.is_on_time, 120)
+            self._await_calm()
         began = now_ms()
         self._kinds[kind]()
         fault = Fault(kind, began, now_ms())
@@ -46,7 +47,13 @@ class Saboteur:
             if kind in ("kill", "terminate") and not daemon.running:
                 daemon.start(wait=False)
         self._rig.wait_ready()
+        if kind == "kill":
+            self._await_calm()  # Else the next fault would count against the takeover.
         return fault
+
+    def _await_calm(self):
+        with suppress(TimeoutError):  # An overloaded machine shows in the timings.
+            until(self._traffic.is_on_time, 30)
 
     def _kill(self):
         self._random.choice(self._rig.daemons).kill()

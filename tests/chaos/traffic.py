@@ -15,6 +15,8 @@ from .checker import IN_TIME
 from .record import Command, Fire, Record, Timer
 
 TICK = 0.02
+#: In ms: see `is_on_time`.
+CALM_FOR, PAUSE, LATE = 500, 300, 1000
 #: A past `start_at` only anchors the grid, so it must outlast (ms) a restart of nsqd.
 START_AT_MARGIN = 2000
 ACTION = {"type": "publish", "topic": "fired", "message": {}, "meta_path": "timer"}
@@ -66,8 +68,8 @@ class Traffic(ExitStack):
         return self._starting or bool(self._follow_ups)
 
     def is_on_time(self):
-        """Whether timers are firing, and none has been a second late just now."""
-        return self._late_at + 200 < now_ms() < self._fired_at + 200
+        """Whether timers have been firing for a while, without a pause or a long delay."""
+        return self._late_at + CALM_FOR < now_ms() < self._fired_at + PAUSE
 
     def _run(self):
         began = time.monotonic()
@@ -134,9 +136,10 @@ class Traffic(ExitStack):
             facts = fired.timer
             due = round(facts.due_at.timestamp() * 1000)
             timers[int(facts.id)].fires.append(Fire(due, published, facts.fire_id))
-            self._fired_at = now_ms()
-            if published - due > 1000:
-                self._late_at = now_ms()
+            now = now_ms()
+            if published - due > LATE or now - self._fired_at > PAUSE:
+                self._late_at = now
+            self._fired_at = now
 
 
 def _take(tap, shape):

@@ -111,8 +111,10 @@ def test_steady_traffic_does_not_hold_a_timer_after_start_up(sqlite_service):
     assert [fire["id"] for fire in service.fires()] == ["overdue"]
 
 
-@pytest.mark.parametrize("fault", ["cut", "stall"])
-def test_a_cancel_that_is_lost_with_a_connection_still_wins(sqlite_service, bus_proxy, fault):
+@pytest.mark.parametrize(("fault", "restart"), [("stall", False), ("cut", True)])
+def test_a_cancel_that_is_lost_with_a_connection_still_wins(
+    sqlite_service, bus_proxy, fault, restart
+):
     service = sqlite_service
     daemon = service.daemon(NSQD_TCP_ADDRESSES=bus_proxy.address)
     due = now_ms() + 2500
@@ -124,6 +126,9 @@ def test_a_cancel_that_is_lost_with_a_connection_still_wins(sqlite_service, bus_
     if fault == "stall":
         assert "bus" in wait_unready(daemon)
     bus_proxy.heal()
+    if restart:
+        assert daemon.stop() == 0
+        daemon.start()
     if not in_time:
         pytest.skip("this machine is too busy to send the cancel before the due time")
     service.fires(1, PATIENCE)
