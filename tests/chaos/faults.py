@@ -53,7 +53,7 @@ class Saboteur:
 
     def _await_calm(self):
         with suppress(TimeoutError):  # An overloaded machine shows in the timings.
-            until(self._traffic.is_on_time, 30)
+            until(self._traffic.is_on_time, self._longest)
 
     def _kill(self):
         self._random.choice(self._rig.daemons).kill()

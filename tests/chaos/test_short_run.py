@@ -14,7 +14,7 @@ from .run import run
 def test_a_short_run_passes_and_a_wronged_record_of_it_does_not(tmp_path):
     with Rig(tmp_path) as rig:
         rig.start()
-        record = run(rig, seed=1, faults=9, timers=3000, longest=2)
+        record = run(rig, seed=1, faults=9, timers=3000, longest=1.5)
         assert not any("Traceback" in daemon.log for daemon in rig.daemons)
     counts = checker.check(record)
     assert checker.passed(counts), counts
