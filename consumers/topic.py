@@ -19,6 +19,8 @@ from .backlog import Backlog
 SLICE = 200
 #: Seconds. nsqd sends a heartbeat each second, so a longer silence may be hiding commands.
 SILENCE = 1.5
+#: Seconds without an answered command after which further ones are left to the other nodes.
+STUCK = 0.5
 
 
 class _Read:
@@ -37,6 +39,8 @@ class TopicConsumer(Consumer):
         self._backlog = Backlog()
         self._inbox: deque[_Read] = deque()
         self._unanswered = 0
+        self._moved_at = 0.0
+        self._stuck = False
         self._stopping = False
         self._changed, self._stirred = asyncio.Event(), asyncio.Event()
         self._applying: set[asyncio.Task[None]] = set()
@@ -116,6 +120,12 @@ class TopicConsumer(Consumer):
             oldest = min([message.timestamp for message in read.messages]) // NS_PER_MS
             self._backlog.hold(read, oldest, now)
             self._inbox.append(read)
+        if not self._unanswered:
+            self._moved_at = time.monotonic()
+        elif time.monotonic() - self._moved_at > STUCK:
+            # If the database is silent for us alone, no one knows to wait for what we hold.
+            self._stuck = True
+            self._subscriber.pause()
         self._stirred.set()
 
     async def _parse_inbox(self) -> None:
@@ -178,4 +188,8 @@ class TopicConsumer(Consumer):
 
     def _release(self, read: _Read, finished: bool) -> None:
         self._backlog.release(read)
+        self._moved_at = time.monotonic()
+        if self._stuck and self.resumed_at is not None and not self._stopping:
+            self._subscriber.resume()
+        self._stuck = False
         (self._subscriber.finish if finished else self._subscriber.requeue)(read.messages)

@@ -16,8 +16,9 @@ from tests.support.servers import MariaDB, any_nsqd
 
 TICK = 0.1
 SAMPLES = 30
-#: The last third of the run may be this much larger than the middle one, plus some rows or MiB.
-GROWTH, SPARE_ROWS, SPARE_MIB = 1.05, 100, 1
+#: The last third of the run may be this much larger than the middle one: a factor, and a margin.
+#: Rows rise and fall between purges, and a table that is never purged grows by two thirds.
+MEMORY, ROWS = (1.03, 1), (1.3, 10)
 
 
 class Receiver(BaseHTTPRequestHandler):
@@ -58,10 +59,10 @@ def commands(tick, url):
     yield {"type": "strat"}
 
 
-def is_flat(values, spare):
+def is_flat(values, factor, margin):
     third = len(values) // 3
     middle, last = values[third:-third], values[-third:]
-    return statistics.mean(last) <= statistics.mean(middle) * GROWTH + spare
+    return statistics.mean(last) <= statistics.mean(middle) * factor + margin
 
 
 def measure(mariadb, daemons):
@@ -119,7 +120,7 @@ def main(minutes):
         receiver.shutdown()
 
     flat = [
-        is_flat([sample[name] for sample in samples], SPARE_MIB if "MiB" in name else SPARE_ROWS)
+        is_flat([sample[name] for sample in samples], *(MEMORY if "MiB" in name else ROWS))
         for name in samples[0]
     ]
     _row("", ("flat" if each else "GROWS" for each in flat))

@@ -4,7 +4,7 @@ import pytest
 
 from . import checker as c
 from .record import Command, Fault, Fire, Record, Timer
-from .soak import is_flat
+from .soak import MEMORY, ROWS, is_flat
 from .timing import Timing
 
 DUE, MOVED = 50_000, 51_000
@@ -98,5 +98,6 @@ def test_takeover_is_the_longest_wait_around_the_fault():
 
 
 def test_the_soak_tells_a_leak_from_a_warm_up():
-    assert is_flat([40, 60, 80] + [90] * 27, spare=1)
-    assert not is_flat(list(range(90, 120)), spare=1)
+    assert is_flat([40, 60, 80] + [90] * 27, *MEMORY)
+    assert not is_flat(list(range(90, 120)), *MEMORY)
+    assert not is_flat(list(range(0, 3000, 100)), *ROWS)
