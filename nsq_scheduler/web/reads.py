@@ -1,6 +1,5 @@
 """The routes that only look."""
 
-import asyncio
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from codecs import BOM_UTF8
 from collections.abc import AsyncGenerator
@@ -11,6 +10,7 @@ from msgspec import Raw
 from pydantic import ValidationError
 
 from .. import schedules
+from ..engine.loop import Turn
 from ..errors import Invalid
 from ..model.parser import read_fields
 from ..model.run import RunState
@@ -36,11 +36,11 @@ async def timers(call: Call) -> View:
     page, after = await call.queries.timers(
         query.state, query.tag, query.prefix, after, query.limit
     )
-    shown = []
+    shown, turn = [], Turn()
     for each in page:
         shown.append(show_timer(each, catalog))
-        if len(shown) % 50 == 0:
-            await asyncio.sleep(0)  # Descriptions take time, and a timer may be due.
+        if turn.is_over():
+            await turn.pass_on()  # Descriptions take time, and a timer may be due.
     return {"timers": shown, "cursor": _cursor(after)}
 
 

@@ -47,7 +47,9 @@ async def commands(call: Call) -> View | list[View]:
     body = call.body.removeprefix(BOM_UTF8)
     if len(requests) != 1 or requests[0].text != body:  # It was split, so it is an array.
         return replies
-    read_fields(body)  # What is no JSON object is no command to reply to: a 400.
+    error = requests[0].error
+    if error and not error.field and requests[0].command.type is None:
+        raise error  # The body as a whole is unreadable, so there is no command to reply to.
     return replies[0]
 
 

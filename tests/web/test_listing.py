@@ -107,9 +107,8 @@ async def test_large_timers_make_short_pages_and_none_is_skipped(any_api, monkey
     assert (await api("GET", "/api/export")).body.count(b"\n") == 20
 
 
-@pytest.mark.parametrize(
-    ("query", "field"),
-    [
+async def test_a_bad_filter_is_named(api):
+    for query, field in [
         ("state=sleeping", "state"),
         ("limit=0", "limit"),
         ("limit=1001", "limit"),
@@ -118,10 +117,8 @@ async def test_large_timers_make_short_pages_and_none_is_skipped(any_api, monkey
         ("tags=x", "tags"),
         ("tag=a&tag=b", "tag"),
         ("prefix=%FF", "prefix"),
-    ],
-)
-async def test_a_bad_filter_is_named(api, query, field):
-    assert (await api("GET", f"/api/timers?{query}")).fault == (400, field)
+    ]:
+        assert (await api("GET", f"/api/timers?{query}")).fault == (400, field)
 
 
 async def test_an_export_recreates_the_live_timers(any_api, start_api, tmp_path, monkeypatch):

@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-
 from tests.support.nsq import Tap
 from tests.support.waiting import until_async
 
@@ -35,11 +33,12 @@ async def test_a_timer_through_its_life(any_api):
     assert (await api("PATCH", path, {"notify": "x"})).fault == (404, "id")
 
 
-@pytest.mark.parametrize("name", ["a/b/pause", "é ☃+%2F?#", "a ", "..", "x\n\0", "<b>", "é" * 200])
-async def test_any_id_works_percent_encoded(api, name):
-    assert (await api.ok("PUT", path_of(name), api.definition()))["id"] == name
-    assert (await api.ok("POST", f"{path_of(name)}/pause"))["id"] == name
-    assert [timer["id"] for timer in (await api.get("/api/timers"))["timers"]] == [name]
+async def test_any_id_works_percent_encoded(api):
+    names = ["a/b/pause", "é ☃+%2F?#", "a", "a ", "..", "x\n\0", "<b>", "é" * 200]
+    for name in names:
+        assert (await api.ok("PUT", path_of(name), api.definition()))["id"] == name
+        assert (await api.ok("POST", f"{path_of(name)}/pause"))["id"] == name
+    assert [timer["id"] for timer in (await api.get("/api/timers"))["timers"]] == sorted(names)
 
 
 async def test_post_makes_an_id_for_each_timer(api):
@@ -99,6 +98,7 @@ async def test_faults_have_a_status_a_field_and_a_cause(api):
         ("POST", "/api/runs/one/retry", None, 404, "id", "no such run"),
         ("POST", path, good, 405, "", "PUT"),
         ("POST", "/api/commands", b"[{}", 400, "", "not valid JSON"),
+        ("POST", "/api/commands", [0] * 50_001, 400, "", "50,000"),
         ("POST", "/api/commands", None, 400, "", "not valid JSON"),
         ("POST", "/api/commands?dry_run", [api.start("b")], 400, "dry_run", "true or false"),
         ("POST", "/api/commands", b" " * (2**24 + 1), 413, "", "16 MiB"),
