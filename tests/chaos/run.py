@@ -12,14 +12,13 @@ from .checker import is_settled
 from .faults import Saboteur
 from .traffic import Traffic
 
-#: About what one fault and the recovery from it take, in seconds.
-SECONDS_PER_FAULT = 3.5
 SETTLE_TIMEOUT = 120
 
 
 def run(rig, seed, faults, timers, longest, on_fault=lambda record: None):
     """Returns the record. `longest` is the longest freeze, and the furthest timer, in seconds."""
-    rate = timers / (faults * SECONDS_PER_FAULT)
+    seconds_per_fault = 1.25 + longest / 7  # With the recovery from it, roughly.
+    rate = timers / (faults * seconds_per_fault)
     with Traffic(rig.nsqd.tcp_address, Random(seed), rate, int(longest * 1000)) as traffic:
         record = traffic.record
         saboteur = Saboteur(rig, traffic, Random(seed), longest)
