@@ -133,7 +133,7 @@ class TopicConsumer(Consumer):
         intake = self.engine.intake
         # What is handed back goes to the end of nsqd's queue, where others would not wait for it.
         while self._inbox or not self._stopping:
-            if not self._inbox or self._unanswered > intake.workers * intake.batch_size:
+            if not self._inbox or self._unanswered > (intake.workers + 1) * intake.batch_size:
                 self._stirred.clear()
                 await self._stirred.wait()
                 continue

@@ -9,7 +9,8 @@ from ..model.stamp import Stamp
 from ..model.timer import Definition, Edit, Part, Switch, TagOrder, Timer
 from ..model.views import show_timer
 from ..store import tags, timers
-from .change import Change
+from ..store.timers import Row
+from .change import SLICE, Change
 from .loop import Turn
 from .presence import Presence
 
@@ -34,7 +35,7 @@ async def apply_by_tag(change: Change, requests: list[Request]) -> None:
 
 async def apply_by_id(change: Change, presence: Presence, requests: list[Request]) -> list[Request]:
     """Returns the requests whose timers did not fit in this batch."""
-    tx, catalog = change.tx, change.context.catalog
+    tx = change.tx
     new_tags = {
         tag
         for r in requests
@@ -48,42 +49,46 @@ async def apply_by_id(change: Change, presence: Presence, requests: list[Request
     standbys = [row.timer.standby for row in rows.values() if row.timer.standby]
     orders = await tags.read_orders(tx, new_tags.union(*(start.tags for start in standbys)))
 
-    left, turn = [], Turn()
-    for request in requests:
-        if turn.is_over():
-            await turn.pass_on()
-        row = rows.get(request.id)
-        if row is None:
-            left.append(request)
-            continue
-        timer, command = row.timer, request.command
-        if row.obeyed:
-            change.announce_ending(row)
-        try:
-            action = command.action if isinstance(command, (Start, Modify)) else None
-            if action is not None:
-                if isinstance(action, Work):
+    fitting = [request for request in requests if request.id in rows]
+    turn = Turn()
+    for start in range(0, len(fitting), SLICE):
+        await tx.send()
+        touched = {}
+        for request in fitting[start : start + SLICE]:
+            if turn.is_over():
+                await turn.pass_on()
+            row = touched[request.id] = rows[request.id]
+            action = request.action
+            try:
+                if action is not None and isinstance(action, Work):
                     await presence.check_offered(tx, action)
-                action = _unmasked(change, action, timer)
-            status = _merge(timer, request, action)
-        except Invalid as error:
-            request.status, request.error = "rejected", error.bare()
-            continue
-        if orders:
-            merge.obey_tags(timer, orders)
-        if status == "applied" and command.type == "start":
-            if timer.ending == "cancelled" and not _in_same_message(timer.cancel, request.stamp):
-                status = "stale"  # A cancel by tag overtook it.
-            else:
-                row.ending = None
-                change.announce(timer, "timer:started", request.stamp.received)
-        if timer.ending != row.ending:
-            change.announce_ending(row)
-        request.status, request.error = status, None
-        if request.wants_timer:
-            request.timer = show_timer(timer, catalog)
-    await change.save(rows.values())
-    return left
+                request.status, request.error = _apply(change, row, request, orders), None
+            except Invalid as error:
+                request.status, request.error = "rejected", error.bare()
+        await change.save(touched.values())
+    return [request for request in requests if request.id not in rows]
+
+
+def _apply(change: Change, row: Row, request: Request, orders: dict[str, TagOrder]) -> Status:
+    timer, action = row.timer, request.action
+    if row.obeyed:
+        change.announce_ending(row)
+    if action is not None and action.has_masks:
+        action = _unmasked(change, action, timer)
+    status = _merge(timer, request, action)
+    if orders:
+        merge.obey_tags(timer, orders)
+    if status == "applied" and request.command.type == "start":
+        if timer.ending == "cancelled" and not _in_same_message(timer.cancel, request.stamp):
+            status = "stale"  # A cancel by tag overtook it.
+        else:
+            row.ending = None
+            change.announce(timer, "timer:started", request.stamp.received)
+    if timer.ending != row.ending:
+        change.announce_ending(row)
+    if request.wants_timer:
+        request.timer = show_timer(timer, change.context.catalog)
+    return status
 
 
 def _in_same_message(one: Stamp | None, other: Stamp) -> bool:
@@ -91,8 +96,6 @@ def _in_same_message(one: Stamp | None, other: Stamp) -> bool:
 
 
 def _unmasked(change: Change, action: Action, timer: Timer) -> Action:
-    if not action.has_masks:
-        return action
     catalog = change.context.catalog
     try:
         fields = action.unmask(catalog.read(timer.action) if timer.start else None)

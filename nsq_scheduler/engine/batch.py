@@ -16,7 +16,7 @@ from ..model.fire import Fire
 from ..model.run import Job, Route, Run, RunState
 from ..model.timer import Timer
 from ..store.timers import Row
-from .change import Change
+from .change import SLICE, Change
 from .dispatch import Dispatch
 
 log = structlog.get_logger()
@@ -46,16 +46,20 @@ class Batch:
     async def advance(self) -> None:
         """Move every timer on, and write the result."""
         change = self._change
-        due = [(row, self._action(row.timer)) for row in self._rows if row.timer.live]
+        due = [(row, self._action(row.timer)) for row in self._rows]
         await self._dispatch.prepare([(r, a) for r, a in due if isinstance(a, Work)], self._now)
-        for row, action in due:
-            try:
-                self._advance(row, action)
-            except Exception as error:  # A plug-in's, or damage in the store: it fails alone.
-                log.exception("timer cannot be fired", id=row.timer.id)
-                progress.set_aside(row.timer, f"cannot be fired: {error!r}", self._now)
-        await change.save(self._rows, change.context.settings.rescheduler_batch_size)
-        await self._dispatch.save()
+        for start in range(0, len(due), SLICE):
+            await change.tx.send()
+            for row, action in due[start : start + SLICE]:
+                try:
+                    self._advance(row, action)
+                except Exception as error:  # A plug-in's, or damage in the store: it fails alone.
+                    log.exception("timer cannot be fired", id=row.timer.id)
+                    progress.set_aside(row.timer, f"cannot be fired: {error!r}", self._now)
+            rows = self._rows[start : start + SLICE]
+            await change.save(rows, change.context.settings.rescheduler_batch_size)
+            await self._dispatch.save()
+        await change.tx.flush()
 
     async def publish(self) -> None:
         change, context = self._change, self._change.context
@@ -77,6 +81,8 @@ class Batch:
         change.after_commit(lambda: self._count(sent_at))
 
     def _action(self, timer: Timer) -> Action | None:
+        if not timer.live:
+            return None
         try:
             return self._change.context.catalog.read_stored(timer.action)
         except Invalid as error:

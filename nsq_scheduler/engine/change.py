@@ -1,6 +1,7 @@
 """A transaction that changes timers, with the events and wake-ups that follow from it."""
 
 from collections.abc import Awaitable, Callable, Collection, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -17,6 +18,9 @@ from .hooks import Event
 
 T = TypeVar("T")
 
+#: A batch is saved this many timers at a time, so the database writes while Python goes on.
+SLICE = 200
+
 
 class Change:
     def __init__(self, context: Context, tx: Transaction) -> None:
@@ -31,7 +35,7 @@ class Change:
     async def save(self, rows: Collection[Row], statement_rows: int = 10_000) -> None:
         due = await timers.save(self.tx, rows, statement_rows)
         self._saved += rows
-        self.after_commit(lambda: self.context.timer_due.set(due))
+        self.after_commit(partial(self.context.timer_due.set, due))
 
     async def add_runs(self, new: Sequence[Run]) -> None:
         await runs.add(self.tx, new)
@@ -82,7 +86,9 @@ class Change:
         await outbox.add(self.tx, self._messages)
 
     def _committed(self) -> None:
-        for callback in self._after_commit:
+        # Letting go of them breaks the cycles that would keep a whole batch in memory.
+        callbacks, self._after_commit = self._after_commit, []
+        for callback in callbacks:
             callback()
         for event in self._events:
             self.context.hooks.dispatch(event)

@@ -45,7 +45,7 @@ class Presence(Loop):
             await self._open()
         elif not 0 <= now - self._surveyed_at < BEAT_EVERY:
             await self.report(survey=True)
-        elif self.node.caught_up_to is not None or self._behind(now) is not None:
+        elif self._has_news(now):
             await self.report()
         now = self._context.clock.now()
         applied = self._catch_up.worth_waiting_for(now)
@@ -83,6 +83,13 @@ class Presence(Loop):
         if not any(node.has(action.type, action.target) for node in known):
             names = {name for node in known for name in node.offers.get(action.type) or ()}
             raise Invalid("action.name", unknown(f"{action.type} name", action.target, names))
+
+    def _has_news(self, now: int) -> bool:
+        told, behind = self.node.caught_up_to, self._behind(now)
+        if told is None or behind is None or behind < told:
+            return behind != told
+        # Far behind, the exact place matters less than getting on.
+        return now - self.node.seen_at >= min((now - behind) // 4, 10 * BEHIND)
 
     def _behind(self, now: int) -> int | None:
         applied = self._catch_up.worth_waiting_for(now)

@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from ..errors import Invalid
 from ..schedules import read_schedule
 from ..validation import MAX_VALUES, check_breadth, explain, punctuation, unknown
+from .action import Action
 from .catalog import Catalog
 from .commands import COMMANDS, Command
 from .request import Request
@@ -63,7 +64,7 @@ class Parser:
         try:
             fields = read_fields(text)
             _check_limits(text)
-            command, payload = self._validate(fields)
+            command, action, payload = self._validate(fields)
         except Invalid as error:
             return Request(text, stamp, _salvage(fields), error=error.bare())
         timer_id = command.id
@@ -71,13 +72,14 @@ class Parser:
             timer_id = _derive_id(text, stamp) if command.type == "start" else ""
         if command.sent_at is not None and command.sent_at < stamp.order:
             stamp = msgspec.structs.replace(stamp, order=command.sent_at)
-        return Request(text, stamp, command, timer_id, payload, False, bool(command.reply_to))
+        wants_timer = command.reply_to is not None
+        return Request(text, stamp, command, timer_id, action, payload, False, wants_timer)
 
-    def _validate(self, fields: dict[str, Raw]) -> tuple[Command, bytes]:
+    def _validate(self, fields: dict[str, Raw]) -> tuple[Command, Action | None, bytes]:
         if len(fields) > MAX_VALUES:
             raise Invalid("", f"holds more than {MAX_VALUES:,} fields")
         values: dict[str, Any] = {}
-        payload = b""
+        action, payload = None, b""
         for name, raw in fields.items():
             try:
                 if name == "schedule":
@@ -102,7 +104,7 @@ class Parser:
         if model is None:
             raise Invalid("type", unknown("command", kind, COMMANDS))
         try:
-            return model.__pydantic_validator__.validate_python(values), payload
+            return model.__pydantic_validator__.validate_python(values), action, payload
         except ValidationError as error:
             raise explain(error, model) from None
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from ..errors import Invalid
+from .action import Action
 from .commands import Command
 from .stamp import Stamp
 
@@ -19,6 +20,8 @@ class Request(Struct):
     command: Command
     #: The timer's id, derived if a start gave none. Empty for a command by tag.
     id: str = ""
+    #: The action of a start or modify, and its payload.
+    action: Action | None = None
     payload: bytes = b""
     #: From a caller that waits for the answer: it outranks all that is stored.
     direct: bool = False

@@ -1,12 +1,14 @@
 """What differs between MySQL and SQLite."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, ClassVar
 
 from sqlalchemy import Connection
 from sqlalchemy.ext.asyncio import AsyncEngine
+
+Rows = Sequence[tuple[Any, ...]]
 
 
 class Backend(ABC):
@@ -14,8 +16,7 @@ class Backend(ABC):
     #: Where the store is, without a password.
     address: str
     max_connections: int
-    #: Whether GROUP BY can hop from one group to the next in an index.
-    skips_in_index: ClassVar[bool]
+    driver_error: ClassVar[type[Exception]]
 
     # Fragments of SQL.
     for_update: ClassVar[str]
@@ -23,6 +24,10 @@ class Backend(ABC):
     by_primary_key: ClassVar[str]
     ordered_join: ClassVar[str]
     insert_ignore: ClassVar[str]
+
+    @abstractmethod
+    async def send(self, driver_connection: Any, statements: list[str]) -> Awaitable[Rows]:
+        """Start the statements. Await the result, the last one's rows, before sending more."""
 
     @abstractmethod
     def by_index(self, name: str) -> str:

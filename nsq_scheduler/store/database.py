@@ -111,11 +111,12 @@ class Database:
         async with self._connection() as connection:
             transaction = Transaction(connection, self.backend, self.tables)
             try:
+                await connection.begin()
                 result = await work(transaction)
                 await transaction.commit()
                 return result
             except Exception:
-                with suppress(DBAPIError, RuntimeError):
+                with suppress(DBAPIError, OSError, RuntimeError):
                     await transaction.rollback()
                 raise
             finally:

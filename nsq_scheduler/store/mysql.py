@@ -3,19 +3,19 @@
 import asyncio
 import ssl
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import contextmanager
 from hashlib import blake2b
 from typing import Any
 
 import aiomysql
-from pymysql.constants import CLIENT, ER
+from pymysql.constants import CLIENT, COMMAND, ER
 from sqlalchemy import URL, Connection, event, func, select
 from sqlalchemy.exc import DisconnectionError
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from ..errors import Misconfigured
-from .backend import Backend
+from .backend import Backend, Rows
 from .mysql_rows import BufferedRows
 
 CONNECT_DEADLINE = 2.5
@@ -56,7 +56,7 @@ class _Connection(aiomysql.Connection):  # type: ignore[misc]
 
 
 class MySQL(Backend):
-    skips_in_index = True
+    driver_error = aiomysql.MySQLError
 
     for_update = "FOR UPDATE"
     skip_locked = "FOR UPDATE SKIP LOCKED"
@@ -136,6 +136,10 @@ class MySQL(Backend):
         if logs and log_format == "STATEMENT":
             raise Misconfigured("the server's binlog_format is STATEMENT; set it to ROW or MIXED")
 
+    async def send(self, driver_connection: Any, statements: list[str]) -> Awaitable[Rows]:
+        await driver_connection._execute_command(COMMAND.COM_QUERY, ";".join(statements))
+        return _last_rows(driver_connection)
+
     def by_index(self, name: str) -> str:
         return f"FORCE INDEX (`{name}`)"
 
@@ -167,6 +171,14 @@ class MySQL(Backend):
     def abort(self, driver_connection: Any) -> None:
         if driver_connection._writer:
             driver_connection._writer.transport.abort()
+
+
+async def _last_rows(connection: _Connection) -> Rows:
+    await connection._read_query_result()
+    while connection._result.has_next:
+        await connection._read_query_result()
+    rows, connection._result = connection._result.rows, None
+    return rows or ()
 
 
 def _note_use(_connection: object, record: Any) -> None:

@@ -57,7 +57,8 @@ async def least_caught_up(tx: Transaction, besides: str, since: int) -> int | No
         f"SELECT MIN(caught_up_to) FROM `{tx.tables.nodes.name}`"
         f" WHERE seen_at >= {since:d} AND name <> {literals([besides.encode()])}"
     )
-    return (await tx.execute(query)).scalar()
+    least: int | None = (await tx.rows(query))[0][0]
+    return least
 
 
 async def forget(tx: Transaction, name: str) -> None:

@@ -160,7 +160,7 @@ async def cancel_waiting(tx: Transaction, timers: Sequence[Timer]) -> None:
     """Call off the runs of these timers that are not under way."""
     if timers:
         at = max(timer.ended_at or timer.definition.stamp.received for timer in timers)
-        await tx.execute(
+        await tx.post(
             f"UPDATE `{tx.tables.runs.name}` {_by_timer(tx)}"
             f" SET state = {RunState.CANCELLED:d}, route = x'', at = {at:d}"
             f" WHERE timer_id IN ({literals(timer.id.encode() for timer in timers)})"

@@ -1,8 +1,9 @@
 """SQLite, through aiosqlite. A transaction locks the whole file, so rows need no locks."""
 
+import asyncio
 import sqlite3
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -10,12 +11,12 @@ from sqlalchemy import URL, Connection, event
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from ..errors import Misconfigured
-from .backend import Backend
+from .backend import Backend, Rows
 
 
 class SQLite(Backend):
     max_connections = 1
-    skips_in_index = False
+    driver_error = sqlite3.Error
 
     for_update = skip_locked = by_primary_key = ""
     ordered_join = "CROSS JOIN"
@@ -37,6 +38,13 @@ class SQLite(Backend):
     def check_server(self, connection: Connection) -> None:
         if sqlite3.sqlite_version_info < (3, 35):
             raise Misconfigured(f"SQLite is {sqlite3.sqlite_version}; 3.35 is the least")
+
+    async def send(self, driver_connection: Any, statements: list[str]) -> Awaitable[Rows]:
+        async def run() -> Rows:
+            results = [await driver_connection.execute_fetchall(each) for each in statements]
+            return list(results[-1])
+
+        return asyncio.create_task(run())
 
     def by_index(self, name: str) -> str:
         return f"INDEXED BY `{name}`"

@@ -72,7 +72,7 @@ async def claim(tx: Transaction, until: int, limit: int) -> tuple[list[Row], boo
 
 async def earliest_due(tx: Transaction) -> int | None:
     query = f"SELECT at FROM `{tx.tables.queue.name}` WHERE lane = {_DUE} ORDER BY at LIMIT 1"
-    return (await tx.execute(query)).scalar()
+    return next((at for (at,) in await tx.rows(query)), None)
 
 
 async def save(tx: Transaction, rows: Iterable[Row], statement_rows: int = 10_000) -> int | None:

@@ -3,12 +3,14 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from sqlalchemy import CursorResult, Executable, Integer, Table
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from .backend import Backend
+from .backend import Backend, Rows
 from .tables import Tables
 
 T = TypeVar("T")
@@ -16,11 +18,17 @@ Cells = tuple[int | bytes, ...]
 
 #: Seconds. The driver has no read timeout, and a silent server would hang us for good.
 STATEMENT_DEADLINE = 5
-#: Well under the smallest default `max_allowed_packet`.
-STATEMENT_BYTES = 4 * 1024 * 1024
+#: Two of these stay well under the smallest default `max_allowed_packet`.
+STATEMENT_BYTES = 2 * 1024 * 1024
 
 
 class Transaction:
+    """Writes are posted, not awaited: they go with the next statement, or ahead of it by `send`.
+
+    So they cost no round trip of their own, and the database can work while Python does. An error
+    in one is raised by a later call, at the latest by `commit`.
+    """
+
     def __init__(self, connection: AsyncConnection, backend: Backend, tables: Tables) -> None:
         self.backend = backend
         self.tables = tables
@@ -29,23 +37,50 @@ class Transaction:
         self._connection = connection
         assert connection.sync_connection is not None
         self._driver = connection.sync_connection.connection.driver_connection
+        self._posted: list[str] = []
+        self._answer: Awaitable[Rows] | None = None
 
-    async def execute(self, statement: Executable | str) -> CursorResult[Any]:
-        """Text may hold only table names, integers and what `literals` or `tuples` made."""
-        if isinstance(statement, str):
-            return await self._in_time(self._connection.exec_driver_sql(statement))
+    async def execute(self, statement: Executable) -> CursorResult[Any]:
+        await self.flush()
         return await self._in_time(self._connection.execute(statement))
 
     async def rows(self, statement: Executable | str) -> Sequence[Any]:
-        return (await self.execute(statement)).all()
+        """For text, see `post`."""
+        if not isinstance(statement, str):
+            return (await self.execute(statement)).all()
+        await self.post(statement)
+        return await self.flush()
+
+    async def post(self, statement: str) -> None:
+        """The text may hold only table names, integers and what `literals` or `tuples` made."""
+        if sum(map(len, self._posted)) > STATEMENT_BYTES:
+            await self.send()
+        self._posted.append(statement)
+
+    async def send(self) -> None:
+        """Set the database to work on what is posted, without waiting for it to finish."""
+        if self._posted:
+            await self._dispatch()
+            await asyncio.sleep(0)  # uvloop writes to a socket only as its loop turns.
+
+    async def flush(self) -> Rows:
+        """Wait until all that is posted has been done. Returns the last statement's rows."""
+        if self._posted:
+            await self._dispatch()
+        return await self._receive()
 
     async def commit(self) -> None:
+        await self.flush()
         await self._in_time(self._connection.commit())
 
     async def rollback(self) -> None:
+        self._posted = []
+        with suppress(DBAPIError):
+            await self._receive()
         await self._in_time(self._connection.rollback())
 
     async def time_ns(self) -> int:
+        await self.flush()
         return await self._in_time(self._connection.run_sync(self.backend.time_ns))
 
     async def insert(
@@ -65,18 +100,26 @@ class Transaction:
         head = f"{verb} INTO `{table.name}` ({', '.join(columns)}) VALUES"
         tail = self.backend.upsert_clause(update) if update else ""
         for values in _joined(tuples(table, columns, rows)):
-            await self.execute(f"{head} {values} {tail}")
+            await self.post(f"{head} {values} {tail}")
 
     async def delete(self, table: Table, keys: Sequence[Cells]) -> None:
         """Delete rows by their whole primary key."""
         if not keys:
             return
         columns = table.primary_key.columns.keys()
-        # MySQL scans the table instead once a list outgrows the memory that it plans ranges in.
-        for start in range(0, len(keys), 2500):
-            values = ",".join(tuples(table, columns, keys[start : start + 2500]))
-            statement = self.backend.delete_by_key(f"`{table.name}`", ", ".join(columns), values)
-            await self.execute(statement)
+        for values in _joined(tuples(table, columns, keys)):
+            await self.post(
+                self.backend.delete_by_key(f"`{table.name}`", ",".join(columns), values)
+            )
+
+    async def _dispatch(self) -> None:
+        await self._receive()
+        statements, self._posted = self._posted, []
+        self._answer = await self._in_time(self.backend.send(self._driver, statements))
+
+    async def _receive(self) -> Rows:
+        answer, self._answer = self._answer, None
+        return await self._in_time(answer) if answer else ()
 
     async def _in_time(self, statement: Awaitable[T]) -> T:
         abort: Callable[[Any], None] = self.backend.abort
@@ -84,6 +127,8 @@ class Transaction:
         began = time.monotonic()
         try:
             return await statement
+        except self.backend.driver_error as error:
+            raise DBAPIError(None, None, error) from error
         finally:
             deadline.cancel()
             self.slowest = max(self.slowest, time.monotonic() - began)

@@ -86,11 +86,7 @@ class Node:
         return (await self.timers([timer_id]))[timer_id]
 
     async def sql(self, statement):
-        async def run(tx):
-            result = await tx.execute(statement)
-            return result.all() if result.returns_rows else None
-
-        return await self.engine.context.database.transact(run)
+        return list(await self.engine.context.database.transact(lambda tx: tx.rows(statement)))
 
 
 @pytest.fixture
