@@ -16,13 +16,14 @@ from .timer import Definition, Edit, Part, Switch, TagOrder, Timer
 MAX_WAITING_TRIGGERS = 1000
 
 
-def start(timer: Timer, new: Definition) -> Status:
+def start(timer: Timer, new: Definition, accepted: bool = False) -> Status:
+    """A start that was `accepted` earlier, and has stood by, is never refused."""
     current = timer.start
     if current is not None and new.stamp == current.stamp:
         return "unchanged"
     if not newer(new.stamp, timer.floor):
         return "stale"
-    if new.next_at is None:
+    if new.next_at is None and not accepted:
         _refuse_if_it_never_fires(timer, new.schedule, new.stamp)
     if current is None:
         return _install(timer, new)
@@ -41,6 +42,8 @@ def start(timer: Timer, new: Definition) -> Status:
         # In stamp order the `keep` start would have found this one, and given way.
         _stand_by(timer, current)
         return _install(timer, new)
+    if timer.floor is None and not current.keep:
+        timer.floor = new.stamp  # It counts as replaced: there was a timer before `current`.
     return "stale"
 
 
@@ -76,7 +79,13 @@ def switch(timer: Timer, new: Switch) -> Status:
     """Pause or resume."""
     current = timer.switch or timer.start
     if current is not None and new.stamp < current.stamp:
-        return "stale" if timer.live else "not_found"
+        if not timer.live:
+            return "not_found"
+        resumed = timer.switch is not None and not timer.switch.paused
+        # Orders by tag are obeyed again at every read, so they tell nothing new.
+        if new.paused and not new.tag and resumed and timer.began < new.stamp:
+            progress.skip_pause(timer, current.stamp.received)  # Its resume overtook it.
+        return "stale"
     if not timer.live:
         timer.switch = new
         return "not_found"
@@ -92,6 +101,8 @@ def trigger(timer: Timer, stamp: Stamp) -> Status:
         status: Status = "unchanged"
     elif not (newer(stamp, timer.trigger_floor) and newer(stamp, timer.cancel)):
         status = "stale"
+    elif timer.start and timer.floor is None and stamp < timer.start.stamp:
+        status = "stale"  # As far as is known, there was no timer yet.
     else:
         if len(timer.triggers) >= MAX_WAITING_TRIGGERS:
             if timer.live:
@@ -145,8 +156,9 @@ def _install(timer: Timer, new: Definition) -> Status:
     _sort_edits(timer)
     if timer.standby and timer.standby.stamp <= new.stamp:
         timer.standby = None
-    if not was_live:
-        del timer.triggers[: bisect(timer.triggers, new.stamp)]
+    if not was_live and (unheard := bisect(timer.triggers, new.stamp)):
+        progress.forget_trigger(timer, timer.triggers[unheard - 1])
+        del timer.triggers[:unheard]
     if timer.switch and timer.switch.tag and timer.switch.tag not in new.tags:
         # A pause by tag never applied if this start, without the tag, came before it.
         timer.switch = None if timer.switch.stamp > new.stamp else timer.switch
@@ -203,7 +215,7 @@ def _cancel(timer: Timer, stamp: Stamp) -> Status:
     timer.next_at, timer.ending, timer.ended_at = None, "cancelled", stamp.received
     standby, timer.standby = timer.standby, None
     if standby:
-        start(timer, standby)
+        start(timer, standby, accepted=True)
     return "applied"
 
 

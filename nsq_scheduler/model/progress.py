@@ -91,12 +91,12 @@ def take_due(timer: Timer, until: int, now: int, most: int) -> list[Fire]:
         if len(fires) >= most:
             timer.held_until = now  # To the back of the line, so that it starves no other timer.
             break
-        if fire := _take_scheduled(timer, now):
+        if fire := _take_scheduled(timer, until, now):
             fires.append(fire)
     return fires
 
 
-def _take_scheduled(timer: Timer, now: int) -> Fire | None:
+def _take_scheduled(timer: Timer, until: int, now: int) -> Fire | None:
     """Consume the scheduled time that is due. None if the misfire rule drops it."""
     schedule, next_at = timer.schedule, timer.next_at
     assert next_at is not None
@@ -108,8 +108,8 @@ def _take_scheduled(timer: Timer, now: int) -> Fire | None:
     timer.missed += missed
     if due is None:
         return None
-    if due != next_at and due + schedule.delay(timer.id, due) > now:
-        timer.next_at = due  # `skip` landed on a time whose own jitter has not passed.
+    if due != next_at and due + schedule.delay(timer.id, due) > until:
+        timer.next_at = due  # `skip` landed on a time that must wait for its jitter, or catch-up.
         return None
     timer.runs += 1
     if schedule.max_runs and timer.runs >= schedule.max_runs:
@@ -124,9 +124,14 @@ def _take_trigger(timer: Timer, now: int) -> Fire:
     fired = timer.triggered
     insort(fired, stamp)
     while len(fired) > TRIGGERS_REMEMBERED or fired[0].order < fired[-1].order - TRIGGER_MEMORY:
-        timer.trigger_floor = fired.pop(0)
+        forget_trigger(timer, fired.pop(0))
     unique = b"%d.%b.%d" % (stamp.received_ns, stamp.source, stamp.position)
     return _fire(timer, stamp.received, now, unique)
+
+
+def forget_trigger(timer: Timer, stamp: Stamp) -> None:
+    """From now on, this trigger and any older one is stale."""
+    timer.trigger_floor = max(stamp, timer.trigger_floor or stamp)
 
 
 def note_published(timer: Timer, due: int, now: int, trigger: bytes = b"") -> None:

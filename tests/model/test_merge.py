@@ -282,3 +282,58 @@ def test_jitter_delays_each_fire_but_moves_and_loses_no_time():
         fires += progress.take_due(timer, now, now, 100)
     assert all(0 <= each.fired_at - each.due_at <= 5000 for each in fires)
     assert [each.due_at - T0 for each in fires[:50]] == list(range(1000, 51_000, 1000))
+
+
+@pytest.mark.parametrize("by_tag", [False, True])
+def test_a_standby_with_no_time_left_does_not_make_the_cancel_fail(by_tag):
+    timer, over = Timer("a"), {"every": "1s", "end_at": T0 + 2000}
+    start(timer, 0, over, tags=("t",), paused=True)
+    start(timer, 4, over, keep=True)
+    modify(timer, 1, {"every": "1h"})
+    if by_tag:
+        merge.obey_tags(timer, {"t": TagOrder(cancel=stamp(3))})
+    else:
+        assert merge.cancel(timer, stamp(3)) == "applied"
+    assert (timer.state, fire(timer, 7200)) == ("done", [])
+
+
+def test_skip_does_not_jump_to_a_time_that_catch_up_has_not_reached():
+    timer, now = Timer("a"), T0 + 101_000
+    start(timer, 0, {"every": "10s", "misfire": "skip", "grace": "5s"})
+    assert progress.take_due(timer, T0 + 95_000, now, 100) == []
+    assert [each.due_at for each in progress.take_due(timer, now, now, 100)] == [T0 + 100_000]
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0), (1, 0, 0, 1)])
+def test_nothing_fires_from_a_pause_that_its_resume_overtook(order):
+    timer, switches = Timer("a"), [Switch(stamp(1), True), Switch(stamp(35), False)]
+    start(timer, 0, {"every": "10s", "misfire": "all"})
+    for place in order:
+        merge.switch(timer, switches[place])
+    assert [each.due_at - T0 for each in fire(timer, 45)] == [40_000]
+
+
+@pytest.mark.parametrize("order", ["ts", "st", "tst"])
+def test_a_trigger_from_before_the_timer_existed_never_fires_it(order):
+    timer = Timer("a")
+    for step in order:
+        merge.trigger(timer, stamp(1)) if step == "t" else start(timer, 2, {"after": "1h"})
+    assert fire(timer, 10) == []
+
+
+def test_a_trigger_that_found_the_timer_done_does_not_fire_its_successor_when_redelivered():
+    timer = Timer("a")
+    start(timer, 0, {"after": "1s"})
+    fire(timer, 1)
+    assert merge.trigger(timer, stamp(2)) == "not_found"
+    start(timer, 3, {"after": "1h"})
+    assert merge.trigger(timer, stamp(2)) == "stale"
+    assert fire(timer, 10) == []
+
+
+def test_a_trigger_that_a_debounce_overtook_still_fires():
+    timer = Timer("a")
+    for second in (2, 0):
+        start(timer, second, {"after": "1h"})
+    assert merge.trigger(timer, stamp(1)) == "applied"
+    assert len(fire(timer, 10)) == 1
