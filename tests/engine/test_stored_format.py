@@ -1,0 +1,132 @@
+"""A store that an earlier version wrote opens, reads and fires as it did."""
+
+import json
+from pathlib import Path
+
+import pytest
+from alembic import command
+from alembic.config import Config
+
+from nsq_scheduler.engine.queries import Queries
+from nsq_scheduler.model.views import show_run
+from nsq_scheduler.schedules import parse_time
+from nsq_scheduler.settings import Settings
+from nsq_scheduler.store import schema
+from nsq_scheduler.store.connect import backend_for
+
+from .conftest import Node, start
+
+DUMP = Path(__file__).with_name("stores") / "0001.sql"
+WRITTEN_AT = "2027-01-14T10:00:01Z"
+
+
+def load(connection):
+    """Make the tables as they were at the dump's revision, and fill them."""
+    config = Config()
+    config.set_main_option("script_location", str(Path(schema.__file__).with_name("migrations")))
+    config.attributes.update(
+        connection=connection, prefix="scheduler", version_table="scheduler_version"
+    )
+    command.upgrade(config, DUMP.stem)
+    for line in DUMP.read_text(encoding="utf-8").splitlines():
+        if line.startswith("INSERT"):
+            connection.exec_driver_sql(line)
+    connection.commit()
+
+
+@pytest.fixture
+async def node(sql_url, tmp_path):
+    engine = backend_for(Settings(sql_url=sql_url)).engine
+    async with engine.connect() as connection:
+        await connection.run_sync(load)
+    await engine.dispose()
+
+    script = tmp_path / "report"
+    script.write_text('#!/bin/sh\necho "$TIMER_ID $TIMER_DUE_AT"\n')
+    script.chmod(0o755)
+    node = Node(sql_url)
+    node.clock.advance(parse_time(WRITTEN_AT) - node.clock.now())
+    await node.start(scripts_dir=str(tmp_path))
+    await node.advance()
+    yield node
+    await node.close()
+
+
+async def runs(node):
+    found, _ = await Queries(node.engine.context).runs(None, None, 10)
+    shown = map(show_run, found)
+    return {run["timer_id"]: (run["state"], run["attempts"], run["output"]) for run in shown}
+
+
+def ids(fires):
+    return sorted(fire["id"] for fire in fires)
+
+
+async def test_its_timers_and_runs_read_as_they_did(node):
+    expected = {
+        "one-shot": ("scheduled", "2027-01-14T12:00:00.000Z", 0),
+        "edited": ("scheduled", "2027-01-14T13:00:00.000Z", 0),
+        "standby": ("scheduled", "2027-01-14T11:00:00.000Z", 0),
+        "triggered": ("scheduled", "2027-01-30T12:00:00.000Z", 0),
+        "repeating": ("scheduled", "2027-02-13T09:30:00.000Z", 1),
+        "business": ("scheduled", "2027-01-19T14:00:00.000Z", 0),
+        "paused": ("paused", "2027-01-14T12:00:00.000Z", 0),
+        "tag-paused": ("paused", "2027-01-14T12:00:00.000Z", 0),
+        "waiting": ("scheduled", None, 1),
+        "retrying": ("scheduled", None, 1),
+        "done": ("done", None, 1),
+        "used-up": ("done", None, 2),
+        "failed": ("failed", None, 1),
+        "cancelled": ("cancelled", None, 0),
+        "tag-cancelled": ("cancelled", None, 0),
+    }
+    timers = await node.timers(list(expected))
+    assert {name: (t["state"], t["next_at"], t["runs"]) for name, t in timers.items()} == expected
+    assert timers["tag-paused"]["tags"] == ["held", "é"]
+    assert timers["edited"]["action"]["message"] == {"v": 2}
+    assert timers["business"]["schedule"]["business_days"]["holidays"] == "US"
+    assert timers["failed"]["error"] == "exit status 1"
+    assert await node.timer("unstarted") is None
+    webhook = (await node.timer("webhook"))["action"]
+    assert (webhook["url"], webhook["message"]) == ("https://example.com/hook", {"n": 1})
+    assert webhook["headers"]["X-Key"] != "secret"
+    assert await runs(node) == {
+        "failed": ("failed", 1, "disk full\n"),
+        "retrying": ("waiting", 1, "disk full\n"),
+        "waiting": ("waiting", 0, None),
+    }
+
+
+async def test_what_was_pending_goes_on(node, tmp_path):
+    await node.send({"type": "cancel", "id": "webhook"})
+    assert ids(node.fires) == ["triggered"]
+    assert [json.loads(body)["id"] for body in node.published["events"]] == ["notifying"]
+
+    await node.start(scripts_dir=str(tmp_path), node_roles="worker")
+    assert ids(await node.go_to("2027-01-14T12:30:00Z")) == ["one-shot", "standby"]
+    assert node.published["raw"] == [b"\0\xff\n"]
+    assert await runs(node) == {
+        "failed": ("failed", 1, "disk full\n"),
+        "retrying": ("succeeded", 2, "retrying 2027-01-14T09:30:00.000Z\n"),
+        "waiting": ("succeeded", 1, "waiting 2027-01-14T09:30:00.000Z\n"),
+    }
+
+    await node.send({"type": "resume", "id": "paused"}, {"type": "resume", "tag": "held"})
+    fires = await node.go_to("2027-02-14T00:00:00Z")
+    assert ids(fires) == [
+        *("business", "edited", "notifying", "paused"),
+        *("repeating", "tag-paused", "triggered"),
+    ]
+
+
+async def test_it_remembers_the_commands_that_it_has_seen(node):
+    def late(command):
+        return node.stamped(command | {"sent_at": "2027-01-14T08:00:00Z"})
+
+    assert await node.deliver(late(start("unstarted", {"after": "1s"}))) == ["stale"]
+    plan = {"every": "10m", "max_runs": 2, "misfire": "all"}
+    assert await node.send(start("used-up", plan)) == ["unchanged"]
+
+    cancel = {"type": "cancel", "id": "standby", "sent_at": "2027-01-14T09:30:00Z"}
+    assert await node.send(cancel) == ["applied"]
+    assert (await node.timer("standby"))["next_at"] == "2027-01-14T14:00:00.000Z"
