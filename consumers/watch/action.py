@@ -12,7 +12,7 @@ from ...engine.caller import Caller
 from ...model.action import Failure, Work
 from ...model.fire import Fire
 from ...settings import Settings
-from ...store.watch_model import load_unchanged
+from ...store.watch.model import load_unchanged
 from ...tasks import Task
 from .models import ModelSubject, model_subjects
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ...schedules import parse_time
 from ...schedules.units import DAY, EPOCH, HOUR, MILLISECOND, MINUTE, SECOND
 from ...schedules.zones import zone_named
-from ...store.watch_column import Cell, Kind, Span, Unreadable
+from ...store.watch.column import Cell, Kind, Span, Unreadable
 
 _NUMBER = re.compile(r"\d+(\.\d+)?", re.ASCII)
 _OFFSET = re.compile(r":\d\d[.,\d]* ?([+-])(\d\d):?(\d\d)?$")

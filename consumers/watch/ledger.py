@@ -11,8 +11,8 @@ import structlog
 from ...engine.change import Change, make_change
 from ...engine.engine import Engine
 from ...engine.threads import off_loop
-from ...store import watch_marks
-from ...store.watch_column import Cell, Rows, WatchedColumn
+from ...store.watch import marks as watch_marks
+from ...store.watch.column import Cell, Rows, WatchedColumn
 from .dates import Dates
 from .subject import Arrival, Subject, show_key
 

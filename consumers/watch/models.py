@@ -16,7 +16,7 @@ from ...model.stamp import NS_PER_MS, Stamp
 from ...schedules import format_time
 from ...schedules.zones import parse_timezone
 from ...settings import Settings
-from ...store.watch_database import UserDatabase
+from ...store.watch.database import UserDatabase
 from ...tasks import members
 from ...validation import unknown
 from .subject import Arrival, Subject, show_key

@@ -6,7 +6,7 @@ by a walk over the whole table, a few pages at each poll.
 
 from ...engine.clock import Clock
 from ...engine.threads import off_loop
-from ...store.watch_column import Cell, Rows, WatchedColumn
+from ...store.watch.column import Cell, Rows, WatchedColumn
 from .dates import Dates
 from .ledger import Ledger
 

@@ -14,8 +14,8 @@ from ...errors import Misconfigured, Unavailable
 from ...schedules import format_time
 from ...settings import Settings
 from ...store import outbox
-from ...store.watch_column import Cell
-from ...store.watch_database import UserDatabase
+from ...store.watch.column import Cell
+from ...store.watch.database import UserDatabase
 
 
 class Arrival(NamedTuple):

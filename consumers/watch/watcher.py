@@ -13,8 +13,8 @@ from ...engine.engine import Engine
 from ...engine.loop import RETRY_EVERY, Alarm
 from ...engine.threads import off_loop
 from ...errors import Unavailable
-from ...store import watch_marks
-from ...store.watch_column import Cell, Unreadable, WatchedColumn
+from ...store.watch import marks as watch_marks
+from ...store.watch.column import Cell, Unreadable, WatchedColumn
 from .dates import Dates
 from .ledger import Ledger
 from .search import CROWD, PAGE, Search

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nsq_scheduler.store.watch_database import UserDatabase
+from nsq_scheduler.store.watch.database import UserDatabase
 from tests.support.waiting import until
 
 from .conftest import PAST, logged

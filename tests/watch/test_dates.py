@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from nsq_scheduler.consumers.watch.dates import Dates
 from nsq_scheduler.schedules import format_time, parse_time
-from nsq_scheduler.store.watch_column import Unreadable
+from nsq_scheduler.store.watch.column import Unreadable
 
 
 @pytest.mark.parametrize(

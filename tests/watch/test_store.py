@@ -8,10 +8,10 @@ from sqlalchemy import make_url
 from nsq_scheduler.consumers.watch.dates import Dates
 from nsq_scheduler.schedules import parse_time
 from nsq_scheduler.settings import Settings
-from nsq_scheduler.store import watch_marks
 from nsq_scheduler.store.database import Database
-from nsq_scheduler.store.watch_column import Unreadable, WatchedColumn
-from nsq_scheduler.store.watch_database import UserDatabase
+from nsq_scheduler.store.watch import marks as watch_marks
+from nsq_scheduler.store.watch.column import Unreadable, WatchedColumn
+from nsq_scheduler.store.watch.database import UserDatabase
 from tests.support.servers import MariaDB
 
 from .conftest import FUTURE, PAST

@@ -12,10 +12,10 @@ from pymysql.constants import CLIENT, FIELD_TYPE
 from sqlalchemy import URL, Engine, NullPool, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 
-from ..errors import Misconfigured
-from ..settings import Settings
-from ..tls import client_context
-from .connect import store_tls, store_url
+from ...errors import Misconfigured
+from ...settings import Settings
+from ...tls import client_context
+from ..connect import store_tls, store_url
 
 #: Seconds that connecting, or one of the watcher's statements, may take.
 DEADLINE = 10

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 
 from sqlalchemy import select, update
 
-from .transaction import Transaction, literals
+from ..transaction import Transaction, literals
 
 #: The size of the column that holds a row's key.
 MAX_KEY_BYTES = 2500

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address, ip_network
 
-from ..errors import Misconfigured
+from ...errors import Misconfigured
 
 #: A host name or IPv4 address, after IDNA encoding.
 HOST_NAME = re.compile(r"(?=.{1,253}$)([a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}\.?")

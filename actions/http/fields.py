@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, StrictStr
 from yarl import URL
 
-from ..errors import Invalid
-from ..model.action import Text
-from .http_guard import HOST_NAME
+from ...errors import Invalid
+from ...model.action import Text
+from .guard import HOST_NAME
 
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]{1,200}")

@@ -9,13 +9,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, StrictStr, model_validator
 from yarl import URL
 
-from ..errors import Invalid
-from ..model.action import Action, Failure, MetaPath, Timeout, Work
-from ..model.fire import Fire, check_meta_path
-from ..settings import Settings
-from .http_client import Client
-from .http_fields import Headers, Url, password_in, with_password
-from .http_guard import REFUSED, guard_for
+from ...errors import Invalid
+from ...model.action import Action, Failure, MetaPath, Timeout, Work
+from ...model.fire import Fire, check_meta_path
+from ...settings import Settings
+from .client import Client
+from .fields import Headers, Url, password_in, with_password
+from .guard import REFUSED, guard_for
 
 MASK = "***"
 #: Shorter header values turn up in a response by chance, so they are not masked there.

@@ -7,9 +7,9 @@ from sqlalchemy import ColumnClause, Executable, column, or_, quoted_name, selec
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 from sqlalchemy.types import UserDefinedType
 
-from ..errors import SchedulerError
-from ..validation import unknown
-from .watch_database import UserDatabase
+from ...errors import SchedulerError
+from ...validation import unknown
+from .database import UserDatabase
 
 #: A key or a date as the database holds it.
 Cell = int | float | str | bytes

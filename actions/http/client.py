@@ -12,12 +12,12 @@ import aiohttp
 from standardwebhooks import Webhook
 from yarl import URL
 
-from .. import __version__
-from ..errors import Misconfigured
-from ..model.action import Failure
-from ..model.run import OUTPUT_KEPT
-from ..settings import Settings
-from .http_guard import REFUSED, guard_for
+from ... import __version__
+from ...errors import Misconfigured
+from ...model.action import Failure
+from ...model.run import OUTPUT_KEPT
+from ...settings import Settings
+from .guard import REFUSED, guard_for
 
 #: Bytes of a response after which the connection is dropped.
 MOST_READ = 1024 * 1024

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Column, Engine, select, type_coerce
 
-from .watch_column import Cell, Raw
+from .column import Cell, Raw
 
 
 @contextmanager
