@@ -102,7 +102,8 @@ def trigger(timer: Timer, stamp: Stamp) -> Status:
     elif not (newer(stamp, timer.trigger_floor) and newer(stamp, timer.cancel)):
         status = "stale"
     elif timer.start and timer.floor is None and stamp < timer.start.stamp:
-        status = "stale"  # As far as is known, there was no timer yet.
+        progress.forget_trigger(timer, stamp)  # As far as is known, there was no timer yet.
+        status = "stale"
     else:
         if len(timer.triggers) >= MAX_WAITING_TRIGGERS:
             if timer.live:

@@ -313,11 +313,16 @@ def test_nothing_fires_from_a_pause_that_its_resume_overtook(order):
     assert [each.due_at - T0 for each in fire(timer, 45)] == [40_000]
 
 
-@pytest.mark.parametrize("order", ["ts", "st", "tst"])
+@pytest.mark.parametrize("order", ["ts", "st", "tst", "stct"])
 def test_a_trigger_from_before_the_timer_existed_never_fires_it(order):
     timer = Timer("a")
+    steps = {
+        "c": lambda: merge.cancel(timer, stamp(0)),
+        "t": lambda: merge.trigger(timer, stamp(1)),
+        "s": lambda: start(timer, 2, {"after": "1h"}),
+    }
     for step in order:
-        merge.trigger(timer, stamp(1)) if step == "t" else start(timer, 2, {"after": "1h"})
+        steps[step]()
     assert fire(timer, 10) == []
 
 
