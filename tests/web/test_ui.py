@@ -139,6 +139,20 @@ async def test_editing_changes_only_what_was_edited_and_markup_stays_text(api, p
     assert after == before
 
 
+@pytest.mark.parametrize("schedule", [{"after": "1h"}, {"every": "1h"}])
+async def test_editing_tags_keeps_the_progress_and_the_secrets(api, page, schedule):
+    action = {"type": "http", "url": "https://hooks.invalid/", "headers": {"Key": "secret"}}
+    restore = {"next_at": "2100-01-01T00:00Z", "runs": int("every" in schedule)}
+    await api.apply(api.start("a", schedule, action=action, tags=["old"], restore=restore))
+    await api.apply({"type": "pause", "id": "a"})
+    before = json.loads(await exported(api))
+    await page.goto(f"{api.url}/#/edit?id=a")
+    await field(page, "Tags").fill("new, newer")
+    await button(page, "Save changes").click()
+    await expect(button(page, "Resume")).to_be_visible()
+    assert json.loads(await exported(api)) == before | {"tags": ["new", "newer"]}
+
+
 async def test_find_timers_and_retry_a_run_on_a_narrow_screen(start_api, page, tmp_path):
     script = tmp_path / "flaky"
     script.write_text(f"#!/bin/sh\necho '<b>no disk</b>'\ntest -e {tmp_path}/mended\n")

@@ -5,7 +5,7 @@ import { card, empty, h, slot, toast } from "./dom.js";
 import * as fields from "./fields.js";
 import { Form } from "./form.js";
 import { link, timeList } from "./format.js";
-import { objectText } from "./json.js";
+import { members, objectText } from "./json.js";
 import { isLive } from "./timer.js";
 
 const TYPING_PAUSE = 150;
@@ -19,6 +19,20 @@ export async function newPage() {
 export async function editPage({ id = "" }) {
   const text = await send("GET", timerPath(id));
   return editor(isLive(JSON.parse(text)) ? "Edit timer" : "Start again", text);
+}
+
+/** Only a start sets tags, so this starts the timer as it now is, with its progress. */
+async function retag(id, tags) {
+  const text = await send("GET", timerPath(id));
+  const { state, next_at, runs } = JSON.parse(text);
+  if (!isLive({ state }) || !next_at) throw new ApiError(400, { field: "tags", message: "this timer has nothing left to fire" });
+  const stored = members(text);
+  await command("start", id, [
+    ...["schedule", "action", "notify"].map((part) => [part, stored.get(part)]),
+    ["tags", tags],
+    ["paused", String(state === "paused")],
+    ["restore", JSON.stringify({ next_at, runs })],
+  ]);
 }
 
 function editor(title, text) {
@@ -88,7 +102,8 @@ function editor(title, text) {
     if (switched || form.isEdited("action")) parts.push(["action", action()]);
     if (form.isEdited("notify")) parts.push(["notify", form.read("notify") ?? "null"]);
     if (parts.length) await command("modify", timer.id, parts);
-    toast(parts.length ? "Saved." : "Nothing was changed.");
+    if (form.isEdited("tags")) await retag(timer.id, form.read("tags") ?? "[]");
+    toast(parts.length || form.isEdited("tags") ? "Saved." : "Nothing was changed.");
     return timer.id;
   }
 
@@ -125,7 +140,7 @@ function editor(title, text) {
   const [id, tags] = fields.IDENTITY;
   const identity = [
     timer.id ? { ...id, fixed: true, hint: null } : id,
-    modifies ? { ...tags, fixed: true, example: "None", hint: "Only a start sets tags." } : tags,
+    timer.tags?.some((tag) => /,|^\s|\s$/.test(tag)) ? { ...tags, fixed: true, hint: "A list with commas cannot hold these tags; change them through the API." } : tags,
   ];
   const save = h("button.primary", modifies ? "Save changes" : "Start timer");
   const back = h("a.button", { href: timer.id ? link("timer", { id: timer.id }) : link("timers") }, "Discard");

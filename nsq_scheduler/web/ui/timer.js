@@ -45,7 +45,8 @@ function drawHeading(timer, refresh) {
     if (sure) await order("cancel", "Cancelled.")();
   }
   const [label, ...toggle] = timer.state === "paused" ? ["Resume", "resume", "Resumed."] : ["Pause", "pause", "Paused."];
-  const edit = timer.action && h("a.button", { href: link("edit", { id: timer.id }) }, isLive(timer) ? "Edit" : "Start again");
+  // Only a watched row starts or changes a call of its model.
+  const edit = timer.action && timer.action.type !== "model" && h("a.button", { href: link("edit", { id: timer.id }) }, isLive(timer) ? "Edit" : "Start again");
   const buttons = isLive(timer)
     ? [
         actionButton("button", "Run now", order("trigger", "Triggered.")),
