@@ -134,7 +134,7 @@ class Settings(Input):
     """Where to serve HTTP. Beyond loopback it needs API_TOKEN."""
     port: Annotated[int, Field(ge=0, le=65535)] = 9937
     """The HTTP port."""
-    cors_origin: str = "*"
+    cors_origin: Annotated[tuple[str, ...], Commas] = ("*",)
     """Origins whose pages may call the API with a token."""
     api_token: SecretStr | None = None
 

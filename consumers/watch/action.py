@@ -4,32 +4,25 @@ import inspect
 import traceback
 from collections.abc import AsyncIterator, Awaitable, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
-from typing import Any, ClassVar, Literal
-
-from pydantic import StrictStr
+from typing import Any, ClassVar
 
 from ...engine.caller import Caller
-from ...model.action import Failure, Work
-from ...model.fire import Fire
+from ...errors import Invalid
+from ...model.action import Failure
 from ...settings import Settings
 from ...store.watch.model import load_unchanged
 from ...tasks import Task
-from .models import ModelSubject, model_subjects
+from .models import ModelSubject, RowCall, model_subjects
 
 
-class CallModel(Work):
-    """Calls a watched model's method for one row. The daemon starts these timers itself."""
+class CallModel(RowCall):
+    """Calls a watched model's method for one row."""
 
-    # For a node's death or a database that is away. An exception from the method is final.
-    default_attempts: ClassVar[int] = 10
+    internal: ClassVar[bool] = True
 
-    type: Literal["model"]
-    name: StrictStr
-    message: Any
-
-    @property
-    def target(self) -> str:
-        return self.name
+    def check(self, payload: bytes, settings: Settings) -> None:
+        # Else a command could have the method called for a date that has not come.
+        raise Invalid("type", "only a watched row starts this action; change the row's date")
 
     @classmethod
     def targets(cls, settings: Settings) -> list[str]:
@@ -44,9 +37,6 @@ class CallModel(Work):
                 yield caller
         else:
             yield None
-
-    async def run(self, fire: Fire, shared: Caller) -> str:
-        return await shared.call(self.name, fire, may_overlap=False)
 
 
 def _task(subject: ModelSubject) -> Task:

@@ -2,16 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, Literal
 from uuid import uuid4
 
 import msgspec
+from pydantic import StrictStr
 from sqlalchemy import Column, Table, inspect
 
 from ...engine.applying import apply_by_id
+from ...engine.caller import Caller
 from ...engine.change import Change
 from ...engine.engine import Engine
 from ...errors import Misconfigured
+from ...model.action import Work
+from ...model.catalog import Catalog
+from ...model.fire import Fire
+from ...model.parser import Parser
 from ...model.stamp import NS_PER_MS, Stamp
 from ...schedules import format_time
 from ...schedules.zones import parse_timezone
@@ -20,6 +26,27 @@ from ...store.watch.database import UserDatabase
 from ...tasks import members
 from ...validation import unknown
 from .subject import Arrival, Subject, show_key
+
+
+class RowCall(Work):
+    """The action of those timers. Commands get its subclass `CallModel`, which refuses them."""
+
+    # For a node's death or a database that is away. An exception from the method is final.
+    default_attempts: ClassVar[int] = 10
+
+    type: Literal["model"]
+    name: StrictStr
+    message: Any
+
+    @property
+    def target(self) -> str:
+        return self.name
+
+    async def run(self, fire: Fire, shared: Caller) -> str:
+        return await shared.call(self.name, fire, may_overlap=False)
+
+
+_OWN_CATALOG = Catalog({"model": RowCall})
 
 
 @dataclass(kw_only=True)
@@ -36,7 +63,8 @@ class ModelSubject(Subject):
     async def fire(self, engine: Engine, change: Change, arrivals: Sequence[Arrival]) -> None:
         now = engine.context.clock.latest_ns()
         stamp = Stamp(now // NS_PER_MS, now, b"", 0)
-        requests = [engine.context.parser.parse_one(self._start(each), stamp) for each in arrivals]
+        parser = Parser(_OWN_CATALOG, engine.context.settings)
+        requests = [parser.parse_one(self._start(each), stamp) for each in arrivals]
         left = requests
         while left:
             left = await apply_by_id(change, engine.presence, left)

@@ -26,7 +26,7 @@ def cors_headers(settings: Settings, request: HTTPServerRequest) -> dict[str, st
     origin = request.headers.get("Origin")
     if settings.api_token is None or origin is None:
         return {}
-    allowed = {each.strip().rstrip("/").lower() for each in settings.cors_origin.split(",")}
+    allowed = {each.rstrip("/").lower() for each in settings.cors_origin}
     if allowed.isdisjoint(("*", origin.lower())):
         return {"Vary": "Origin"}
     return {

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ..engine.engine import Engine
 from ..engine.queries import Queries
 from ..errors import SchedulerError
+from ..model.action import Action
 
 JSON = "application/json"
 JSON_LINES = "application/jsonl"
@@ -24,6 +25,12 @@ class Call:
     #: Headers to add to the answer.
     headers: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def actions(self) -> dict[str, type[Action]]:
+        """The types that a command may give. An `internal` one is for the daemon's own timers."""
+        types = self.engine.context.catalog.types
+        return {name: kind for name, kind in types.items() if not getattr(kind, "internal", False)}
+
 
 class Content(NamedTuple):
     """An answer as it is sent. Anything else that a function returns is sent as JSON."""
@@ -40,3 +47,7 @@ class Refused(SchedulerError):
         super().__init__(message)
         self.status = status
         self.field = field
+
+
+def no_timer(timer_id: str) -> Refused:
+    return Refused(404, "id", f"there is no timer {timer_id[:200]!r}")

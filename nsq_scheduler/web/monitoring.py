@@ -1,27 +1,21 @@
-"""Health and figures, as JSON and for Prometheus."""
+"""Health and figures, as JSON."""
 
 import socket
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from typing import get_args
 
 import msgspec
-from prometheus_client import PROCESS_COLLECTOR, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
-from prometheus_client.metrics_core import Metric
-from prometheus_client.registry import Collector
 
 from .. import __version__
 from ..engine.metrics import LATENESS_BOUNDS, SLICE
 from ..errors import Unavailable
 from ..model.commands import COMMANDS
+from ..model.request import Status
 from ..model.views import View
 from ..schedules import format_time
 from ..store.listing import COUNT_LIMIT
 from .calls import JSON, Call, Content
-
-PROMETHEUS = "text/plain; version=0.0.4; charset=utf-8"
-_STATUSES = ("applied", "unchanged", "stale", "not_found", "rejected")
 
 
 async def ping(call: Call) -> Content:
@@ -44,7 +38,7 @@ async def info(call: Call) -> View:
         "roles": node.roles,
         "topic": context.settings.scheduler_topic,
         "channel": context.settings.scheduler_channel,
-        "actions": sorted(context.catalog.types),
+        "actions": sorted(call.actions),
     }
 
 
@@ -56,7 +50,7 @@ async def stats(call: Call) -> View:
     now, counted = context.clock.now(), context.metrics
     applied = engine.catch_up.applied_here(now)
     # Series that begin at zero let Prometheus see their first increase.
-    commands = defaultdict(dict, {kind: dict.fromkeys(_STATUSES, 0) for kind in COMMANDS})
+    commands = defaultdict(dict, {kind: dict.fromkeys(get_args(Status), 0) for kind in COMMANDS})
     commands["unknown"]["rejected"] = 0
     for (kind, status), number in counted.commands.items():
         commands[kind][status] = number
@@ -65,7 +59,7 @@ async def stats(call: Call) -> View:
         "now": format_time(now),
         "problems": engine.problems,
         "commands": commands,
-        "fires": dict.fromkeys(context.catalog.types, 0) | counted.fires,
+        "fires": dict.fromkeys(call.actions, 0) | counted.fires,
         "missed": counted.missed,
         "attempts": dict.fromkeys(("succeeded", "retried", "failed"), 0) | counted.attempts,
         "lateness": {
@@ -91,60 +85,3 @@ async def stats(call: Call) -> View:
             for s in counted.recent
         ],
     }
-
-
-async def metrics(call: Call) -> Content:
-    return Content(PROMETHEUS, generate_latest(_Families(await stats(call))))
-
-
-class _Families(Collector):
-    def __init__(self, stats: View) -> None:
-        self._stats = stats
-
-    def collect(self) -> Iterator[Metric]:
-        s = self._stats
-        build = {__version__: {s["node"]: 1}}
-        yield _family("build_info", "The version and the node's name.", build, "version", "node")
-        yield _family("ready", "1 if the store and the bus are usable.", not s["problems"])
-        links = s["connections"]
-        yield _family("connection_up", "1 if the server is reachable.", links, "kind", "address")
-        yield _family("commands_total", "Commands handled.", s["commands"], "type", "status")
-        yield _family("fires_total", "Fires.", s["fires"], "action")
-        yield _family("missed_total", "Scheduled times with no fire of their own.", s["missed"])
-        yield _family("attempts_total", "Attempts at runs.", s["attempts"], "outcome")
-        yield _family("transaction_retries_total", "After lock waits.", s["transaction_retries"])
-        capped = f"in the store, counted up to {COUNT_LIMIT}."
-        yield _family("timers", f"Timers {capped}", s["timers"], "state")
-        yield _family("runs", f"Runs {capped}", s["runs"], "state")
-        for name, meaning in (
-            ("oldest_overdue", "How long the most overdue timer has waited."),
-            ("intake_lag", "The age of the oldest command that this node has yet to apply."),
-            ("clock_skew", "How far this host's clock is ahead of the database's."),
-        ):
-            if s[f"{name}_ms"] is not None:
-                yield _family(f"{name}_seconds", meaning, s[f"{name}_ms"] / 1000)
-        lateness = s["lateness"]
-        buckets = [(str(bound / 1000), count) for bound, count in lateness["within_ms"].items()]
-        yield HistogramMetricFamily(
-            "nsq_scheduler_lateness_seconds",
-            "From the due time until nsqd has the message or the run is made.",
-            [*buckets, ("+Inf", lateness["count"])],
-            lateness["sum_ms"] / 1000,
-        )
-        yield from PROCESS_COLLECTOR.collect()
-
-
-def _family(name: str, meaning: str, values: object, *labels: str) -> Metric:
-    """`values` is a number inside one mapping for each label, or None if it is not known."""
-    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-    family = kind(f"nsq_scheduler_{name}", meaning, labels=labels)
-
-    def add(path: list[str], value: object) -> None:
-        if isinstance(value, Mapping):
-            for key, inner in value.items():
-                add([*path, key], inner)
-        elif isinstance(value, int | float):
-            family.add_metric(path, value)
-
-    add([], values)
-    return family

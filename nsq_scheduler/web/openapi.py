@@ -65,7 +65,7 @@ DOCUMENTS = (Route("GET", "/openapi.json", document), Route("GET", "/schema.json
 def _schemas(call: Call, base: str, others: Sequence[type[BaseModel]] = ()) -> Json:
     """Named schemas for the commands, with the actions that are installed, and for `others`."""
     commands = list(dict.fromkeys(COMMANDS.values()))
-    actions = list(call.engine.context.catalog.types.values())
+    actions = list(call.actions.values())
     references, top = models_json_schema(
         [(model, "validation") for model in (*commands, *actions, *others)],
         ref_template=base + "{model}",

@@ -19,9 +19,8 @@ from ..model.views import View, export_timer, show_run, show_timer
 from ..schedules import format_time, read_schedule
 from ..store.listing import Place
 from ..validation import explain
-from .calls import JSON_LINES, Call, Content
+from .calls import JSON_LINES, Call, Content, no_timer
 from .inputs import Preview
-from .writes import no_timer
 
 T = TypeVar("T")
 
@@ -77,9 +76,13 @@ async def nodes(call: Call) -> View:
 
 
 async def export(call: Call) -> Content:
+    # Their timers would be refused, and the new store's own watch makes them again.
+    internal = call.engine.context.catalog.types.keys() - call.actions.keys()
+
     async def lines() -> AsyncGenerator[bytes, None]:
         async for some in call.queries.live_timers():
-            yield b"".join(map(_export_line, some))
+            starts = map(export_timer, some)
+            yield b"".join(_line(s) for s in starts if s["action"]["type"] not in internal)
 
     return Content(JSON_LINES, lines())
 
@@ -114,10 +117,10 @@ async def _timer(call: Call) -> Timer:
     return found
 
 
-def _export_line(timer: Timer) -> bytes:
+def _line(start: View) -> bytes:
     # A payload is kept as it came, perhaps over several lines. Inside a JSON string a line break
     # is always escaped, so any that is left is only white space.
-    return msgspec.json.encode(export_timer(timer)).translate(None, b"\r\n") + b"\n"
+    return msgspec.json.encode(start).translate(None, b"\r\n") + b"\n"
 
 
 def _cursor(place: object) -> str | None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..model.parser import MAX_COMMAND
 from ..validation import Input
-from . import monitoring, reads, writes
+from . import monitoring, prometheus, reads, writes
 from .calls import JSON_LINES, Call
 from .inputs import AnyQuery, CommandsQuery, HistoryQuery, NoQuery, RunsQuery, TimersQuery
 
@@ -62,5 +62,5 @@ ROUTES = (
     Route("GET", "/ready", monitoring.ready, "Check store and bus", "Problems", public=True),
     Route("GET", "/info", monitoring.info, "Read the version", "Info"),
     Route("GET", "/stats", monitoring.stats, "Read the figures", "Stats"),
-    Route("GET", "/metrics", monitoring.metrics, "Scrape with Prometheus", "text/plain"),
+    Route("GET", "/metrics", prometheus.metrics, "Scrape with Prometheus", "text/plain"),
 )

@@ -1,6 +1,7 @@
 """The routes that change timers. Each becomes a command and goes the way of those on the bus."""
 
 from codecs import BOM_UTF8
+from types import GenericAlias
 from typing import Any
 
 import msgspec
@@ -9,12 +10,14 @@ from msgspec import Raw
 from ..engine.change import make_change
 from ..engine.results import retry_by_hand
 from ..errors import Invalid
-from ..model.parser import read_fields
+from ..model.parser import MAX_ARRAY, MAX_COMMAND, read_fields
 from ..model.views import View, show_run
-from .calls import Call, Refused
+from .calls import Call, Refused, no_timer
 
 #: What a timer shows and a start does not take.
 _PROGRESS = frozenset({"state", "description", "next_at", "runs", "missed", "last_fired_at"})
+#: A tuple, because msgspec stops at its first item too many, and checks a list only at its end.
+_read_full_array = msgspec.json.Decoder(GenericAlias(tuple, (Raw,) * MAX_ARRAY)).decode
 
 
 async def command(kind: str, call: Call) -> View:
@@ -38,13 +41,13 @@ async def command(kind: str, call: Call) -> View:
 
 
 async def commands(call: Call) -> View | list[View]:
-    query = call.query
+    query, body = call.query, call.body.removeprefix(BOM_UTF8)
+    _check_length(body)
     requests = await call.engine.intake.apply_now(call.body, query.timers, query.dry_run)
     replies = [request.reply() for request in requests]
     if not query.timers:
         for reply in replies:
             del reply["timer"]
-    body = call.body.removeprefix(BOM_UTF8)
     if len(requests) != 1 or requests[0].text != body:  # It was split, so it is an array.
         return replies
     error = requests[0].error
@@ -63,8 +66,16 @@ async def retry(call: Call) -> View:
     return show_run(run)
 
 
-def no_timer(timer_id: str) -> Refused:
-    return Refused(404, "id", f"there is no timer {timer_id[:200]!r}")
+def _check_length(body: bytes) -> None:
+    """Refuse a long array before it is split, which takes some 70 bytes for each item."""
+    if len(body) > MAX_COMMAND and body.lstrip()[:1] == b"[":
+        try:
+            # Without its closing bracket it cannot be too short, only too long or cut off.
+            _read_full_array(body.rstrip()[:-1])
+        except msgspec.ValidationError:
+            raise Invalid("", f"an array may hold {MAX_ARRAY:,} commands at most") from None
+        except (msgspec.DecodeError, RecursionError):
+            pass
 
 
 def _as_start(shown: dict[str, Raw]) -> dict[str, Any]:

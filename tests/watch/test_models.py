@@ -93,6 +93,20 @@ def test_a_crash_does_not_lose_the_call(sqlite_shop, calls):
     assert len(calls()) == 2
 
 
+def test_an_export_leaves_out_a_call_under_way(sqlite_shop, tmp_path):
+    method = (
+        "def on_scheduler_event(self, name, value): open('began', 'w'); threading.Event().wait()"
+    )
+    (tmp_path / "slow_model.py").write_text(f"{HEADER}    {method}")
+    sqlite_shop.create((1, PAST))
+    settings = {"TASK_MODULES": "slow_model", "SHOP_URL": sqlite_shop.url, "SHUTDOWN_GRACE": 0}
+    daemon = sqlite_shop.service.daemon(**settings)
+    until((tmp_path / "began").exists, 30)
+    [timer] = daemon.request("GET", "/api/timers?state=scheduled")[1]["timers"]
+    assert timer["id"].startswith("watch:Order")
+    assert daemon.request("GET", "/api/export") == (200, "")
+
+
 METHOD = "def on_scheduler_event(self, name, value): pass\n"
 
 

@@ -60,7 +60,7 @@ async def test_without_a_token_other_origins_cannot_write_or_read(api):
 
 @pytest.mark.parametrize(
     ("setting", "allowed"),
-    [("*", "*"), (f"https://a.example, {ELSEWHERE}/", ELSEWHERE), ("https://a.example", None)],
+    [("*", "*"), (f"https://a.example, {ELSEWHERE}/", ELSEWHERE), (["https://a.example"], None)],
 )
 async def test_with_a_token_cors_follows_the_setting(start_api, setting, allowed):
     api = await start_api(wait=False, api_token="t", cors_origin=setting)

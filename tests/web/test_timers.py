@@ -1,6 +1,7 @@
 """The routes that start, change and read timers."""
 
 import json
+import tracemalloc
 
 from tests.support.nsq import Tap
 from tests.support.waiting import until_async
@@ -108,6 +109,30 @@ async def test_faults_have_a_status_a_field_and_a_cause(api):
         assert cause in answer.json["error"]["message"]
     assert (await api("PUT", path, good, Content_Type="text/plain")).fault == (415, "Content-Type")
     assert (await api.get("/api/timers"))["timers"] == []
+
+
+async def test_a_long_array_is_refused_before_it_is_split(api):
+    body = b"[%b0]" % (b"0," * 2_000_000)
+    tracemalloc.start()
+    try:
+        answer = await api("POST", "/api/commands", body)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert "50,000" in answer.json["error"]["message"]
+    assert peak < 10 * len(body)
+    action = {"type": "publish", "topic": api.out, "message": [0] * 300_000}
+    starts = [api.start(name, action=action) for name in "ab"]
+    assert await api.apply(*starts, 0) == ["applied", "applied", "rejected"]
+
+
+async def test_the_action_of_watched_models_is_not_on_offer(api):
+    action = {"type": "model", "name": "Order.due", "message": {}, "node": {"role": "any"}}
+    answer = await api("PUT", "/api/timers/a", api.definition(action=action))
+    assert answer.fault == (400, "action.type")
+    assert (await api.get("/info"))["actions"] == ["call", "http", "publish", "script"]
+    for path in ("/schema.json", "/openapi.json"):
+        assert b'"model"' not in (await api("GET", path)).body
 
 
 async def test_commands_are_answered_in_the_shape_that_they_came(api):

@@ -1,0 +1,73 @@
+"""The figures of /stats, for Prometheus."""
+
+from collections.abc import Iterator, Mapping
+
+from prometheus_client import PROCESS_COLLECTOR, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.metrics_core import Metric
+from prometheus_client.registry import Collector
+
+from .. import __version__
+from ..model.views import View
+from ..store.listing import COUNT_LIMIT
+from .calls import Call, Content
+from .monitoring import stats
+
+PROMETHEUS = "text/plain; version=0.0.4; charset=utf-8"
+
+
+async def metrics(call: Call) -> Content:
+    return Content(PROMETHEUS, generate_latest(_Families(await stats(call))))
+
+
+class _Families(Collector):
+    def __init__(self, stats: View) -> None:
+        self._stats = stats
+
+    def collect(self) -> Iterator[Metric]:
+        s = self._stats
+        build = {__version__: {s["node"]: 1}}
+        yield _family("build_info", "The version and the node's name.", build, "version", "node")
+        yield _family("ready", "1 if the store and the bus are usable.", not s["problems"])
+        links = s["connections"]
+        yield _family("connection_up", "1 if the server is reachable.", links, "kind", "address")
+        yield _family("commands_total", "Commands handled.", s["commands"], "type", "status")
+        yield _family("fires_total", "Fires.", s["fires"], "action")
+        yield _family("missed_total", "Scheduled times with no fire of their own.", s["missed"])
+        yield _family("attempts_total", "Attempts at runs.", s["attempts"], "outcome")
+        yield _family("transaction_retries_total", "After lock waits.", s["transaction_retries"])
+        capped = f"in the store, counted up to {COUNT_LIMIT}."
+        yield _family("timers", f"Timers {capped}", s["timers"], "state")
+        yield _family("runs", f"Runs {capped}", s["runs"], "state")
+        for name, meaning in (
+            ("oldest_overdue", "How long the most overdue timer has waited."),
+            ("intake_lag", "The age of the oldest command that this node has yet to apply."),
+            ("clock_skew", "How far this host's clock is ahead of the database's."),
+        ):
+            if s[f"{name}_ms"] is not None:
+                yield _family(f"{name}_seconds", meaning, s[f"{name}_ms"] / 1000)
+        lateness = s["lateness"]
+        buckets = [(str(bound / 1000), count) for bound, count in lateness["within_ms"].items()]
+        yield HistogramMetricFamily(
+            "nsq_scheduler_lateness_seconds",
+            "From the due time until nsqd has the message or the run is made.",
+            [*buckets, ("+Inf", lateness["count"])],
+            lateness["sum_ms"] / 1000,
+        )
+        yield from PROCESS_COLLECTOR.collect()
+
+
+def _family(name: str, meaning: str, values: object, *labels: str) -> Metric:
+    """`values` is a number inside one mapping for each label, or None if it is not known."""
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = kind(f"nsq_scheduler_{name}", meaning, labels=labels)
+
+    def add(path: list[str], value: object) -> None:
+        if isinstance(value, Mapping):
+            for key, inner in value.items():
+                add([*path, key], inner)
+        elif isinstance(value, int | float):
+            family.add_metric(path, value)
+
+    add([], values)
+    return family
