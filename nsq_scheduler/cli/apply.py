@@ -15,8 +15,9 @@ from ..client.encoding import encode, groups
 from ..client.replies import Reply, Timer
 from ..errors import Invalid, SchedulerError, Unavailable
 from .entries import Unreadable, read_entries
+from .options import json_flag
 from .plan import Plan
-from .remote import json_flag, through_api
+from .remote import through_api
 from .text import count, plain, print_json, progress_bars
 
 #: Faults, and names of timers, are listed up to this many.

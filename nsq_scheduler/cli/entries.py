@@ -12,7 +12,7 @@ from msgspec import Raw
 
 from ..errors import Invalid
 
-_read_fields = msgspec.json.Decoder(dict[str, Raw]).decode
+read_fields = msgspec.json.Decoder(dict[str, Raw]).decode
 _read_raw = msgspec.json.Decoder(Raw).decode
 
 
@@ -62,7 +62,7 @@ def _whole(first: Entry, lines: Iterable[Entry]) -> bytes:
 
 def _is_command(line: bytes) -> bool:
     try:
-        return "timers" not in _read_fields(line)
+        return "timers" not in read_fields(line)
     except (msgspec.DecodeError, RecursionError):
         return False
 
@@ -73,7 +73,7 @@ def _read_json(document: bytes) -> Iterator[Entry]:
         top = _read_raw(document)
     except (msgspec.DecodeError, RecursionError) as error:
         raise json_fault(document, error) from None
-    if bytes(top).startswith(b"{") and (fields := _read_fields(top)).keys() == {"timers"}:
+    if bytes(top).startswith(b"{") and (fields := read_fields(top)).keys() == {"timers"}:
         top = fields["timers"]
     texts = msgspec.json.decode(top, type=list[Raw]) if bytes(top).startswith(b"[") else [top]
     line, place = 1, 0

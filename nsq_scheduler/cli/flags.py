@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any, TypeVar, get_origin
+from typing import Any, get_origin
 
 import click
 
 from ..schedules import format_duration
 from ..settings import AsDuration, Settings, split_address
 from ..settings_sources import load_settings
-
-F = TypeVar("F", bound=Callable[..., Any])
+from .options import F, together
 
 #: Anyone on the host can read a command line.
 SECRET = frozenset(
@@ -44,13 +43,7 @@ def settings_flags(without: Collection[str] = ()) -> Callable[[F], F]:
     if "host" not in without:
         text = "HOST and PORT in one."
         options.append(click.option("--http-address", metavar="HOST:PORT", help=text))
-
-    def decorate(command: F) -> F:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
+    return together(*options)
 
 
 def settings_from(flags: dict[str, Any], ignored: Collection[str] = ()) -> Settings:

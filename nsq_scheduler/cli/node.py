@@ -8,6 +8,7 @@ import uvloop
 from ..logs import configure_logging, silence_logging
 from ..settings import Settings
 from .flags import settings_flags, settings_from
+from .options import json_flag
 
 #: `dev` takes these from no flag, file or variable: a real store's timers would fire into its bus.
 _NOT_FOR_DEV = [
@@ -61,7 +62,7 @@ def run_due(**flags: Any) -> None:
 
 
 @click.command()
-@click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+@json_flag
 @settings_flags()
 def check(as_json: bool, **flags: Any) -> None:
     """Test the settings, the store and the bus."""

@@ -1,15 +1,16 @@
 """Flags that spell out a schedule or an action, and the JSON that they make."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 import msgspec
 from click import option
 from msgspec import Raw
 
-F = TypeVar("F", bound=Callable[..., Any])
+from .options import F, together
+
 Fields = dict[str, Any]
 
 _KINDS = ("after", "at", "every", "cron")
@@ -44,17 +45,8 @@ def _header(text: str) -> tuple[str, str]:
     return name.strip(), value.strip()
 
 
-def _together(*options: Callable[[F], F]) -> Callable[[F], F]:
-    def decorate(command: F) -> F:
-        for each in reversed(options):
-            command = each(command)
-        return command
-
-    return decorate
-
-
 def schedule_flags(command: F) -> F:
-    return _together(
+    return together(
         option("--after", metavar="DURATION", help="Once, after this long: 90s, 1h30m, '2 days'."),
         option("--at", type=time_value, metavar="TIME", help="Once, at this ISO 8601 time."),
         option("--every", metavar="DURATION", help="Repeatedly, on a fixed grid."),
@@ -76,7 +68,7 @@ def schedule_flags(command: F) -> F:
 
 
 def action_flags(command: F) -> F:
-    return _together(
+    return together(
         option("--publish", metavar="TOPIC", help="Publish on this topic."),
         option("--http", metavar="URL", help="Call this URL."),
         option("--script", metavar="NAME", help="Run this program from SCRIPTS_DIR."),

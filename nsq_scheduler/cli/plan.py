@@ -7,9 +7,8 @@ import msgspec
 from msgspec import Raw
 
 from ..errors import Invalid
-from .entries import Entry, json_fault
+from .entries import Entry, json_fault, read_fields
 
-_read_fields = msgspec.json.Decoder(dict[str, Raw]).decode
 _read_name = msgspec.json.Decoder(str | int).decode
 
 
@@ -49,7 +48,7 @@ class Plan:
 
 def _as_start(text: bytes) -> tuple[str, bytes]:
     try:
-        fields = _read_fields(text)
+        fields = read_fields(text)
     except msgspec.ValidationError:
         raise Invalid("", "expected a start command: an id, a schedule and an action") from None
     except (msgspec.DecodeError, RecursionError) as error:

@@ -11,7 +11,7 @@ from .. import schedules
 from ..errors import Invalid
 from ..schedules.zones import zone_named
 from . import parts
-from .remote import json_flag
+from .options import json_flag
 from .text import print_json, print_table
 
 

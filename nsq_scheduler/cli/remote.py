@@ -15,8 +15,6 @@ from ..errors import SchedulerError
 
 TIMEOUT = 60
 
-json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
-
 
 def through_api(command: Callable[..., None]) -> Callable[..., None]:
     """Add --url, and hand the command an `Api`."""

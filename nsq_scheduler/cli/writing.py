@@ -11,7 +11,8 @@ from ..client.encoding import encode, given
 from ..client.replies import Reply, Timer
 from ..errors import Invalid, SchedulerError
 from . import parts
-from .remote import complete_id, json_flag, through_api
+from .options import json_flag
+from .remote import complete_id, through_api
 from .text import plain, print_json, when_and_how_far
 
 _DONE = {
