@@ -39,7 +39,12 @@ def publish(
     """Publish one of `message` (as JSON), `text` and `data`."""
     base64 = None if data is None else b64encode(data).decode()
     return given(
-        type="publish", topic=topic, message=message, text=text, base64=base64, meta_path=meta_path
+        type="publish",
+        topic=topic,
+        message=_json(message),
+        text=text,
+        base64=base64,
+        meta_path=meta_path,
     )
 
 
@@ -53,19 +58,27 @@ def http(
     meta_path: str | None = None,
     **options: Unpack[RunOptions],
 ) -> Action:
-    request = given(method=method, headers=headers, message=message, text=text, meta_path=meta_path)
+    request = given(
+        method=method, headers=headers, message=_json(message), text=text, meta_path=meta_path
+    )
     return {"type": "http", "url": url} | request | _run_options(options)
 
 
 def script(
     name: str, args: Iterable[str] | None = None, message: Any = None, **options: Unpack[RunOptions]
 ) -> Action:
-    fields = given(type="script", name=name, args=several(args), message=message)
+    fields = given(type="script", name=name, args=several(args), message=_json(message))
     return fields | _run_options(options)
 
 
 def call(name: str, message: Any = None, **options: Unpack[RunOptions]) -> Action:
-    return given(type="call", name=name, message=message) | _run_options(options)
+    return given(type="call", name=name, message=_json(message)) | _run_options(options)
+
+
+def _json(message: Any) -> Any:
+    if isinstance(message, bytes | bytearray | memoryview):  # msgspec would send it as base64.
+        raise TypeError("a message is sent as JSON; give bytes as data=, or JSON text as Raw(...)")
+    return message
 
 
 def _run_options(options: Mapping[str, Any]) -> dict[str, Any]:

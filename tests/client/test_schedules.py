@@ -6,7 +6,17 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from nsq_scheduler.client import after, at, cron, daily, every, monthly, next_business_day, weekly
+from nsq_scheduler.client import (
+    after,
+    at,
+    cron,
+    daily,
+    every,
+    monthly,
+    next_business_day,
+    publish,
+    weekly,
+)
 from nsq_scheduler.schedules import format_time, parse_time, preview, read_schedule
 
 FRIDAY = "2027-01-29T12:00Z"
@@ -93,3 +103,8 @@ def test_a_schedule_is_never_changed():
 def test_what_is_ambiguous_is_refused(build, words):
     with pytest.raises((TypeError, ValueError), match=words):
         build()
+
+
+def test_bytes_are_not_sent_as_a_json_string():
+    with pytest.raises(TypeError, match="data="):
+        publish("orders", b'{"expire": 42}')
