@@ -27,7 +27,7 @@ class Default(System):
         " through an nsqd at its defaults. A start counts once it is validated, committed to"
         " MariaDB and acknowledged; a fire, once a subscriber has it."
     )
-    store_rate = 20_000
+    store_rate = 14_000
     settings: ClassVar = {}
 
     # A scenario may change these, and replace `schedule` and `action`.

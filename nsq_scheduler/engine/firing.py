@@ -26,6 +26,8 @@ class _Overtaken(Exception):
 class _Pass(NamedTuple):
     full: bool
     earliest: int | None
+    #: Whether the earliest timer would have fired but for another node.
+    held_up: bool = False
 
 
 class Firing(Loop):
@@ -65,7 +67,7 @@ class Firing(Loop):
                 if outcome:
                     raise outcome
             return AT_ONCE
-        if first.earliest is not None and first.earliest <= now:
+        if first.held_up:
             await asyncio.sleep(HELD_UP)
         return first.earliest
 
@@ -95,7 +97,8 @@ class Firing(Loop):
         self._limit = min(2 * (len(claimed) if more else limit), self._batch_size)
 
         # The claim gave commands that were already on their way to us the time to arrive.
-        until = min(until, self._catch_up.local_horizon(max(clock.now(), target)))
+        allowed = self._catch_up.local_horizon(max(clock.now(), target))
+        until = min(until, allowed)
         rows = [row for row in claimed if row.at <= until]
         if rows:
             latest = rows[-1].at
@@ -108,4 +111,5 @@ class Firing(Loop):
             await batch.publish()
         if more or len(rows) == limit:
             return _Pass(True, AT_ONCE)
-        return _Pass(False, await timers.earliest_due(tx))
+        earliest = await timers.earliest_due(tx)
+        return _Pass(False, earliest, not rows and 0 < (earliest or 0) <= min(allowed, target))
