@@ -33,7 +33,7 @@ def _split_commas(value: object) -> object:
 
 def _duration(value: object) -> int:
     # The environment has only text, so here digits in a string are milliseconds.
-    return parse_duration(int(value) if isinstance(value, str) and value.isdigit() else value)
+    return parse_duration(int(value) if isinstance(value, str) and value.isdecimal() else value)
 
 
 def split_address(address: str, default_port: int | None = NSQD_PORT) -> tuple[str, int]:

@@ -7,8 +7,8 @@ import uvloop
 
 from ..logs import configure_logging, silence_logging
 from ..settings import Settings
-from .flags import settings_flags, settings_from
 from .options import json_flag
+from .settings_flags import settings_flags, settings_from
 
 #: `dev` takes these from no flag, file or variable: a real store's timers would fire into its bus.
 _NOT_FOR_DEV = [

@@ -10,15 +10,15 @@ import msgspec
 from .. import schedules
 from ..errors import Invalid
 from ..schedules.zones import zone_named
-from . import parts
 from .options import json_flag
+from .schedule_flags import missing_schedule, schedule_flags, schedule_from, time_value
 from .text import print_json, print_table
 
 
 @click.command()
 @click.argument("expression", nargs=-1)
-@parts.schedule_flags
-@click.option("--from", "since", type=parts.time_value, metavar="TIME", help="Instead of now.")
+@schedule_flags
+@click.option("--from", "since", type=time_value, metavar="TIME", help="Instead of now.")
 @click.option("--count", "-n", default=5, type=click.IntRange(1, 1000), help="How many times.")
 @json_flag
 def preview(
@@ -58,9 +58,9 @@ def _fields(expression: tuple[str, ...], flags: dict[str, Any]) -> dict[str, Any
             raise Invalid("", str(error)) from None
     elif expression:
         written = {"cron": expression[0]}
-    if fields := written | (parts.schedule_from(flags) or {}):
+    if fields := written | (schedule_from(flags) or {}):
         return fields
-    raise parts.missing_schedule()
+    raise missing_schedule()
 
 
 def _in_zone(moment: int, zone: str) -> str:

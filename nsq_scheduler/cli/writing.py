@@ -10,9 +10,10 @@ from ..client.api import Api, NotFound, timer_path
 from ..client.encoding import encode, given
 from ..client.replies import Reply, Timer
 from ..errors import Invalid, SchedulerError
-from . import parts
+from .action_flags import action_flags, action_from, missing_action
 from .options import json_flag
 from .remote import complete_id, through_api
+from .schedule_flags import missing_schedule, schedule_flags, schedule_from
 from .text import plain, print_json, when_and_how_far
 
 _DONE = {
@@ -28,8 +29,8 @@ _NOTIFY = "Publish the timer's events on this topic."
 
 @click.command()
 @click.argument("id", required=False)
-@parts.schedule_flags
-@parts.action_flags
+@schedule_flags
+@action_flags
 @click.option("--tag", "tags", multiple=True, help="Repeatable.")
 @click.option("--notify", metavar="TOPIC", help=_NOTIFY)
 @click.option("--paused", is_flag=True, help="Start it paused.")
@@ -43,10 +44,10 @@ def start(api: Api, as_json: bool, **flags: Any) -> None:
     nsq-scheduler start report --cron "0 9 * * 1-5" --timezone Europe/Berlin \\
         --publish reports --message '{"kind": "daily"}'
     """
-    if not (schedule := parts.schedule_from(flags)):
-        raise parts.missing_schedule()
-    if not (action := parts.action_from(flags)):
-        raise parts.missing_action()
+    if not (schedule := schedule_from(flags)):
+        raise missing_schedule()
+    if not (action := action_from(flags)):
+        raise missing_action()
     options = {name: flags[name] or None for name in ("tags", "notify", "paused", "if_exists")}
     command = given(type="start", id=flags["id"], schedule=schedule, action=action, **options)
     _send(api, command, as_json)
@@ -54,8 +55,8 @@ def start(api: Api, as_json: bool, **flags: Any) -> None:
 
 @click.command()
 @click.argument("id", shell_complete=complete_id)
-@parts.schedule_flags
-@parts.action_flags
+@schedule_flags
+@action_flags
 @click.option("--notify", metavar="TOPIC", help=f"{_NOTIFY} '' stops that.")
 @click.option("--replace", is_flag=True, help="Keep nothing of a part that has flags here.")
 @json_flag
@@ -70,8 +71,8 @@ def modify(
     """
     timer = None if replace else api.get(timer_path(id), Timer)
     changes = given(
-        schedule=parts.schedule_from(flags, (timer and timer.schedule) or {}),
-        action=parts.action_from(flags, timer.action if timer else {}),
+        schedule=schedule_from(flags, (timer and timer.schedule) or {}),
+        action=action_from(flags, timer.action if timer else {}),
     )
     if notify is not None:
         changes["notify"] = notify or None

@@ -59,9 +59,10 @@ class Api:
         self.url = f"{parts.scheme}://{parts.netloc}{self._prefix}"
         self._headers = {"Content-Type": "application/json"}
         if token := (token or "").strip():
-            if not (token.isascii() and token.isprintable()):
-                raise Misconfigured("API_TOKEN: expected printable ASCII")
-            self._headers["Authorization"] = f"Bearer {token}"
+            if not token.isprintable():
+                raise Misconfigured("API_TOKEN: has a control character")
+            # http.client sends Latin-1, and the daemon compares the token's UTF-8.
+            self._headers["Authorization"] = f"Bearer {token.encode().decode('latin-1')}"
         self._timeout = timeout
         self._idle: deque[HTTPConnection] = deque()
 

@@ -1,0 +1,62 @@
+"""Flags that spell out a schedule, and the JSON that they make."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import click
+from click import option
+
+from .options import F, Fields, given_flags, one_of, together
+
+_KINDS = ("after", "at", "every", "cron")
+_BOUNDS = ("start_at", "end_at", "max_runs", "jitter", "misfire", "grace", "short_months")
+_BUSINESS = ("roll", "weekend", "holidays", "closed")
+
+
+def time_value(text: str) -> str | int:
+    """A command line has only text, so here digits are epoch milliseconds."""
+    return int(text) if text.isascii() and text.isdigit() else text
+
+
+def schedule_flags(command: F) -> F:
+    return together(
+        option("--after", metavar="DURATION", help="Once, after this long: 90s, 1h30m, '2 days'."),
+        option("--at", type=time_value, metavar="TIME", help="Once, at this ISO 8601 time."),
+        option("--every", metavar="DURATION", help="Repeatedly, on a fixed grid."),
+        option("--cron", metavar="EXPRESSION", help="Repeatedly, as in '0 9 * * 1-5'."),
+        option("--timezone", metavar="ZONE", help="An IANA name. The default is UTC."),
+        option("--start-at", type=time_value, metavar="TIME", help="The earliest time."),
+        option("--end-at", type=time_value, metavar="TIME", help="The latest time."),
+        option("--max-runs", type=int, help="Finish after this many fires."),
+        option("--jitter", metavar="DURATION", help="Delay each fire by up to this long."),
+        option("--misfire", metavar="once|all|skip", help="What to do about missed times."),
+        option("--grace", metavar="DURATION", help="How late a time may be under skip."),
+        option("--short-months", metavar="last", help="A day that a month lacks is its last."),
+        option("--business-days/--all-days", default=None, help="Keep to open days."),
+        option("--roll", metavar="next|previous|skip", help="For a time on a closed day."),
+        option("--weekend", multiple=True, metavar="DAYS", help="The default is sat,sun."),
+        option("--holidays", metavar="REGION", help="Close on its holidays: US, DE-BY."),
+        option("--closed", multiple=True, metavar="DATES", help="Close on these too."),
+    )(command)
+
+
+def schedule_from(flags: Fields, stored: Mapping[str, Any] = {}) -> Fields | None:
+    """What the flags say, laid over a stored schedule. None if they say nothing."""
+    fields = given_flags(flags, *_KINDS, "timezone", *_BOUNDS, "business_days")
+    rules = given_flags(flags, *_BUSINESS)
+    if not (fields or rules):
+        return None
+    if (kind := one_of(fields, _KINDS)) and kind not in stored:
+        stored = given_flags(stored, "timezone")
+    for name in rules.keys() & {"weekend", "closed"}:
+        rules[name] = [item.strip() for item in ",".join(rules[name]).split(",") if item.strip()]
+    days = stored.get("business_days")
+    if rules or fields.get("business_days"):
+        fields["business_days"] = (days | rules if isinstance(days, dict) else rules) or True
+    if fields.get("misfire", "skip").lower() != "skip":
+        fields.setdefault("grace", None)
+    return {**stored, **fields}
+
+
+def missing_schedule() -> click.UsageError:
+    return click.UsageError("say when: --after, --at, --every or --cron")
