@@ -17,6 +17,8 @@ from .loop import AT_ONCE, Loop
 LEAD = 4
 #: Seconds between looks at a timer that another node holds, or is behind on.
 HELD_UP = 0.01
+#: Seconds for which a burst is followed before looking back for timers that were passed over.
+DRAIN_FOR = 1
 
 
 class _Overtaken(Exception):
@@ -40,6 +42,8 @@ class Firing(Loop):
         #: No timer due after this fires.
         self.last_time = 2**62
         self._passed = asyncio.Event()
+        #: Where in the queue this step began, and the due time and id that it has come to.
+        self._since, self._reached = 0, (0, b"")
 
     def lead(self) -> int:
         return LEAD if self._quiet() else 0
@@ -56,6 +60,9 @@ class Firing(Loop):
             await asyncio.sleep(0.001 if 0 < behind < 100 and wanted_at > AT_ONCE else HELD_UP * 2)
             return wanted_at
 
+        # Whoever stores an earlier timer arms its own wake-up, and a sweep begins at the start.
+        self._since = 0 if wanted_at == AT_ONCE else wanted_at
+        self._reached = self._since, b""
         try:
             first = await self._pass(now)
         except _Overtaken:
@@ -66,7 +73,7 @@ class Firing(Loop):
             for outcome in await asyncio.gather(*drains, return_exceptions=True):
                 if outcome:
                     raise outcome
-            return AT_ONCE
+            return wanted_at
         if first.held_up:
             await asyncio.sleep(HELD_UP)
         return first.earliest
@@ -78,7 +85,8 @@ class Firing(Loop):
             await asyncio.wait_for(self._passed.wait(), seconds)
 
     async def _drain(self) -> None:
-        while not self.stopping and (await self._pass()).full:
+        ends_at = time.monotonic() + DRAIN_FOR
+        while not self.stopping and time.monotonic() < ends_at and (await self._pass()).full:
             pass
 
     async def _pass(self, at_least: int = 0) -> _Pass:
@@ -92,7 +100,7 @@ class Firing(Loop):
         early = clock.now() < at_least
         target = max(clock.now(), at_least)
         until = min(await self._catch_up.horizon(tx, target), self.last_time)
-        claimed, more = await timers.claim(tx, until, limit)
+        claimed, more = await timers.claim(tx, self._reached, until, limit)
         # Large timers fill a batch early; ask for no more than fit, to spare the server's reads.
         self._limit = min(2 * (len(claimed) if more else limit), self._batch_size)
 
@@ -102,6 +110,7 @@ class Firing(Loop):
         rows = [row for row in claimed if row.at <= until]
         if rows:
             latest = rows[-1].at
+            self._reached = max(self._reached, (latest, rows[-1].key))
             batch = Batch(change, rows, until, max(clock.now(), until))
             await batch.advance()
             if early:
@@ -110,6 +119,6 @@ class Firing(Loop):
                     raise _Overtaken
             await batch.publish()
         if more or len(rows) == limit:
-            return _Pass(True, AT_ONCE)
-        earliest = await timers.earliest_due(tx)
+            return _Pass(True, None)
+        earliest = await timers.earliest_due(tx, self._since)
         return _Pass(False, earliest, not rows and 0 < (earliest or 0) <= min(allowed, target))

@@ -38,7 +38,7 @@ class Backend(ABC):
         """What follows an INSERT so that it updates these columns of a row that exists."""
 
     @abstractmethod
-    def delete_by_key(self, table: str, key: str, values: str) -> str:
+    def delete_by_key(self, table: str, key: Sequence[str], values: str) -> str:
         """A DELETE that touches, and locks, only the rows with these primary keys."""
 
     @abstractmethod

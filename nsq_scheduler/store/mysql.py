@@ -40,13 +40,14 @@ class _Connection(aiomysql.Connection):  # type: ignore[misc]
         # The driver's own escaping of bytes is broken with current PyMySQL.
         return f"x'{value.hex()}'" if isinstance(value, bytes) else super().escape(value)
 
-    async def _read_query_result(self, unbuffered: bool = False) -> None:
+    async def _read_query_result(self, unbuffered: bool = False) -> BufferedRows:
         self._result = None
         result = BufferedRows(self)
         await result.read()
         self._result, self._affected_rows = result, result.affected_rows
         if result.server_status is not None:
             self.server_status = result.server_status
+        return result
 
     async def _request_authentication(self) -> None:
         # The driver would carry on in plaintext.
@@ -146,8 +147,9 @@ class MySQL(Backend):
     def upsert_clause(self, columns: Sequence[str]) -> str:
         return "ON DUPLICATE KEY UPDATE " + ", ".join(f"{c} = VALUES({c})" for c in columns)
 
-    def delete_by_key(self, table: str, key: str, values: str) -> str:
-        return f"DELETE d FROM {table} d {self.by_primary_key} WHERE ({key}) IN ({values})"
+    def delete_by_key(self, table: str, key: Sequence[str], values: str) -> str:
+        where = f"({', '.join(key)}) IN ({values})"
+        return f"DELETE d FROM `{table}` d {self.by_primary_key} WHERE {where}"
 
     def is_contention(self, error: BaseException) -> bool:
         return bool(error.args) and error.args[0] in _CONTENTION
@@ -174,11 +176,10 @@ class MySQL(Backend):
 
 
 async def _last_rows(connection: _Connection) -> Rows:
-    await connection._read_query_result()
-    while connection._result.has_next:
-        await connection._read_query_result()
-    rows, connection._result = connection._result.rows, None
-    return rows or ()
+    while (result := await connection._read_query_result()).has_next:
+        pass
+    connection._result = None  # Or it would hold the rows while the connection is idle.
+    return result.rows or ()
 
 
 def _note_use(_connection: object, record: Any) -> None:

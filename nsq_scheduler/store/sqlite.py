@@ -52,9 +52,12 @@ class SQLite(Backend):
     def upsert_clause(self, columns: Sequence[str]) -> str:
         return "ON CONFLICT DO UPDATE SET " + ", ".join(f"{c} = excluded.{c}" for c in columns)
 
-    def delete_by_key(self, table: str, key: str, values: str) -> str:
-        # A bare list of rows would scan the table.
-        return f"DELETE FROM {table} WHERE ({key}) IN (SELECT * FROM (VALUES {values}))"
+    def delete_by_key(self, table: str, key: Sequence[str], values: str) -> str:
+        # A bare list of rows would scan the table. And SQLite takes the first column's type for
+        # all, so unless the id leads, it reads every row of a due time for each batch.
+        columns = ", ".join(f"column{number}" for number in range(len(key), 0, -1))
+        rows = f"SELECT {columns} FROM (VALUES {values})"
+        return f"DELETE FROM `{table}` WHERE ({', '.join(reversed(key))}) IN ({rows})"
 
     def is_contention(self, error: BaseException) -> bool:
         return getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")

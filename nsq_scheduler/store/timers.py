@@ -42,22 +42,32 @@ class Row(Struct, gc=False):
 
 async def lock(tx: Transaction, ids: Iterable[str]) -> dict[str, Row]:
     """Lock timers, in key order. An unknown id gets a blank row; see also `read`."""
-    return await _load(tx, ids, tx.backend.for_update)
+    return await _load(tx, ids, tx.backend.for_update, gated=False)
 
 
-async def read(tx: Transaction, ids: Iterable[str]) -> dict[str, Row]:
-    """Rows in the order of `ids`. Past BATCH_BYTES some are left out, but never the first."""
-    return await _load(tx, ids, "")
+async def read(tx: Transaction, ids: Iterable[str], gated: bool = False) -> dict[str, Row]:
+    """Rows in the order of `ids`. Past BATCH_BYTES some are left out, but never the first.
+
+    If `gated`, no command for their tags can commit before this transaction ends.
+    """
+    return await _load(tx, ids, "", gated)
 
 
-async def claim(tx: Transaction, until: int, limit: int) -> tuple[list[Row], bool]:
-    """Lock timers due by `until` that no one else holds. Also says whether some did not fit."""
+async def claim(
+    tx: Transaction, after: tuple[int, bytes], until: int, limit: int
+) -> tuple[list[Row], bool]:
+    """Lock timers due by `until` that no one else holds. Also says whether some did not fit.
+
+    It begins `after` a due time and id, because InnoDB is slow to pass the rows just deleted.
+    """
     backend, tables = tx.backend, tx.tables
+    since, last_id = after
     found = await tx.rows(
         f"SELECT q.id, q.at, {_record_if_light(limit)}"
         f" FROM `{tables.queue.name}` q {backend.by_primary_key}"
         f" {backend.ordered_join} `{tables.timers.name}` t {backend.by_primary_key}"
-        f" ON t.id = q.id WHERE q.lane = {_DUE} AND q.at <= {until:d}"
+        f" ON t.id = q.id WHERE q.lane = {_DUE} AND q.at BETWEEN {since:d} AND {until:d}"
+        f" AND (q.at > {since:d} OR (q.at = {since:d} AND q.id > {literals([last_id])}))"
         f" ORDER BY q.at, q.id LIMIT {limit:d} {backend.skip_locked}"
     )
     heavy = await _fetch_heavy(tx, [key for key, _, record in found if record is None])
@@ -70,8 +80,11 @@ async def claim(tx: Transaction, until: int, limit: int) -> tuple[list[Row], boo
     return rows, len(rows) < len(found)
 
 
-async def earliest_due(tx: Transaction) -> int | None:
-    query = f"SELECT at FROM `{tx.tables.queue.name}` WHERE lane = {_DUE} ORDER BY at LIMIT 1"
+async def earliest_due(tx: Transaction, since: int = 0) -> int | None:
+    query = (
+        f"SELECT at FROM `{tx.tables.queue.name}` {tx.backend.by_primary_key}"
+        f" WHERE lane = {_DUE} AND at >= {since:d} ORDER BY at LIMIT 1"
+    )
     return next((at for (at,) in await tx.rows(query)), None)
 
 
@@ -160,7 +173,7 @@ def _place(timer: Timer) -> tuple[int, int]:
     return lane if changed_at else _NO_LANE, changed_at
 
 
-async def _load(tx: Transaction, ids: Iterable[str], locking: str) -> dict[str, Row]:
+async def _load(tx: Transaction, ids: Iterable[str], locking: str, gated: bool) -> dict[str, Row]:
     keys = {name: name.encode() for name in ids}
     if not keys:
         return {}
@@ -185,7 +198,7 @@ async def _load(tx: Transaction, ids: Iterable[str], locking: str) -> dict[str, 
         if record is not None or key in heavy:
             rows[name] = _row(key, lane, at, heavy[key] if record is None else record, fired_at)
     if stored:
-        await _obey_tags(tx, rows.values(), gated=False)
+        await _obey_tags(tx, rows.values(), gated)
     return rows
 
 

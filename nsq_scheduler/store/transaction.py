@@ -108,9 +108,7 @@ class Transaction:
             return
         columns = table.primary_key.columns.keys()
         for values in _joined(tuples(table, columns, keys)):
-            await self.post(
-                self.backend.delete_by_key(f"`{table.name}`", ",".join(columns), values)
-            )
+            await self.post(self.backend.delete_by_key(table.name, columns, values))
 
     async def _dispatch(self) -> None:
         await self._receive()
