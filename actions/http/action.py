@@ -69,6 +69,9 @@ class Http(Work):
 
     def unmask(self, stored: Action | None) -> dict[str, Any]:
         old = stored if isinstance(stored, Http) else None
+        if old and old._address.host != self._address.host:
+            # Or anyone who may send a modify could have the secrets sent to a host of their own.
+            raise Invalid("url", f"names another host, so give each secret in place of {MASK}")
         old_headers = {name.lower(): value for name, value in old.headers.items()} if old else {}
         fields: dict[str, Any] = {}
         if self.headers:

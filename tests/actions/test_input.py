@@ -127,7 +127,9 @@ def test_masks_hide_secrets_and_bring_them_back():
     with pytest.raises(Invalid, match=r"headers\.x-key"):
         saved.unmask(None)
     with pytest.raises(Invalid, match="url"):
-        saved.unmask(read(http(headers={"X-Key": "hunter2"})))
+        saved.unmask(read(http("https://example.test/b", headers={"X-Key": "hunter2"})))
+    with pytest.raises(Invalid, match="another host"):
+        read(shown | {"url": "https://elsewhere.test/a"}).unmask(stored)
 
 
 def test_waits_grow_and_keep_their_jitter_up_to_the_longest():
