@@ -4,7 +4,7 @@ import inspect
 import traceback
 from collections.abc import AsyncIterator, Awaitable, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
-from typing import Any, ClassVar
+from typing import Any
 
 from ...engine.caller import Caller
 from ...errors import Invalid
@@ -18,7 +18,7 @@ from .models import ModelSubject, RowCall, model_subjects
 class CallModel(RowCall):
     """Calls a watched model's method for one row."""
 
-    internal: ClassVar[bool] = True
+    internal = True
 
     def check(self, payload: bytes, settings: Settings) -> None:
         # Else a command could have the method called for a date that has not come.

@@ -27,7 +27,7 @@ async def apply_by_tag(change: Change, requests: list[Request]) -> None:
         if request.direct and request.command.sent_at is None:
             stamp = stamp.later_than(order.latest(request.command.type))
         request.status = merge.command_tag(order, request.command.type, name, stamp)
-        if request.status == "applied":
+        if request.status != "unchanged":
             changed[name] = order
     await tags.write_orders(tx, changed, change.context.clock.now())
     change.after_commit(change.context.tag_ordered.set)
@@ -108,7 +108,10 @@ def _merge(timer: Timer, request: Request, action: Action | None) -> Status:
     command = request.command
     stamp = request.stamp
     if request.direct and command.sent_at is None:
-        stamp = stamp.later_than(timer.newest_stamp())
+        newest = timer.newest_stamp()
+        # A command by tag is stored first, even if it comes later in the same array.
+        if not (newest and _in_same_message(newest, stamp) and newest.position > stamp.position):
+            stamp = stamp.later_than(newest)
     match command:
         case Start():
             assert action is not None

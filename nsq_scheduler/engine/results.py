@@ -95,6 +95,8 @@ async def retry_by_hand(change: Change, run_id: int) -> Run | None:
         run.state = RunState.QUEUED if behind else RunState.WAITING
         run.at = change.context.clock.now()
         run.job.forgiven, run.job.generation = run.attempts, timer.generation
+        if not timer.live:
+            timer.triggers = []  # They were answered `not_found`.
         timer.busy, timer.error = True, ""
         timer.ending = row.ending = None
         await runs.save(change.tx, [run])

@@ -137,7 +137,7 @@ class Runner(Loop):
         return _Take(leased, next_at, crowded)
 
     async def _begin(self, change: Change, taken: list[Run], now: int) -> list[Run]:
-        rows = await timers.read(change.tx, [run.job.fire.timer_id for run in taken])
+        rows = await timers.read(change.tx, [run.job.fire.timer_id for run in taken], gated=True)
         leased = []
         for run in taken:
             row = rows.get(run.job.fire.timer_id)

@@ -37,6 +37,9 @@ Timeout = Annotated[Duration, Field(gt=0)]
 class Action(Input):
     """How a timer acts. One instance is shared by all timers that differ only in payload."""
 
+    #: True for a type that only the daemon's own timers use, and so is not offered to users.
+    internal: ClassVar[bool] = False
+
     type: StrictStr
 
     @cached_property

@@ -32,6 +32,8 @@ class _Foreign(Work, extra="ignore"):
 class Catalog:
     def __init__(self, types: Mapping[str, type[Action]]) -> None:
         self.types = types
+        #: The types that a command may give.
+        self.offered = {name: kind for name, kind in types.items() if not kind.internal}
         self._cached = lru_cache(maxsize=2048)(self._validate)
 
     def read(self, spec: str | bytes) -> Action:
@@ -80,10 +82,10 @@ class Catalog:
             raise Invalid("", str(error)) from None
         kind = fields.get("type")
         if not isinstance(kind, str):
-            raise Invalid("type", f"give one of: {', '.join(sorted(self.types))}")
+            raise Invalid("type", f"give one of: {', '.join(sorted(self.offered))}")
         model = self.types.get(kind.strip().lower())
         if model is None:
-            raise Invalid("type", unknown("action type", kind, self.types))
+            raise Invalid("type", unknown("action type", kind, self.offered))
         fields = {name: value for name, value in fields.items() if value is not None}
         try:
             return model.model_validate(fields | {"type": kind.strip().lower()})

@@ -119,9 +119,12 @@ def obey_tags(timer: Timer, orders: Mapping[str, TagOrder]) -> None:
     current = timer.start
     for tag in timer.tags:
         if order := orders.get(tag):
-            if order.switch:
+            tagged_at = dict(timer.tagged_at).get(tag)
+            if order.ended_pause and newer(order.ended_pause, tagged_at):
+                switch(timer, Switch(order.ended_pause, True, tag))
+            if order.switch and newer(order.switch.stamp, tagged_at):
                 switch(timer, order.switch)
-            if order.cancel:
+            if order.cancel and newer(order.cancel, tagged_at):
                 _cancel(timer, order.cancel)
             if timer.start is not current:  # The standby took over, with tags of its own.
                 return obey_tags(timer, orders)
@@ -131,10 +134,14 @@ def command_tag(order: TagOrder, kind: str, tag: str, stamp: Stamp) -> Status:
     """Record a cancel, pause or resume for a tag."""
     known = order.latest(kind)
     if known and stamp <= known:
+        if kind == "pause" and stamp < known and newer(stamp, order.ended_pause):
+            order.ended_pause = stamp
         return "unchanged" if stamp == known else "stale"
     if kind == "cancel":
         order.cancel = stamp
     else:
+        if order.switch and order.switch.paused:
+            order.ended_pause = order.switch.stamp
         order.switch = Switch(stamp, kind == "pause", tag)
     return "applied"
 
@@ -170,6 +177,8 @@ def _install(timer: Timer, new: Definition) -> Status:
     repeated = timer.schedule == old_schedule and (fired_since or _goes_on_when_repeated(timer))
     if old and remembered and (overtaken or repeated):
         timer.since = began
+        kept = [entry for entry in timer.tagged_at if entry[0] in new.tags]
+        timer.tagged_at = (*kept, *((tag, new.stamp) for tag in new.tags if tag not in old.tags))
         timer.switch = timer.switch or Switch(old.stamp, old.paused)
         same = old_parts == (timer.action, timer.payload, timer.notify, timer.tags)
         return "unchanged" if same or not was_live else "applied"

@@ -54,19 +54,20 @@ class Parser:
                 texts = _read_array(body)
         if len(texts) > MAX_ARRAY:
             error = Invalid("", f"an array may hold {MAX_ARRAY:,} commands at most")
-            yield Request(body, Stamp(received, received_ns, source, 0), _salvage({}), error=error)
+            yield Request(body, Stamp(received, received_ns, source, 0), _salvage(b""), error=error)
             return
         for position, text in enumerate(texts):
             yield self.parse_one(bytes(text), Stamp(received, received_ns, source, position))
 
     def parse_one(self, text: bytes, stamp: Stamp) -> Request:
-        fields: dict[str, Raw] = {}
         try:
+            if len(text) > MAX_COMMAND:
+                raise Invalid("", f"a command may be 1 MiB at most; this one has {len(text)} bytes")
             fields = read_fields(text)
-            _check_limits(text)
+            _check_nesting(text)
             command, action, payload = self._validate(fields)
         except Invalid as error:
-            return Request(text, stamp, _salvage(fields), error=error.bare())
+            return Request(text, stamp, _salvage(text), error=error.bare())
         timer_id = command.id
         if timer_id is None:
             timer_id = _derive_id(text, stamp) if command.type == "start" else ""
@@ -96,6 +97,8 @@ class Parser:
                 raise error.under(name) from None
             except ValueError as error:
                 raise Invalid(name, str(error)) from None
+            except Exception as error:  # A fault in a plug-in must not stop the intake.
+                raise Invalid(name, f"could not be checked: {type(error).__name__}") from None
         kind = values.get("type")
         if not isinstance(kind, str):
             raise Invalid("type", f"give one of: {', '.join(COMMANDS)}")
@@ -134,21 +137,30 @@ def _read_narrow(raw: Raw) -> Any:
     return _read_value(raw)
 
 
-def _check_limits(text: bytes) -> None:
-    if len(text) > MAX_COMMAND:
-        raise Invalid("", f"a command may be 1 MiB at most; this one has {len(text)} bytes")
+def _check_nesting(text: bytes) -> None:
     if text.count(b"{") + text.count(b"[") > MAX_NESTING:
         steps = punctuation(text, b"[{]}").translate(_BRACKET_STEPS)
         if max(accumulate(array("b", steps)), default=0) > MAX_NESTING:
             raise Invalid("", _TOO_DEEP)
 
 
-def _salvage(fields: dict[str, Raw]) -> Command:
+class _Sender(msgspec.Struct):
+    type: Raw = _NULL
+    id: Raw = _NULL
+    reply_to: Raw = _NULL
+    ref: Raw = _NULL
+
+
+def _salvage(text: bytes) -> Command:
     """What can be read of a bad command, so that its sender still gets a reply."""
-    values: dict[str, Any] = {"type": None, "ref": fields.get("ref")}
+    sender = _Sender()
+    with suppress(ValueError, RecursionError):
+        sender = msgspec.json.decode(text.decode(), type=_Sender)
+    values: dict[str, Any] = {"type": None, "ref": sender.ref}
     for name in ("type", "id", "reply_to"):
-        with suppress(KeyError, ValueError, RecursionError):
-            attempt = Command.model_validate({"type": "", name: _read_narrow(fields[name])})
+        with suppress(ValueError, RecursionError):
+            value = _read_narrow(getattr(sender, name))
+            attempt = Command.model_validate({"type": "", name: value})
             values[name] = getattr(attempt, name)
     return Command.model_construct(**values)
 

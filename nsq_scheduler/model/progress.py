@@ -18,7 +18,7 @@ def restart(timer: Timer) -> None:
     start = timer.definition
     timer.ending = timer.since = None
     timer.ended_at = timer.missed = 0
-    timer.runs = start.runs
+    timer.runs, timer.tagged_at = start.runs, ()
     if timer.switch and timer.switch.stamp < start.stamp:
         timer.switch = None
     plan(timer)

@@ -54,6 +54,8 @@ class TagOrder(Struct, omit_defaults=True):
 
     cancel: Stamp | None = None
     switch: Switch | None = None
+    #: The latest pause before `switch`, for the timers that did not see it in time.
+    ended_pause: Stamp | None = None
 
     def latest(self, kind: str) -> Stamp | None:
         """The stamp that a new cancel, pause or resume has to beat."""
@@ -82,6 +84,8 @@ class Timer(Struct, omit_defaults=True, gc=False):
     switch: Switch | None = None
     #: When the schedule began, if that was before `start` repeated it.
     since: Stamp | None = None
+    #: When each tag was added, if that was after the schedule began.
+    tagged_at: tuple[tuple[str, Stamp], ...] = ()
 
     #: Triggers yet to fire, in order.
     triggers: list[Stamp] = []
@@ -165,7 +169,9 @@ class Timer(Struct, omit_defaults=True, gc=False):
         return self.tags + self.standby.tags if self.standby else self.tags
 
     def newest_stamp(self) -> Stamp | None:
-        commands = (self.start, self.standby, self.switch, *self.edits.values())
-        stamps = [command.stamp for command in (*commands, *self.held_edits.values()) if command]
-        stamps += filter(None, (self.floor, self.cancel, *self.triggers[-1:], *self.triggered[-1:]))
-        return max(stamps, default=None)
+        stamps = [each.stamp for each in (self.start, self.standby, self.switch) if each]
+        if self.edits or self.held_edits:
+            stamps += [edit.stamp for edit in (*self.edits.values(), *self.held_edits.values())]
+        stamps += filter(None, (self.floor, self.cancel))
+        stamps += self.triggers[-1:] + self.triggered[-1:]
+        return max(stamps) if stamps else None

@@ -27,9 +27,7 @@ class Call:
 
     @property
     def actions(self) -> dict[str, type[Action]]:
-        """The types that a command may give. An `internal` one is for the daemon's own timers."""
-        types = self.engine.context.catalog.types
-        return {name: kind for name, kind in types.items() if not getattr(kind, "internal", False)}
+        return self.engine.context.catalog.offered
 
 
 class Content(NamedTuple):

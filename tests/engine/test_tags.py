@@ -1,3 +1,7 @@
+import json
+
+import pytest
+
 from tests.support.waiting import until_async
 
 from .conftest import start
@@ -78,3 +82,32 @@ def test_none_of_a_huge_tag_fires_after_the_reply_while_other_timers_go_on(mysql
     replied_ns = replies.wait(1, 60)[0].timestamp_ns
     service.fired_by(replied_ns // 10**6 + 2500)
     assert max(message.timestamp_ns for message in noise.messages) < replied_ns
+
+
+async def test_a_direct_array_keeps_its_order_around_a_command_by_tag(node):
+    timer = start("a", {"after": "1h"}, tags=["t"])
+    await node.send(timer)
+    await node.engine.intake.apply_now(json.dumps([timer, {"type": "cancel", "tag": "t"}]).encode())
+    assert (await node.timer("a"))["state"] == "cancelled"
+
+
+@pytest.mark.parametrize("kind", ["pause", "cancel"])
+async def test_a_tag_that_is_added_later_does_not_bring_its_old_commands(node, kind):
+    await node.send(start("a", {"every": "1h"}))
+    await node.advance(HOUR + 10)
+    await node.send({"type": kind, "tag": "t"})
+    for _ in range(2):
+        await node.send(start("a", {"every": "1h"}, tags=["t"]))
+    assert [fire["run"] for fire in await node.advance(HOUR)] == [2]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+async def test_a_pause_and_resume_by_tag_that_arrive_together_drop_the_times_between(node, order):
+    await node.send(start("a", {"every": "1h"}, tags=["t"]))
+    await node.engine.firing.stop()  # As when the daemon is down.
+    pause = node.stamped({"type": "pause", "tag": "t"})
+    node.clock.advance(3 * HOUR + 10)
+    await node.deliver(*[pause, node.stamped({"type": "resume", "tag": "t"})][::order])
+    await node.start()
+    assert await node.advance() == []
+    assert len(await node.advance(HOUR)) == 1

@@ -140,3 +140,14 @@ def test_only_an_earlier_sent_at_counts_and_only_for_order():
     early, late = parse([START | {"sent_at": now - 5000}, START | {"sent_at": now + 5000}])
     assert (early.stamp.order, late.stamp.order) == (now - 5000, now)
     assert early.stamp.received == now + 1
+
+
+def test_a_fault_in_a_plug_in_rejects_only_its_command():
+    class Faulty(Publish):
+        def check(self, payload, settings):
+            raise KeyError("secret")
+
+    parser = Parser(Catalog({"publish": Faulty}), Settings())
+    body = json.dumps([START, {"type": "cancel", "id": "a"}]).encode()
+    first, second = parser.parse(body, NOW_NS, b"m")
+    assert (str(first.error), second.error) == ("action: could not be checked: KeyError", None)
