@@ -1,6 +1,7 @@
 """Runs the chosen scenarios on each system in turn, every run on fresh servers."""
 
 import gc
+import os
 import resource
 import sys
 import tempfile
@@ -46,6 +47,7 @@ def main(names, timers, repeat, only, cache_mb, output, scratch):
         systems = [name for name in scenario.systems if name in only or not only]
         # Systems take turns, so that a slow spell of the machine falls on all of them.
         for name in systems * (repeat or scenario.repeat):
+            stolen_before = stolen_seconds()
             try:
                 figures = measure(scenario, SYSTEMS[name], count, cache_mb, scratch)
             except Exception:
@@ -53,7 +55,8 @@ def main(names, timers, repeat, only, cache_mb, output, scratch):
                 failures.append(f"{scenario.name} on {name}")
                 continue
             summary = ", ".join(f"{number_text(value)} {key}" for key, value in figures.items())
-            click.echo(f"{scenario.name} on {name}: {summary}", err=True)
+            stolen = stolen_seconds() - stolen_before
+            click.echo(f"{scenario.name} on {name}: {summary} ({stolen:.1f} s stolen)", err=True)
             report.add(scenario, count, name, figures)
             report.write(output)
 
@@ -62,6 +65,11 @@ def main(names, timers, repeat, only, cache_mb, output, scratch):
         click.echo(f"\n{report.markdown()}\nWritten to {output}/")
     if failures:
         sys.exit(f"Failed: {', '.join(failures)}")
+
+
+def stolen_seconds():
+    """CPU time that a hypervisor has given to others. A run with much of it is too slow."""
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
 
 
 def measure(scenario, kind, count, cache_mb, scratch):
