@@ -10,7 +10,7 @@ from ..model.run import Run, RunState
 from ..model.timer import Timer
 from ..model.views import show_action, show_run
 from ..schedules import format_time
-from ..store import outbox, runs, timers
+from ..store import outbox, runs, timer_writes
 from ..store.timers import Row
 from ..store.transaction import Transaction
 from .context import Context
@@ -33,7 +33,7 @@ class Change:
         self._after_commit: list[Callable[[], None]] = []
 
     async def save(self, rows: Collection[Row], statement_rows: int = 10_000) -> None:
-        due = await timers.save(self.tx, rows, statement_rows)
+        due = await timer_writes.save(self.tx, rows, statement_rows)
         self._saved += rows
         self.after_commit(partial(self.context.timer_due.set, due))
 

@@ -6,7 +6,7 @@ import structlog
 
 from ..model.action import Failure
 from ..model.run import RunState
-from ..store import nodes, outbox, runs, tags, timers
+from ..store import nodes, outbox, runs, tags, timer_writes, timers
 from ..store.transaction import Transaction
 from . import results
 from .catch_up import CatchUp
@@ -89,7 +89,7 @@ class Purger(Loop):
         # A command still on its way needs the tombstones of its time.
         applied = await self._catch_up.applied_everywhere(tx, now)
         before = applied - self._context.settings.keep_finished
-        for purge in (timers.purge, runs.purge, tags.purge):
+        for purge in (timer_writes.purge, runs.purge, tags.purge):
             if await purge(tx, before, CHORE_BATCH):
                 return True
         await nodes.purge(tx, min(before, now - NODE_GONE_FOR))

@@ -1,4 +1,4 @@
-"""Reads, locks and writes timers, and keeps the queue and the tags in step with them."""
+"""Reads, locks and claims timers, as they stand once fires and commands by tag are replayed."""
 
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
@@ -8,18 +8,17 @@ from msgspec import Struct
 
 from ..model import merge, progress
 from ..model.timer import Ending, Timer
-from . import runs, tags
+from . import tags
 from .tables import Lane
-from .transaction import Cells, Transaction, literals
+from .transaction import Transaction, literals
 
 #: About the most that one batch holds in memory. Timers past it wait for the next.
 BATCH_BYTES = 16 * 1024 * 1024
 
 _decode = msgspec.msgpack.Decoder(Timer).decode
-_encode = msgspec.msgpack.Encoder().encode
 _DUE, _DONE = Lane.DUE.value, Lane.DONE.value
-_NO_LANE = -1
-_ENDED: dict[Ending, int] = {"done": _DONE, "failed": Lane.FAILED, "cancelled": Lane.CANCELLED}
+#: Of a timer that is not stored.
+NO_LANE = -1
 
 
 class Row(Struct, gc=False):
@@ -28,7 +27,7 @@ class Row(Struct, gc=False):
     timer: Timer
     key: bytes
     record: bytes | None = None
-    lane: int = _NO_LANE
+    lane: int = NO_LANE
     at: int = 0
     tags: tuple[str, ...] = ()
     generation: int = 0
@@ -86,91 +85,6 @@ async def earliest_due(tx: Transaction, since: int = 0) -> int | None:
         f" WHERE lane = {_DUE} AND at >= {since:d} ORDER BY at LIMIT 1"
     )
     return next((at for (at,) in await tx.rows(query)), None)
-
-
-async def save(tx: Transaction, rows: Iterable[Row], statement_rows: int = 10_000) -> int | None:
-    """Write what has changed in these locked rows. Returns the earliest time that one is due."""
-    tables = tx.tables
-    new: list[Cells] = []
-    changed: list[Cells] = []
-    left, joined, disowned = [], [], []
-    untagged: list[Cells] = []
-    tagged: list[Cells] = []
-    earliest = None
-    for row in rows:
-        timer, key = row.timer, row.key
-        if row.only_fired_at:
-            left.append((row.lane, row.at, key))
-            joined.append((_DONE, row.at, key, row.only_fired_at))
-            row.lane, row.only_fired_at = _DONE, 0
-            continue
-        lane, at = _place(timer)
-        if lane == _NO_LANE:
-            continue
-        if lane == _DUE and (earliest is None or at < earliest):
-            earliest = at
-        # A record that cannot be read stays as it is, for someone to look at.
-        record = (
-            row.record or b"" if timer.ending == "failed" and not timer.start else _encode(timer)
-        )
-        moved = lane != row.lane or at != row.at
-        if moved or record != row.record:
-            (new if row.record is None else changed).append((key, lane, at, record))
-        if moved:
-            if row.record is not None:
-                left.append((row.lane, row.at, key))
-            joined.append((lane, at, key, 0))
-        if timer.tags != row.tags:
-            untagged += [(tag.encode(), key) for tag in row.tags if tag not in timer.tags]
-            tagged += [(tag.encode(), key) for tag in timer.tags if tag not in row.tags]
-        if timer.generation != row.generation:
-            disowned.append(timer)
-        row.record, row.lane, row.at = record, lane, at
-        row.tags, row.generation = timer.tags, timer.generation
-
-    # Nothing locks a missing row. If another node inserts it too, one of us fails and retries.
-    await tx.insert(tables.timers, sorted(new))
-    for start in range(0, len(changed), statement_rows):
-        some = changed[start : start + statement_rows]
-        await tx.insert(tables.timers, some, update=("lane", "at", "record"))
-    await tx.delete(tables.queue, left)
-    await tx.insert(tables.queue, joined, ignore=True)
-    await tx.delete(tables.tags, untagged)
-    await tx.insert(tables.tags, tagged, ignore=True)
-    await runs.cancel_waiting(tx, disowned)
-    return earliest
-
-
-async def purge(tx: Transaction, before: int, limit: int) -> int:
-    """Forget timers that have been over since `before`. Returns how many."""
-    lanes = f"{Lane.DONE:d}, {Lane.FAILED:d}, {Lane.CANCELLED:d}, {Lane.UNSTARTED:d}"
-    found = await tx.rows(
-        f"SELECT id, lane, at FROM `{tx.tables.queue.name}`"
-        f" WHERE lane IN ({lanes}) AND at < {before:d} AND fired_at < {before:d} LIMIT {limit:d}"
-    )
-    places = {key.decode(): (lane, at) for key, lane, at in found}
-    locked = await lock(tx, places)
-    # A command may have moved one on since the query above.
-    rows = [row for name, row in locked.items() if (row.lane, row.at) == places[name]]
-    await tx.delete(tx.tables.timers, [(row.key,) for row in rows])
-    await tx.delete(tx.tables.queue, [(row.lane, row.at, row.key) for row in rows])
-    await tx.delete(tx.tables.tags, [(tag.encode(), row.key) for row in rows for tag in row.tags])
-    return len(rows)
-
-
-def _place(timer: Timer) -> tuple[int, int]:
-    """The lane and time of a timer's row in the queue."""
-    if timer.live:
-        if (due := progress.wakes_at(timer)) is not None:
-            return _DUE, due
-        lane: int = Lane.PAUSED if timer.paused else Lane.BUSY
-    elif timer.ending is None:
-        lane = Lane.UNSTARTED
-    else:
-        lane = Lane.USED_UP if progress.used_up(timer) else _ENDED[timer.ending]
-    newest = timer.newest_stamp()
-    changed_at = max(timer.ended_at, newest.received if newest else 0)
-    return lane if changed_at else _NO_LANE, changed_at
 
 
 async def _load(tx: Transaction, ids: Iterable[str], locking: str, gated: bool) -> dict[str, Row]:
