@@ -1,9 +1,11 @@
 """nsq-scheduler, driven from outside as a service would drive it."""
 
 import json
+import os
 import sqlite3
 import time
 from contextlib import closing
+from pathlib import Path
 from typing import ClassVar
 
 from tests.support.daemon import Daemon
@@ -166,6 +168,17 @@ class Default(System):
         status, answer = self.daemon.request("GET", path)
         check(status == 200, f"GET {path} gave {status}: {answer}")
         return answer
+
+    def cpu_share(self, seconds):
+        """The percentage of a core that the daemon uses from now, for that long."""
+
+        def used():
+            fields = Path(f"/proc/{self.daemon.process.pid}/stat").read_text().split()
+            return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+
+        before = used()
+        time.sleep(seconds)
+        return (used() - before) / seconds * 100
 
     def peak_mb(self):
         return self.daemon.rss(peak=True) / 1e6

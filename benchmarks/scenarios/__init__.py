@@ -59,6 +59,8 @@ GROUPS = {
     "scale": [
         Scenario(scale.mixed, 1_000_000, repeat=1),
         Scenario(scale.pages, 1_000_000, ("default",), repeat=1),
+        Scenario(scale.tag_cancel, 100_000, ("default",), repeat=1),
+        Scenario(scale.watch, 1_000_000, ("default",), repeat=1),
         Scenario(scale.pending, 10_000_000, repeat=1),
     ],
 }

@@ -1,9 +1,7 @@
 """The main path: commands in over the bus, fires out."""
 
-import os
 import time
 from datetime import datetime
-from pathlib import Path
 from zoneinfo import ZoneInfo, available_timezones
 
 from tests.support.waiting import until
@@ -87,14 +85,8 @@ def cron(system, count):
 def idle(system, count):
     """The daemon over 15 s in which nothing is due."""
 
-    def cpu_seconds():
-        fields = Path(f"/proc/{system.daemon.process.pid}/stat").read_text().split()
-        return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
-
     system.start(distant_timers(count))
-    before = cpu_seconds()
-    time.sleep(15)
-    return {"% of a core": (cpu_seconds() - before) / 15 * 100, "peak MB": system.peak_mb()}
+    return {"% of a core": system.cpu_share(15), "peak MB": system.peak_mb()}
 
 
 def stream(system, count, per_second, ahead_ms):

@@ -1,8 +1,9 @@
 """Work beside millions of pending timers. The size is how many are pending."""
 
+import json
 import time
 
-from ..workload import MS, collect, lateness_figures, now_ms, store
+from ..workload import MS, check, collect, lateness_figures, now_ms, store
 from .bus import burst, lateness, stream
 
 
@@ -59,3 +60,44 @@ def pending(system, count):
     system.store_overhead, system.store_rate = 3 + count / 200_000, 4000
     figures |= lateness(system, 2000) | burst(system, min(count, 100_000))
     return figures | {"peak MB": max(filling_mb, system.peak_mb())}
+
+
+def tag_cancel(system, count):
+    """One cancel for a tag that all the timers have, while 200 other timers a second fire."""
+    system.tagged = True
+    system.fill(count)
+    system.tagged = False
+    timers, _ = store(system, 2000, per_second=200)
+    time.sleep(timers[0].due_ms / 1000 - time.time())
+    began = time.perf_counter()
+    _, reply = system.daemon.request("POST", "/api/commands", {"type": "cancel", "tag": "everyone"})
+    figures = {"reply ms": (time.perf_counter() - began) * 1000}
+    check(reply["status"] == "applied", f"the reply is {reply}")
+    walking = "SELECT 1 FROM scheduler_tag_orders WHERE pending = 1"
+    while system.mariadb.query(walking, database="scheduler"):
+        time.sleep(0.25)
+    figures["all stored, s"] = time.perf_counter() - began
+    return figures | lateness_figures(collect(system, timers))
+
+
+def watch(system, count):
+    """The daemon over 15 s beside a watched table, once it has been through the rows."""
+    for statement in (
+        "CREATE DATABASE shop",
+        "CREATE TABLE shop.orders (id INT PRIMARY KEY, due DATETIME, INDEX (due))",
+        "INSERT INTO shop.orders SELECT seq, UTC_TIMESTAMP() + INTERVAL 86400 + seq SECOND"
+        f" FROM shop.seq_1_to_{count}",
+    ):
+        system.mariadb.query(statement)
+    table = {"table": "orders", "key": "id", "columns": ["due"], "topic": "due", "timezone": "UTC"}
+    system.daemon.stop()
+    system.daemon.environment["WATCH"] = json.dumps([{"url": system.mariadb.url("shop"), **table}])
+    system.daemon.start()
+    shares = [system.cpu_share(2) for _ in range(3)]
+    while shares[-1] > 5:
+        shares.append(system.cpu_share(2))
+    return {
+        "first pass, CPU s": sum(shares) * 2 / 100,
+        "% of a core": system.cpu_share(15),
+        "peak MB": system.peak_mb(),
+    }
