@@ -110,3 +110,21 @@ def test_max_connections_is_a_ceiling(mysql_service, mariadb, ceiling):
     # The server may list for a moment a connection that has been closed.
     lasting = [min(counts[at : at + 20]) for at in range(len(counts) - 20)]
     assert 1 <= max(lasting) <= ceiling
+
+
+@pytest.mark.real_nsqd
+def test_a_node_whose_database_is_silent_leaves_commands_to_others(
+    mysql_service, launch, database_proxy
+):
+    service = mysql_service
+    launch()
+    assert_works(service)
+    database_proxy.stall()
+
+    def holds_some_and_takes_no_more():
+        service.send({"type": "cancel", "id": "any"})
+        channel = service.nsqd.channel(service.topic, "nsq_scheduler")
+        # Once it has given up on the database it holds none, so this is from before.
+        return channel["in_flight_count"] > 0 and channel["depth"] > 20
+
+    until(holds_some_and_takes_no_more, 5)

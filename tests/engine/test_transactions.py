@@ -1,0 +1,44 @@
+import pytest
+
+from nsq_scheduler.settings import Settings
+from nsq_scheduler.store import nodes
+from nsq_scheduler.store.database import Database
+
+
+async def test_a_heartbeat_that_changes_nothing_is_no_conflict(node):
+    database, same = node.engine.context.database, nodes.Node("other", "1", 1, seen_at=5)
+    for _ in range(2):
+        await database.transact(lambda tx: nodes.beat(tx, same))
+    assert database.retries == 0
+
+
+async def test_writes_that_were_sent_ahead_are_undone_with_the_rest(node):
+    database = node.engine.context.database
+
+    async def write_then_fail(tx):
+        await tx.insert(tx.tables.tags, [(b"t", b"sent")])
+        await tx.send()
+        await tx.insert(tx.tables.tags, [(b"t", b"posted")])
+        raise LookupError
+
+    with pytest.raises(LookupError):
+        await database.transact(write_then_fail)
+    assert await node.sql("SELECT id FROM scheduler_tags") == []
+
+
+async def test_a_conflict_in_a_posted_write_retries_the_whole_transaction(mysql_url):
+    database = Database(Settings(sql_url=mysql_url))
+    await database.open()
+    attempts = []
+
+    async def write(tx):
+        attempts.append(None)
+        await tx.insert(tx.tables.tags, [(b"t", b"%d" % len(attempts))])
+        await tx.insert(tx.tables.tags, [(b"t", b"1")])
+
+    try:
+        await database.transact(write)
+        stored = await database.transact(lambda tx: tx.rows("SELECT id FROM scheduler_tags"))
+    finally:
+        await database.close()
+    assert (len(attempts), sorted(stored)) == (2, [(b"1",), (b"2",)])
