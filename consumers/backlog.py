@@ -23,6 +23,12 @@ class Backlog:
         self._recent: list[tuple[int, float]] = []
         self._connected_at = 0
         self._unsure_until = 0.0
+        #: How far it had come when a connection was last lost.
+        self._lost_at_place: int | None = None
+
+    def lost(self, now: int, gaps: Iterable[Gap]) -> None:
+        """A connection is gone. In a backlog, what it swallowed is as old as the backlog."""
+        self._lost_at_place = self.caught_up_to(now, gaps)
 
     def suspect(self) -> None:
         """Assume a backlog until `connected` or `disconnected` is called."""
@@ -58,4 +64,8 @@ class Backlog:
         # Requeues and restarts shuffle what waited through an outage, so all of that must be read.
         if times and oldest < self._connected_at:
             return 0
+        if not lost:
+            self._lost_at_place = None
+        elif self._lost_at_place is not None:
+            oldest = min(oldest, self._lost_at_place)
         return min([oldest, *(now - round((moment - since) * 1000) for since in lost)])

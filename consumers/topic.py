@@ -89,6 +89,8 @@ class TopicConsumer(Consumer):
     def _on_change(self) -> None:
         """The database or an nsqd has come or gone."""
         up = {address for address, is_up in self.connections().items() if is_up}
+        if self._up - up:
+            self._backlog.lost(self._context.clock.now(), self._subscriber.gaps())
         if self._context.database.problem or not up:
             # Holding no commands, we keep none from a node that can still store them.
             self._subscriber.pause()

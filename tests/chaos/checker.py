@@ -24,6 +24,8 @@ AROUND = 1000
 #: Faults that leave commands with a node that the others cannot hear. nsqd takes those back
 #: after the message timeout of 5 s, and its scan for them may lag.
 SILENCING, STRANDED_FOR = {"kill", "freeze", "stall database"}, 6000
+#: nsqd sends to a dead node until the proxy passes on its hang-up, and the sender notes an OK late.
+STILL_SENDING = 100
 #: How long (ms) a stalled connection to nsqd can pass for a quiet one.
 UNNOTICED_FOR = 2500
 #: A command that nsqd took this long (ms) before the due time wins, on whichever node it lands.
@@ -94,7 +96,7 @@ def _overtaking(fire, command, violation, faults):
 
 def _strands(fault, command, fire):
     """Whether this is one of the stated limits of catch-up."""
-    if command.accepted > fault.ended or fire.published < fault.began:
+    if command.accepted > fault.ended + STILL_SENDING or fire.published < fault.began:
         return False
     if fault.kind == "stall bus":
         return fire.due <= fault.began + UNNOTICED_FOR
