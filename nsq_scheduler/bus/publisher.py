@@ -15,7 +15,8 @@ from .links import Link, Links
 
 __all__ = ["Publisher", "Refusal"]
 
-#: A publish ends within four seconds, and one nsqd gets half of that if there is another.
+#: A publish ends within four seconds, and one connection gets half of that: a node that waits for
+#: an OK holds its database connection, and so cannot tell the others that it is cut off.
 TIMEOUT = 3.9
 QUESTION_TIMEOUT = 0.5
 FAILURES_PER_NSQD = 2
@@ -123,7 +124,7 @@ class Publisher:
             chunks = outlet.limits.pack(chunks, refusals)
             if not chunks:
                 break
-            patience = min(left, TIMEOUT / 2) if len(hopeful) > 1 else left
+            patience = min(left, TIMEOUT / 2)
             request = await connection.request([chunk.encode() for chunk in chunks], patience)
             chunks = chunks[request.confirmed :]
             if chunks:

@@ -131,7 +131,7 @@ async def test_silence_ends_a_publish_and_a_subscription(bus, nsqd, topic):
         proxy.stall()
         publishing = asyncio.create_task(publisher.publish({topic: [b"x"]}))
         await until_async(lambda: subscriber.silence() > 2)
-        with pytest.raises(Unavailable, match="silent"):
+        with pytest.raises(Unavailable, match="in time"):
             await publishing
         await until_async(lambda: not subscriber.connected)
         proxy.heal()
