@@ -17,7 +17,7 @@ from .subscription import Gap, Subscription
 
 __all__ = ["Message", "Subscriber"]
 
-MAX_BYTES_IN_HAND = 32 * 1024 * 1024
+MAX_BYTES_IN_HAND = 16 * 1024 * 1024
 #: What a message costs us in memory besides its body.
 MESSAGE_OVERHEAD = 256
 TOUCH_EVERY = 1.0
