@@ -10,6 +10,8 @@ from .record import Fault
 
 #: Seconds. Longer than every deadline that the daemon puts on a silent connection.
 LONGEST_STALL = 7
+#: Seconds for nsqd to stop sending on a paused channel. It does not say when it has.
+LAST_SENDS = 0.05
 
 
 class Saboteur:
@@ -73,10 +75,18 @@ class Saboteur:
         self._rig.mariadb.start()
 
     def _restart_nsqd(self):
-        # Not kill -9: nsqd itself would lose messages.
-        self._rig.nsqd.stop()
+        # Not kill -9: nsqd itself would lose messages. Even on SIGTERM it can drop those that it
+        # is just sending, so the channels that the checker reads are paused for the restart.
+        nsqd = self._rig.nsqd
+        witnesses = [f"topic={topic}&channel=tap" for topic in ("fired", "replies")]
+        for channel in witnesses:
+            nsqd.request("POST", f"/channel/pause?{channel}")
+        time.sleep(LAST_SENDS)
+        nsqd.stop()
         time.sleep(self._random.uniform(0, 1))
-        self._rig.nsqd.start()
+        nsqd.start()
+        for channel in witnesses:
+            nsqd.request("POST", f"/channel/unpause?{channel}")
 
     def _cut(self, proxies):
         for proxy in self._some(proxies):
