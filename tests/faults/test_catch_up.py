@@ -84,10 +84,12 @@ def test_a_backlog_that_never_ends_holds_a_timer_only_until_the_limit(sqlite_ser
     service.daemon(CATCH_UP_LIMIT="1s", SCHEDULER_BATCH_SIZE=1)
     due = now_ms() + 1000
     store(service, [service.start("held", {"at": due})])
-    service.send(*({"type": "cancel", "id": n} for n in range(100_000)))
+    flood = [{"type": "cancel", "id": n} for n in range(100_000)]
+    last_answer = service.tap(f"{service.topic}.last")
+    flood[-1]["reply_to"] = f"{service.topic}.last"
+    service.send(*flood)
     [fire] = service.fires(1, PATIENCE)
-    backlog = service.nsqd.channel(service.topic, "nsq_scheduler")
-    assert fire["id"] == "held" and backlog["depth"] > 0
+    assert fire["id"] == "held" and not last_answer.messages
     assert service.fired.messages[0].timestamp_ns // 1_000_000 >= due + 1000
 
 
