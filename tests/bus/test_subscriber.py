@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from nsq_scheduler.bus.subscriber import MAX_BYTES_IN_HAND
 from nsq_scheduler.errors import Misconfigured
 from tests.bus.eager import EagerNsqd
 from tests.support.nsq import mpub
@@ -109,9 +110,10 @@ async def test_memory_is_bounded_by_bytes(bus, launch):
     nsqd = launch()
     mpub(nsqd.tcp_address, "t", [b"x" * 1024 * 1024] * 120)
     subscriber, received = bus.subscriber(bus.cluster(nsqd.tcp_port), "t")
-    await until_async(lambda: len(received) >= 32)
+    limit = MAX_BYTES_IN_HAND // 2**20
+    await until_async(lambda: len(received) >= limit)
     await asyncio.sleep(0.3)
-    assert len(received) < 80  # the limit, and what the sockets held
+    assert len(received) < limit + 48  # and what the sockets held
     await until_async(lambda: subscriber.finish(received) or len(received) == 120)
 
 
