@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from pydantic import SecretStr
 
-from nsq_scheduler.cli.node import serve
-from nsq_scheduler.cli.settings_flags import SECRET
+from nsq_scheduler.cli.node.commands import serve
+from nsq_scheduler.cli.node.settings_flags import SECRET
 from nsq_scheduler.errors import Misconfigured
 from nsq_scheduler.settings import Settings
 from nsq_scheduler.settings_sources import load_settings, make_settings

@@ -12,22 +12,22 @@ from .text import plain
 
 #: Each subcommand, in the order that help lists them, and its module.
 _MODULES = {
-    "serve": "node",
-    "dev": "node",
-    "run-due": "node",
-    "check": "node",
-    "migrate": "node",
-    "start": "writing",
-    "modify": "writing",
-    "cancel": "writing",
-    "pause": "writing",
-    "resume": "writing",
-    "trigger": "writing",
-    "list": "reading",
-    "show": "reading",
-    "apply": "apply",
-    "export": "export",
-    "preview": "preview",
+    "serve": "node.commands",
+    "dev": "node.commands",
+    "run-due": "node.commands",
+    "check": "node.commands",
+    "migrate": "node.commands",
+    "start": "timers.writing",
+    "modify": "timers.writing",
+    "cancel": "timers.writing",
+    "pause": "timers.writing",
+    "resume": "timers.writing",
+    "trigger": "timers.writing",
+    "list": "timers.reading",
+    "show": "timers.reading",
+    "apply": "files.apply",
+    "export": "files.export",
+    "preview": "timers.preview",
 }
 
 

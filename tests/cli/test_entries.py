@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from nsq_scheduler.cli.entries import Unreadable, read_entries
+from nsq_scheduler.cli.files.entries import Unreadable, read_entries
 
 A, B = {"id": "a", "schedule": {"every": "1h"}}, {"id": "é", "schedule": {"after": 5}}
 JSON_LINES = f"{json.dumps(A)}\n\n{json.dumps(B, ensure_ascii=False)}"

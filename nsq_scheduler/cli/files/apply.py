@@ -10,15 +10,15 @@ import click
 import msgspec
 from rich.progress import Progress
 
-from ..client.api import REQUEST_BYTES, Api
-from ..client.encoding import encode, groups
-from ..client.replies import Reply, Timer
-from ..errors import Invalid, SchedulerError, Unavailable
+from ...client.api import REQUEST_BYTES, Api
+from ...client.encoding import encode, groups
+from ...client.replies import Reply, Timer
+from ...errors import Invalid, SchedulerError, Unavailable
+from ..options import json_flag
+from ..remote import through_api
+from ..text import count, plain, print_json, progress_bars
 from .entries import Unreadable, read_entries
-from .options import json_flag
 from .plan import Plan
-from .remote import through_api
-from .text import count, plain, print_json, progress_bars
 
 #: Faults, and names of timers, are listed up to this many.
 MAX_LISTED = 20

@@ -10,7 +10,7 @@ from typing import IO, NamedTuple
 import msgspec
 from msgspec import Raw
 
-from ..errors import Invalid
+from ...errors import Invalid
 
 read_fields = msgspec.json.Decoder(dict[str, Raw]).decode
 _read_raw = msgspec.json.Decoder(Raw).decode

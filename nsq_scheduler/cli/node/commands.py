@@ -5,9 +5,9 @@ from typing import Any
 import click
 import uvloop
 
-from ..logs import configure_logging, silence_logging
-from ..settings import Settings
-from .options import json_flag
+from ...logs import configure_logging, silence_logging
+from ...settings import Settings
+from ..options import json_flag
 from .settings_flags import settings_flags, settings_from
 
 #: `dev` takes these from no flag, file or variable: a real store's timers would fire into its bus.
@@ -28,7 +28,7 @@ def serve(**flags: Any) -> None:
     """
     settings = settings_from(flags)
     configure_logging(settings)
-    from .. import daemon
+    from ... import daemon
 
     uvloop.run(daemon.serve(settings))
 
@@ -56,7 +56,7 @@ def run_due(**flags: Any) -> None:
     """
     settings = settings_from(flags)
     configure_logging(settings)
-    from .. import daemon
+    from ... import daemon
 
     uvloop.run(daemon.run_due(settings))
 
@@ -76,8 +76,8 @@ def check(as_json: bool, **flags: Any) -> None:
 @settings_flags()
 def migrate(**flags: Any) -> None:
     """Create or upgrade the tables, as serve does at start-up."""
-    from ..store.database import Database
-    from ..store.schema import REVISION
+    from ...store.database import Database
+    from ...store.schema import REVISION
 
     async def upgrade() -> None:
         try:

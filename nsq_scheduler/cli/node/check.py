@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 import click
 
-from ..engine.context import Context
-from ..engine.engine import Engine
-from ..errors import Misconfigured, SchedulerError, Unavailable
-from ..settings import Settings
-from .text import plain, print_json
+from ...engine.context import Context
+from ...engine.engine import Engine
+from ...errors import Misconfigured, SchedulerError, Unavailable
+from ...settings import Settings
+from ..text import plain, print_json
 
 #: Seconds. Longer than a connection to nsqd or a question to nsqlookupd may take.
 BUS_WAIT = 2.5

@@ -10,8 +10,8 @@ from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanag
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import Unavailable
-from ..testing.standin import HOST, StandIn
+from ...errors import Unavailable
+from ...testing.standin import HOST, StandIn
 
 START_WAIT = 10
 

@@ -11,17 +11,17 @@ import click
 import uvloop
 from pydantic import SecretStr
 
-from .. import daemon
-from ..engine.engine import Engine
-from ..logs import configure_logging
-from ..model.action import Action
-from ..model.fire import Fire
-from ..schedules import format_time
-from ..settings import LOOPBACK, Settings
-from ..testing.fired import Fired
-from ..testing.standin import HOST
+from ... import daemon
+from ...engine.engine import Engine
+from ...logs import configure_logging
+from ...model.action import Action
+from ...model.fire import Fire
+from ...schedules import format_time
+from ...settings import LOOPBACK, Settings
+from ...testing.fired import Fired
+from ...testing.standin import HOST
+from ..text import plain
 from .dev_bus import Bus, free_ports, local_bus
-from .text import plain
 
 SHOWN_BYTES = 300
 

@@ -7,12 +7,12 @@ from typing import Any
 import click
 import msgspec
 
-from .. import schedules
-from ..errors import Invalid
-from ..schedules.zones import zone_named
-from .options import json_flag
+from ... import schedules
+from ...errors import Invalid
+from ...schedules.zones import zone_named
+from ..options import json_flag
+from ..text import print_json, print_table
 from .schedule_flags import missing_schedule, schedule_flags, schedule_from, time_value
-from .text import print_json, print_table
 
 
 @click.command()

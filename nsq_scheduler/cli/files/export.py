@@ -9,10 +9,10 @@ from typing import IO
 
 import click
 
-from ..client.api import Api
-from ..errors import SchedulerError
-from .remote import through_api
-from .text import count, progress_bars
+from ...client.api import Api
+from ...errors import SchedulerError
+from ..remote import through_api
+from ..text import count, progress_bars
 
 #: Not JSON, so that `apply` refuses whatever came before it.
 INCOMPLETE = b"\nEXPORT INCOMPLETE\n"

@@ -6,7 +6,7 @@ from typing import Any
 import click
 from click import option
 
-from .options import F, Fields, given_flags, one_of, together
+from ..options import F, Fields, given_flags, one_of, together
 
 _KINDS = ("after", "at", "every", "cron")
 _BOUNDS = ("start_at", "end_at", "max_runs", "jitter", "misfire", "grace", "short_months")

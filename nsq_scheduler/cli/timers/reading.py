@@ -10,12 +10,12 @@ import click
 import msgspec
 from msgspec import Raw, Struct
 
-from ..client.api import PAGE, Api, timer_path
-from ..client.encoding import encode
-from ..client.replies import State, Timer
-from .options import json_flag
-from .remote import complete_id, through_api
-from .text import plain, print_json, print_table, when, when_and_how_far
+from ...client.api import PAGE, Api, timer_path
+from ...client.encoding import encode
+from ...client.replies import State, Timer
+from ..options import json_flag
+from ..remote import complete_id, through_api
+from ..text import plain, print_json, print_table, when, when_and_how_far
 
 TABLE_ROWS = 50
 

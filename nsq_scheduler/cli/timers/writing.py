@@ -6,15 +6,15 @@ import click
 import msgspec
 from msgspec import Raw
 
-from ..client.api import Api, NotFound, timer_path
-from ..client.encoding import encode, given
-from ..client.replies import Reply, Timer
-from ..errors import Invalid, SchedulerError
+from ...client.api import Api, NotFound, timer_path
+from ...client.encoding import encode, given
+from ...client.replies import Reply, Timer
+from ...errors import Invalid, SchedulerError
+from ..options import json_flag
+from ..remote import complete_id, through_api
+from ..text import plain, print_json, when_and_how_far
 from .action_flags import action_flags, action_from, missing_action
-from .options import json_flag
-from .remote import complete_id, through_api
 from .schedule_flags import missing_schedule, schedule_flags, schedule_from
-from .text import plain, print_json, when_and_how_far
 
 _DONE = {
     "start": "Started",

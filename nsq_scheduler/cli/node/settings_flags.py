@@ -6,10 +6,10 @@ from typing import Any, get_origin
 
 import click
 
-from ..schedules import format_duration
-from ..settings import AsDuration, Settings, split_address
-from ..settings_sources import load_settings
-from .options import F, together
+from ...schedules import format_duration
+from ...settings import AsDuration, Settings, split_address
+from ...settings_sources import load_settings
+from ..options import F, together
 
 #: Anyone on the host can read a command line.
 SECRET = frozenset(

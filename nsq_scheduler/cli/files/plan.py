@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 from msgspec import Raw
 
-from ..errors import Invalid
+from ...errors import Invalid
 from .entries import Entry, json_fault, read_fields
 
 _read_name = msgspec.json.Decoder(str | int).decode

@@ -9,7 +9,7 @@ import msgspec
 from click import option
 from msgspec import Raw
 
-from .options import F, Fields, given_flags, one_of, together
+from ..options import F, Fields, given_flags, one_of, together
 
 #: Each built-in action, and the field that its flag fills.
 _TARGETS = {"publish": "topic", "http": "url", "script": "name", "call": "name"}

@@ -1,0 +1,1 @@
+"""The commands that read and change timers through a running daemon, and `preview`."""
