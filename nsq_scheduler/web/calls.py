@@ -1,13 +1,17 @@
-"""What a route's function is given, and what it may answer."""
+"""What a route is, what its function is given, and what it may answer."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from pydantic import BaseModel
 
 from ..engine.engine import Engine
 from ..engine.queries import Queries
 from ..errors import SchedulerError
 from ..model.action import Action
+from ..model.parser import MAX_COMMAND
+from ..validation import Input
 
 JSON = "application/json"
 JSON_LINES = "application/jsonl"
@@ -28,6 +32,29 @@ class Call:
     @property
     def actions(self) -> dict[str, type[Action]]:
         return self.engine.context.catalog.offered
+
+
+class NoQuery(Input):
+    """Ignoring a parameter such as `dry_run` or `tag` would do what the caller did not mean."""
+
+
+class AnyQuery(Input, extra="ignore"):
+    """For pages and probes, to which browsers and monitors add parameters of their own."""
+
+
+class Route(NamedTuple):
+    method: str
+    path: str
+    serve: Callable[[Call], Awaitable[object]]
+    summary: str = ""
+    #: A model, or a media type.
+    answer: type[BaseModel] | str = ""
+    #: A model, or the name of a schema that the OpenAPI document derives from the commands.
+    body: type[BaseModel] | str = ""
+    query: type[Input] = AnyQuery
+    max_body: int = MAX_COMMAND
+    #: Whether it needs no token.
+    public: bool = False
 
 
 class Content(NamedTuple):

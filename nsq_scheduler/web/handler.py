@@ -17,8 +17,7 @@ from ..engine.queries import Queries
 from ..errors import Invalid, Unavailable
 from ..validation import Input, explain
 from .access import check_access, cors_headers
-from .calls import JSON, Call, Content, Refused
-from .routes import Route
+from .calls import JSON, Call, Content, Refused, Route
 
 log = structlog.get_logger()
 

@@ -8,10 +8,11 @@ from pydantic.json_schema import models_json_schema
 
 from .. import __version__
 from ..model.commands import COMMANDS, MAX_NAME
-from .calls import JSON, Call
-from .inputs import Preview
-from .outputs import ANSWERS
-from .routes import ROUTES, Route
+from .api import ROUTES
+from .api.monitoring import Problems
+from .api.shapes import Error
+from .api.timers import Timer
+from .calls import JSON, Call, Route
 
 Json = dict[str, Any]
 
@@ -37,14 +38,15 @@ async def message_schema(call: Call) -> Json:
 
 
 async def document(call: Call) -> Json:
-    schemas = _schemas(call, _COMPONENTS, (Preview, *ANSWERS))
+    shapes = dict.fromkeys(shape for route in ROUTES for shape in (route.body, route.answer))
+    schemas = _schemas(call, _COMPONENTS, [Error, *(s for s in shapes if not isinstance(s, str))])
     schemas["NewTimer"] = _without(schemas["Start"], "type", "reply_to")
     schemas["Definition"] = _without(schemas["NewTimer"], "id")
     schemas["Changes"] = _without(schemas["Modify"], "type", "reply_to", "id")
     paths: dict[str, Json] = {}
     for route in ROUTES:
         paths.setdefault(route.path, {})[route.method.lower()] = _operation(route)
-    error = _content("Error")
+    error = _content(Error)
     return {
         "openapi": "3.1.0",
         "info": {"title": "nsq-scheduler", "version": __version__},
@@ -92,7 +94,7 @@ def _operation(route: Route) -> Json:
     parameters: list[Json] = []
     if has_id := "{id}" in route.path:
         name = {"type": "string", "minLength": 1, "maxLength": MAX_NAME}
-        schema = {"type": "integer"} if route.answer == "Run" else name
+        schema = {"type": "integer"} if route.path.startswith("/api/runs/") else name
         parameters.append({"name": "id", "in": "path", "required": True, "schema": schema})
     for field, schema in route.query.model_json_schema()["properties"].items():
         # A query string has no null: an optional parameter is just left out.
@@ -100,13 +102,13 @@ def _operation(route: Route) -> Json:
             {"name": field, "in": "query", "schema": schema.get("anyOf", [schema])[0]}
         )
 
-    applies = {"401": not route.public, "404": has_id or route.answer == "Timer"}
+    applies = {"401": not route.public, "404": has_id or route.answer is Timer}
     applies["413"] = applies["415"] = route.method != "GET"
     responses: Json = {"200": {"description": "OK", **_content(route.answer)}}
     for code in _REFUSALS:
         if applies.get(code, True):
             responses[code] = {"$ref": f"#/components/responses/{code}"}
-    if route.answer == "Problems":
+    if route.answer is Problems:
         responses["503"] = {"description": "Not ready", **_content(route.answer)}
 
     words = route.path.replace("{id}", "id").strip("/").split("/")
@@ -123,7 +125,8 @@ def _operation(route: Route) -> Json:
     return operation
 
 
-def _content(shape: str) -> Json:
-    if "/" in shape:
-        return {"content": {shape: {}}}
-    return {"content": {JSON: {"schema": {"$ref": _COMPONENTS + shape}}}}
+def _content(shape: type[BaseModel] | str) -> Json:
+    name = shape if isinstance(shape, str) else shape.__name__
+    if "/" in name:
+        return {"content": {name: {}}}
+    return {"content": {JSON: {"schema": {"$ref": _COMPONENTS + name}}}}

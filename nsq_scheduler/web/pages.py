@@ -3,8 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from .calls import Call, Content
-from .routes import Route
+from .calls import Call, Content, Route
 
 _TYPES = {
     ".html": "text/html",

@@ -11,10 +11,11 @@ from tornado.web import Application, RequestHandler
 from ..engine.engine import Engine
 from ..engine.queries import Queries
 from ..errors import Misconfigured
+from .api import ROUTES
+from .calls import Route
 from .handler import DRAINED, Handler
 from .openapi import DOCUMENTS
 from .pages import page_routes
-from .routes import ROUTES, Route
 
 log = structlog.get_logger()
 

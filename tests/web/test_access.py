@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from nsq_scheduler.errors import Misconfigured
-from nsq_scheduler.web.routes import ROUTES
+from nsq_scheduler.web.api import ROUTES
 
 ELSEWHERE = "https://elsewhere.example"
 

@@ -7,10 +7,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
-from .. import __version__
-from ..model.views import View
-from ..store.listing import COUNT_LIMIT
-from .calls import Call, Content
+from ... import __version__
+from ...model.views import View
+from ...store.listing import COUNT_LIMIT
+from ..calls import Call, Content, Route
 from .monitoring import stats
 
 PROMETHEUS = "text/plain; version=0.0.4; charset=utf-8"
@@ -71,3 +71,6 @@ def _family(name: str, meaning: str, values: object, *labels: str) -> Metric:
 
     add([], values)
     return family
+
+
+ROUTES = (Route("GET", "/metrics", metrics, "Scrape with Prometheus", "text/plain"),)

@@ -3,19 +3,41 @@
 import socket
 from collections import defaultdict
 from contextlib import suppress
-from typing import get_args
+from typing import Annotated, Any, get_args
 
 import msgspec
+from pydantic import Field, RootModel
 
-from .. import __version__
-from ..engine.metrics import LATENESS_BOUNDS, SLICE
-from ..errors import Unavailable
-from ..model.commands import COMMANDS
-from ..model.request import Status
-from ..model.views import View
-from ..schedules import format_time
-from ..store.listing import COUNT_LIMIT
-from .calls import JSON, Call, Content
+from ... import __version__
+from ...engine.metrics import LATENESS_BOUNDS, SLICE
+from ...errors import Unavailable
+from ...model.commands import COMMANDS
+from ...model.request import Status
+from ...model.views import View
+from ...schedules import format_time
+from ...store.listing import COUNT_LIMIT
+from ..calls import JSON, Call, Content, Route
+from .shapes import Output
+
+
+class Problems(RootModel[dict[str, str]]):
+    """Why the `store` or the `bus` cannot be used. Empty when the node is ready."""
+
+
+class Info(Output):
+    name: str
+    version: str
+    node: str
+    hostname: str
+    start_time: Annotated[int, Field(description="Epoch seconds, as nsqd gives it.")]
+    roles: list[str]
+    topic: str
+    channel: str
+    actions: list[str]
+
+
+class Stats(RootModel[dict[str, Any]]):
+    """The figures of /metrics, and the fires of the last hour."""
 
 
 async def ping(call: Call) -> Content:
@@ -85,3 +107,11 @@ async def stats(call: Call) -> View:
             for s in counted.recent
         ],
     }
+
+
+ROUTES = (
+    Route("GET", "/ping", ping, "Check it is alive", "text/plain", public=True),
+    Route("GET", "/ready", ready, "Check store and bus", Problems, public=True),
+    Route("GET", "/info", info, "Read the version", Info),
+    Route("GET", "/stats", stats, "Read the figures", Stats),
+)

@@ -1,0 +1,18 @@
+"""The API, with a file for each area: its queries, its answers, its functions and its routes.
+
+The server and the OpenAPI document are both made from `ROUTES`.
+"""
+
+from . import commands, export, history, monitoring, nodes, preview, prometheus, runs, timers
+
+ROUTES = (
+    *timers.ROUTES,
+    *history.ROUTES,
+    *runs.ROUTES,
+    *nodes.ROUTES,
+    *commands.ROUTES,
+    *export.ROUTES,
+    *preview.ROUTES,
+    *monitoring.ROUTES,
+    *prometheus.ROUTES,
+)

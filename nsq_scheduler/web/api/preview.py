@@ -1,0 +1,55 @@
+"""The times that a schedule would give."""
+
+from codecs import BOM_UTF8
+from datetime import datetime
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Raw
+from pydantic import Field, StrictInt, ValidationError
+
+from ... import schedules
+from ...errors import Invalid
+from ...model.parser import read_fields
+from ...model.views import View
+from ...schedules import Schedule, Time, format_time, read_schedule
+from ...validation import Input, explain
+from ..calls import Call, NoQuery, Route
+from .shapes import Output
+
+
+class Preview(Input):
+    schedule: Schedule
+    after: Annotated[Time | None, Field(description="Instead of now.")] = None
+    count: Annotated[StrictInt, Field(ge=1, le=50)] = 5
+
+
+class Times(Output):
+    description: str
+    next: list[datetime]
+
+
+async def preview(call: Call) -> View:
+    values: dict[str, Any] = {}
+    for name, raw in read_fields(call.body.removeprefix(BOM_UTF8)).items():
+        try:
+            if raw != Raw(b"null"):
+                read = read_schedule if name == "schedule" else msgspec.json.decode
+                values[name] = read(bytes(raw))
+        except Invalid as error:
+            raise error.under(name) from None
+        except (ValueError, RecursionError) as error:
+            raise Invalid(name, str(error)) from None
+    try:
+        asked = Preview.model_validate(values)
+    except ValidationError as error:
+        raise explain(error, Preview) from None
+    after = call.engine.context.clock.now() if asked.after is None else asked.after
+    try:
+        description, times = schedules.preview(asked.schedule, after, asked.count)
+    except Invalid as error:
+        raise error.under("schedule") from None
+    return {"description": description, "next": [format_time(time) for time in times]}
+
+
+ROUTES = (Route("POST", "/api/preview", preview, "Preview a schedule", Times, Preview, NoQuery),)

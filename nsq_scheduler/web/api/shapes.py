@@ -1,0 +1,46 @@
+"""What the areas of the API share: the base of answers, faults and paging."""
+
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from typing import Annotated, TypeVar
+
+import msgspec
+from pydantic import BaseModel, ConfigDict, Field
+
+from ...errors import Invalid
+
+T = TypeVar("T")
+
+Limit = Annotated[int, Field(ge=1, le=1000, description="The most to return.")]
+
+Cursor = Annotated[str, Field(description="The `cursor` of the page before.")]
+
+NextPage = Annotated[str | None, Field(description="Null on the last page, and only there.")]
+
+
+class Output(BaseModel):
+    """The shape of an answer, for the OpenAPI document. Tests hold the real answers against it."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Fault(Output):
+    field: Annotated[str, Field(description="The dotted path to the fault, or empty.")]
+    message: str
+
+
+class Error(Output):
+    error: Fault
+
+
+def write_cursor(place: object) -> str | None:
+    if place is None:
+        return None
+    return urlsafe_b64encode(msgspec.msgpack.encode(place)).decode().rstrip("=")
+
+
+def read_cursor(cursor: str, kind: type[T]) -> T | None:
+    try:
+        packed = urlsafe_b64decode(cursor + "==")
+        return msgspec.msgpack.decode(packed, type=kind) if cursor else None
+    except ValueError:
+        raise Invalid("cursor", "is not the cursor of a page of this list") from None

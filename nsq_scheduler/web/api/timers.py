@@ -1,0 +1,135 @@
+"""Timers, one at a time or listed. A write becomes a command, like those on the bus."""
+
+from codecs import BOM_UTF8
+from datetime import datetime
+from functools import partial
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Raw
+from pydantic import Field
+
+from ...engine.loop import Turn
+from ...errors import Invalid
+from ...model.commands import MAX_NAME
+from ...model.parser import read_fields
+from ...model.timer import State
+from ...model.views import View, show_timer
+from ...schedules import Schedule
+from ...store.listing import Place
+from ...validation import AnyCase, Input
+from ..calls import Call, NoQuery, Refused, Route, no_timer
+from .shapes import Cursor, Limit, NextPage, Output, read_cursor, write_cursor
+
+#: What a timer shows and a start does not take.
+_PROGRESS = frozenset({"state", "description", "next_at", "runs", "missed", "last_fired_at"})
+
+
+class TimersQuery(Input):
+    state: Annotated[State | None, AnyCase] = None
+    tag: Annotated[str, Field(max_length=MAX_NAME)] = ""
+    prefix: Annotated[str, Field(max_length=MAX_NAME, description="How the id begins.")] = ""
+    limit: Limit = 100
+    cursor: Cursor = ""
+
+
+class Timer(Output):
+    """Schedule, description and action are null if what is stored cannot be read."""
+
+    id: str
+    state: State
+    schedule: Schedule | None
+    description: str | None
+    action: Annotated[dict[str, Any] | None, Field(description="With secrets masked.")]
+    tags: list[str]
+    notify: str | None
+    next_at: datetime | None
+    runs: int
+    missed: int
+    last_fired_at: datetime | None
+    error: str | None
+
+
+class TimerPage(Output):
+    timers: list[Timer]
+    cursor: NextPage
+
+
+async def timer(call: Call) -> View | None:
+    found = await call.queries.timer(call.id)
+    if found.state is None:
+        raise no_timer(call.id)
+    return show_timer(found, call.engine.context.catalog)
+
+
+async def timers(call: Call) -> View:
+    query, catalog = call.query, call.engine.context.catalog
+    after = read_cursor(query.cursor, Place)
+    page, after = await call.queries.timers(
+        query.state, query.tag, query.prefix, after, query.limit
+    )
+    shown, turn = [], Turn()
+    for each in page:
+        shown.append(show_timer(each, catalog))
+        if turn.is_over():
+            await turn.pass_on()  # Descriptions take time, and a timer may be due.
+    return {"timers": shown, "cursor": write_cursor(after)}
+
+
+async def command(kind: str, call: Call) -> View:
+    """Apply the body as a command of this kind, and answer with the timer."""
+    body = call.body.removeprefix(BOM_UTF8)
+    fields: dict[str, Any] = read_fields(body) if body.strip() else {}
+    if kind == "start" and fields.keys() >= _PROGRESS:
+        fields = _as_start(fields)
+    _set(fields, "type", kind)
+    if call.id:
+        _set(fields, "id", call.id)
+    [request] = await call.engine.intake.apply_now(msgspec.json.encode(fields))
+    if request.error:
+        raise request.error
+    call.headers["Command-Status"] = request.status
+    if request.timer is None:
+        raise no_timer(request.id)
+    if request.status == "not_found":
+        raise Refused(404, "id", f"the timer is {request.timer['state']}; only a start revives it")
+    return request.timer
+
+
+def _as_start(shown: dict[str, Raw]) -> dict[str, Any]:
+    """A timer as GET shows it, so that one can be read, edited and put back."""
+    fields: dict[str, Any] = {k: v for k, v in shown.items() if k not in _PROGRESS | {"error"}}
+    if shown["state"] == Raw(b'"paused"'):
+        fields.setdefault("paused", True)
+    return fields
+
+
+def _set(fields: dict[str, Any], name: str, value: str) -> None:
+    """The route decides this field. The body may repeat it, but not contradict it."""
+    if name in fields:
+        try:
+            given = msgspec.json.decode(fields[name], type=str | int | None)
+        except msgspec.DecodeError:
+            raise Invalid(name, "should be a string") from None
+        if given is not None and value != (str(given).lower() if name == "type" else str(given)):
+            raise Invalid(name, f"the route makes this {value[:200]!r}; leave it out of the body")
+    fields[name] = value
+
+
+def _command(method: str, path: str, kind: str, summary: str, body: str = "") -> Route:
+    return Route(method, path, partial(command, kind), summary, Timer, body, NoQuery)
+
+
+_TIMER = "/api/timers/{id}"
+
+ROUTES = (
+    Route("GET", "/api/timers", timers, "List timers", TimerPage, query=TimersQuery),
+    _command("POST", "/api/timers", "start", "Start a timer, with or without an id", "NewTimer"),
+    Route("GET", _TIMER, timer, "Read a timer", Timer),
+    _command("PUT", _TIMER, "start", "Start or replace a timer", "Definition"),
+    _command("PATCH", _TIMER, "modify", "Modify a timer", "Changes"),
+    _command("DELETE", _TIMER, "cancel", "Cancel a timer"),
+    _command("POST", f"{_TIMER}/pause", "pause", "Pause a timer"),
+    _command("POST", f"{_TIMER}/resume", "resume", "Resume a timer"),
+    _command("POST", f"{_TIMER}/trigger", "trigger", "Fire a timer once now"),
+)
