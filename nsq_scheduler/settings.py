@@ -2,6 +2,7 @@
 
 import ipaddress
 import json
+import re
 import socket
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
@@ -32,6 +33,13 @@ def _split_commas(value: object) -> object:
 
 
 def _duration(value: object) -> int:
+    written = str(value).strip()
+    if re.fullmatch(r"[0-9.]+", written) and written != "0":
+        raise ValueError(f'{written} has no unit; write "{written}s", or "{written}ms"')
+    return _duration_or_ms(value)
+
+
+def _duration_or_ms(value: object) -> int:
     # The environment has only text, so here digits in a string are milliseconds.
     return parse_duration(int(value) if isinstance(value, str) and value.isdecimal() else value)
 
@@ -70,6 +78,7 @@ def is_loopback(host: str) -> bool:
 Commas = BeforeValidator(_split_commas)
 FromJson = BeforeValidator(lambda value: json.loads(value) if isinstance(value, str) else value)
 AsDuration = BeforeValidator(_duration)
+AsDurationOrMs = BeforeValidator(_duration_or_ms)
 Milliseconds = Annotated[int, AsDuration]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Address = Annotated[str, AfterValidator(_check_address)]
@@ -138,9 +147,9 @@ class Settings(Input):
     """Origins whose pages may call the API with a token."""
     api_token: SecretStr | None = None
 
-    poll_every: Annotated[Milliseconds, Field(ge=10)] = 2000
+    poll_every: Annotated[int, AsDurationOrMs, Field(ge=10)] = 2000
     """Time between sweeps of the store."""
-    scheduler_look_ahead: Milliseconds = 250
+    scheduler_look_ahead: Annotated[int, AsDurationOrMs] = 250
     """How far past the next sweep to arm wake-ups."""
     scheduler_batch_size: Annotated[int, Field(ge=1, le=10_000)] = 1000
     """Timers per transaction."""

@@ -61,6 +61,9 @@ def test_which_nsqd(load):
     [
         ({"PORT": "http"}, "^PORT: "),
         ({"POLL_EVERY": "soon"}, "^POLL_EVERY: cannot read"),
+        ({"CATCH_UP_LIMIT": "300"}, '^CATCH_UP_LIMIT: 300 has no unit; write "300s"'),
+        ({"text": "shutdown_grace = 60"}, "^SHUTDOWN_GRACE: 60 has no unit"),
+        ({"text": "shutdown_grace = 1.5"}, "^SHUTDOWN_GRACE: 1.5 has no unit"),
         ({"HOST": "0.0.0.0"}, "^HOST: .*API_TOKEN"),
         ({"NSQ_HOST_ADDR": "nsqd:4150"}, "^NSQ_HOST_ADDR: .*the port has its own setting"),
         ({"TRANSPORT_CONFIG": '{"type": "kafka"}'}, r"^TRANSPORT_CONFIG\.type: "),

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
 from datetime import date, datetime, time, timedelta, tzinfo
 from typing import Any, Literal, Self
+from zoneinfo import ZoneInfo
 
 from ..errors import Invalid
 from .encoding import Duration, Time, duration, given, moment, several
@@ -12,6 +13,9 @@ from .encoding import Duration, Time, duration, given, moment, several
 
 class Schedule(Mapping[str, Any]):
     """Never changed: each method returns a new one."""
+
+    #: The zone that a `time` or a `datetime` brought with it.
+    _own_zone: str | None = None
 
     def __init__(self, **fields: Any) -> None:
         self._fields = fields
@@ -63,7 +67,8 @@ class Schedule(Mapping[str, Any]):
         rules = given(roll=roll, weekend=several(weekend), holidays=holidays, closed=dates)
         earlier = self.get("business_days")
         return self._with(
-            business_days=(earlier | rules if isinstance(earlier, dict) else rules) or True
+            business_days=(earlier | rules if isinstance(earlier, dict) else rules) or True,
+            timezone=self.get("timezone", self._own_zone),
         )
 
     def _with(self, **fields: Any) -> Self:
@@ -72,7 +77,23 @@ class Schedule(Mapping[str, Any]):
         return changed
 
 
-class Days(Schedule):
+class _AtTimeOfDay(Schedule):
+    """A `time` with a tzinfo sets the schedule's zone, and no other may contradict it."""
+
+    def in_zone(self, zone: str | tzinfo) -> Self:
+        if self._own_zone and str(zone).lower() != self._own_zone.lower():
+            raise Invalid("timezone", f"the time of day is in {self._own_zone}, not in {zone}")
+        return super().in_zone(zone)
+
+    def _in_zone_of(self, clock: time) -> Self:
+        if clock.tzinfo is None:
+            return self
+        changed = self._with()
+        changed._own_zone = str(clock.tzinfo)
+        return changed.in_zone(self.get("timezone", clock.tzinfo))
+
+
+class Days(_AtTimeOfDay):
     """Fires at midnight on certain days, unless `at` says otherwise."""
 
     def at(self, clock: str | time) -> Self:
@@ -80,26 +101,26 @@ class Days(Schedule):
         when = _time_of_day(clock)
         seconds = [when.second] if when.second else []
         fields = [*seconds, when.minute, when.hour, *self["cron"].split()[-3:]]
-        return self._with(cron=" ".join(map(str, fields)))
+        return self._with(cron=" ".join(map(str, fields)))._in_zone_of(when)
 
 
-class _NextBusinessDay(Schedule):
+class _NextBusinessDay(_AtTimeOfDay):
     """Tomorrow, which the scheduler rolls to an open day. The zone says what tomorrow is."""
 
     def __init__(self, clock: time, now: datetime) -> None:
-        self._clock, self._now = clock, now
-        super().__init__(business_days=True, **self._tomorrow("UTC"))
+        self._clock, self._now = clock.replace(tzinfo=None), now
+        super().__init__(business_days=True, at=f"{self._tomorrow('UTC')}Z")
 
     def in_zone(self, zone: str | tzinfo) -> Self:
-        return self._with(**self._tomorrow(str(zone)))
+        return super().in_zone(zone)._with(at=self._tomorrow(str(zone)))
 
-    def _tomorrow(self, zone: str) -> dict[str, str]:
+    def _tomorrow(self, zone: str) -> str:
         from ..schedules.units import DAY, date_of
         from ..schedules.zones import parse_timezone, zone_named
 
         wall = zone_named(parse_timezone(zone)).wall(int(self._now.timestamp()) * 1000)
         tomorrow = date_of(wall // DAY) + timedelta(days=1)
-        return {"at": datetime.combine(tomorrow, self._clock).isoformat(), "timezone": zone}
+        return datetime.combine(tomorrow, self._clock).isoformat()
 
 
 def after(delay: Duration) -> Schedule:
@@ -108,7 +129,10 @@ def after(delay: Duration) -> Schedule:
 
 def at(when: Time) -> Schedule:
     """A time without an offset needs `in_zone`."""
-    return Schedule(at=moment(when))
+    schedule = Schedule(at=moment(when))
+    if isinstance(when, datetime) and isinstance(when.tzinfo, ZoneInfo):
+        schedule._own_zone = when.tzinfo.key  # For business days: its Friday may be UTC's Saturday.
+    return schedule
 
 
 def every(interval: Duration) -> Schedule:
@@ -123,14 +147,9 @@ def daily() -> Days:
     return Days(cron="0 0 * * *")
 
 
-def weekly(day: str, *more_days: str) -> Days:
-    """Days by name, such as "mon" or "Friday"."""
-    week = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
-    names = [str(name).strip().lower() for name in (day, *more_days)]
-    for name in names:
-        if len(name) < 3 or not any(known.startswith(name) for known in week):
-            raise Invalid("", f'{name!r} is not a day of the week, such as "mon" or "Friday"')
-    return Days(cron=f"0 0 * * {','.join(name[:3] for name in names)}")
+def weekly(day: str | int, *more_days: str | int) -> Days:
+    """Days by name, such as "mon" or "Friday", or by cron's number: Monday is 1, Sunday 7 or 0."""
+    return Days(cron=f"0 0 * * {','.join(map(_weekday, (day, *more_days)))}")
 
 
 def monthly(day: int, *more_days: int) -> Days:
@@ -138,14 +157,28 @@ def monthly(day: int, *more_days: int) -> Days:
     return Days(cron=f"0 0 {','.join(map(str, (day, *more_days)))} * *", short_months="last")
 
 
-def next_business_day(clock: str | time, *, now: datetime | None = None) -> Schedule:
+def next_business_day(clock: str | time = "00:00", *, now: datetime | None = None) -> Schedule:
     """Once, at this time on the first open day after today, both in the schedule's zone."""
     if now and not now.tzinfo:
         raise Invalid("now", "needs a time zone")
-    return _NextBusinessDay(_time_of_day(clock), now or datetime.now().astimezone())
+    when = _time_of_day(clock)
+    return _NextBusinessDay(when, now or datetime.now().astimezone())._in_zone_of(when)
+
+
+def _weekday(day: str | int) -> str:
+    week = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")
+    # An enum such as calendar.MONDAY counts from another day, so its name decides.
+    name = str(getattr(day, "name", day)).strip().lower()
+    if re.fullmatch("[0-7]", name):
+        name = week[int(name) % 7]
+    if len(name) < 3 or not any(known.startswith(name) for known in week):
+        raise Invalid("", f'{day!r} is not a day of the week, such as "mon", "Friday" or 1 to 7')
+    return name[:3]
 
 
 def _time_of_day(clock: str | time) -> time:
+    if isinstance(clock, time):
+        return clock.replace(microsecond=0)
     found = re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?", str(clock).strip())
     if not found:
         raise Invalid("", f'{clock!r} is not a 24-hour time of day, such as "09:00" or "17:30:15"')

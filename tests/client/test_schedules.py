@@ -20,6 +20,8 @@ from nsq_scheduler.client import (
 from nsq_scheduler.schedules import format_time, parse_time, preview, read_schedule
 
 FRIDAY = "2027-01-29T12:00Z"
+NEW_YORK = ZoneInfo("America/New_York")
+NOON = datetime.fromisoformat(FRIDAY)
 
 
 def times(schedule, now=FRIDAY, count=3):
@@ -48,6 +50,13 @@ def times(schedule, now=FRIDAY, count=3):
         (daily().at("02:00").skip_weekends(), "02-01T02:00 02-02T02:00 02-03T02:00"),
         (daily().in_zone("asia/tokyo").at(time(9, 0, 30)).at("9:30").times(1), "01-30T00:30"),
         (weekly("mon", "Thursday").at("09:00:15"), "02-01T09:00:15 02-04T09:00:15 02-08T09:00:15"),
+        (weekly(1, 7), "01-31T00:00 02-01T00:00 02-07T00:00"),
+        (weekly(0).times(1), "01-31T00:00"),
+        (daily().at(time(9, tzinfo=NEW_YORK)).times(1), "01-29T14:00"),
+        (daily().at(time(9, tzinfo=UTC)).times(1), "01-30T09:00"),
+        (at(datetime(2027, 1, 29, 21, tzinfo=NEW_YORK)).skip_weekends(), "01-30T02:00"),
+        (next_business_day(now=NOON), "02-01T00:00"),
+        (next_business_day(time(9, tzinfo=NEW_YORK), now=NOON), "02-01T14:00"),
         (monthly(1), "02-01T00:00 03-01T00:00 04-01T00:00"),
         (monthly(31), "01-31T00:00 02-28T00:00 03-31T00:00"),
         (
@@ -96,6 +105,10 @@ def test_a_schedule_is_never_changed():
         (lambda: at(1_900_000_000), "not a time"),
         (lambda: daily().at("9pm"), "24-hour"),
         (lambda: daily().at("24:00"), "24-hour"),
+        (lambda: daily().at(time(9, tzinfo=NEW_YORK)).in_zone("UTC"), "is in America/New_York"),
+        (lambda: daily().in_zone("UTC").at(time(9, tzinfo=NEW_YORK)), "is in America/New_York"),
+        (lambda: weekly(8), "day of the week"),
+        (lambda: weekly(True), "day of the week"),
         (lambda: weekly("monkey"), "day of the week"),
         (lambda: next_business_day("09:00", now=datetime(2027, 1, 1)), "time zone"),
     ],

@@ -86,7 +86,7 @@ async def start_api(tmp_path, nsqd, topic):
                 "nsqd_tcp_addresses": nsqd.tcp_address,
                 "scheduler_topic": topic,
                 "port": 0,
-                "shutdown_grace": 100,
+                "shutdown_grace": "100ms",
             }
             node = running(Settings(**defaults | settings))
             engine, server = await stack.enter_async_context(node)

@@ -7,7 +7,7 @@ from typing import Any, get_origin
 import click
 
 from ...schedules import format_duration
-from ...settings import AsDuration, Settings, split_address
+from ...settings import AsDuration, AsDurationOrMs, Settings, split_address
 from ...settings_sources import load_settings
 from ..options import F, together
 
@@ -66,7 +66,7 @@ def _flag(name: str) -> Callable[[F], F]:
         return click.option(f"{flag}/--no-{flag[2:]}", default=None, help=field.description)
     several = get_origin(field.annotation) is tuple
     default = field.default
-    if AsDuration in field.metadata:
+    if AsDuration in field.metadata or AsDurationOrMs in field.metadata:
         default = format_duration(default)
     note = "Repeatable." if several else "" if default is None else f" [default: {default}]"
     names = filter(None, (_NSQ_NAMES.get(name), flag, name))
