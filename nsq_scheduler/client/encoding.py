@@ -23,9 +23,9 @@ def given(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def duration(value: Duration) -> str | float:
+def duration(value: Duration) -> str:
     if isinstance(value, timedelta):
-        return value / timedelta(milliseconds=1)
+        return f"{-(-value // timedelta(milliseconds=1))}ms"
     if not isinstance(value, str):  # Python counts in seconds and the scheduler in milliseconds.
         raise TypeError(f'{value!r} has no unit; give a timedelta, or text such as "90s"')
     return value

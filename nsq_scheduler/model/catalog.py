@@ -36,9 +36,12 @@ class Catalog:
         self.offered = {name: kind for name, kind in types.items() if not kind.internal}
         self._cached = lru_cache(maxsize=2048)(self._validate)
 
-    def read(self, spec: str | bytes) -> Action:
-        """The action for JSON whose payload is blank. Raises `Invalid`."""
-        return self._cached(spec) if len(spec) <= _LONGEST_CACHED else self._validate(spec)
+    def read(self, spec: str | bytes, stored: bool = True) -> Action:
+        """The action for JSON whose payload is blank. Raises `Invalid`.
+
+        Validators find `stored` in their context, and then let pass what only new input may not be.
+        """
+        return (self._cached if len(spec) <= _LONGEST_CACHED else self._validate)(spec, stored)
 
     def read_stored(self, spec: str) -> Action:
         """Like `read`, but an action of a type that only other nodes have is no error."""
@@ -70,12 +73,12 @@ class Catalog:
         spec = _encode(fields)
         if len(spec) > _LONGEST_CACHED:
             check_breadth(spec)
-        return self.read(spec), payload
+        return self.read(spec, stored=False), payload
 
     def with_fields(self, action: Action, fields: Mapping[str, Any]) -> Action:
         return self.read(_encode(msgspec.json.decode(action.spec) | fields))
 
-    def _validate(self, spec: str | bytes) -> Action:
+    def _validate(self, spec: str | bytes, stored: bool) -> Action:
         try:
             fields = msgspec.json.decode(spec, type=dict[str, Any])
         except msgspec.DecodeError as error:
@@ -88,7 +91,9 @@ class Catalog:
             raise Invalid("type", unknown("action type", kind, self.offered))
         fields = {name: value for name, value in fields.items() if value is not None}
         try:
-            return model.model_validate(fields | {"type": kind.strip().lower()})
+            return model.model_validate(
+                fields | {"type": kind.strip().lower()}, context={"stored": stored}
+            )
         except ValidationError as error:
             raise explain(error, model) from None
 

@@ -8,18 +8,20 @@ from .durations import Duration, format_duration, parse_duration
 from .preview import preview
 from .reading import read_schedule
 from .schedule import Owed, Schedule
-from .times import Time, format_time, parse_time
+from .times import EndTime, Time, format_time, is_zero_time, parse_time
 from .zones import Timezone
 
 __all__ = [
     "BusinessDays",
     "Duration",
+    "EndTime",
     "Owed",
     "Schedule",
     "Time",
     "Timezone",
     "format_duration",
     "format_time",
+    "is_zero_time",
     "parse_duration",
     "parse_time",
     "preview",

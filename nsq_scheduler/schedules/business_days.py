@@ -58,11 +58,12 @@ class BusinessDays(Input):
             raise ValueError('expected true, false or an object such as {"holidays": "US"}')
         for name in ("weekend", "closed"):
             items = given.get(name)
-            if items is not None and not isinstance(items, list | tuple | set):
+            if items not in (None, "") and not isinstance(items, list | tuple | set):
                 raise Invalid(name, "expected a list")
             if len(items or ()) > MAX_CLOSED:
                 raise Invalid(name, f"can list at most {MAX_CLOSED} days")
-        return {name: value for name, value in given.items() if value is not None}
+        known = cls.model_fields
+        return {k: v for k, v in given.items() if v not in (None, "") or k not in known}
 
     @field_validator("weekend")
     @classmethod

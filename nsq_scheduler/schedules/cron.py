@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..validation import unknown
 from .cron_days import LAST, CronDays
 from .cron_fields import DAYS, HOURS, MINUTES, MONTHS, SECONDS, WEEKDAYS, expand, number
+from .zones import known_zone
 
 MAX_LENGTH = 1000
 #: Each W, L or # term costs a search of its own.
@@ -63,9 +64,20 @@ def _six_fields(expression: str) -> list[str]:
         raise ValueError('@every is not cron; use a schedule such as {"every": "5m"}')
     if expression.startswith(("TZ=", "CRON_TZ=")):
         raise ValueError("give the zone in the timezone field, not in the expression")
+    fields = _MACROS.get(expression, expression).split()
+    if expression.startswith("CRON("):
+        raise ValueError(
+            "give the expression without cron( ), and without its last field, the year"
+        )
+    if len(fields) > 1 and (zone := known_zone(fields[-1])):
+        raise ValueError(f'give the zone as "timezone": "{zone}", not in the expression')
     if expression.startswith("@") and expression not in _MACROS:
         raise ValueError(unknown("macro", expression, _MACROS))
-    fields = _MACROS.get(expression, expression).split()
+    if len(fields) == 6 and ("?" in (fields[2], fields[4]) or re.match(r"[12]\d{3}", fields[5])):
+        raise ValueError(
+            "the sixth field looks like EventBridge's year, and here seconds come first; drop it, "
+            "name any weekday as in MON, and use start_at and end_at for years"
+        )
     if len(fields) == 5:
         return ["0", *fields]
     if len(fields) != 6:

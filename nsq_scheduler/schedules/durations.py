@@ -7,7 +7,7 @@ from functools import lru_cache
 from math import ceil
 from typing import Annotated
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, PlainSerializer, ValidationInfo
 
 from .units import DAY, HOUR, LAST_TIME, MILLISECOND, MINUTE, SECOND, WEEK
 
@@ -37,6 +37,9 @@ _ISO = re.compile(
 )
 _MONTHS_OR_YEARS = re.compile(r"[0-9]\s*(mos?|mons?|months?|y|yrs?|years?)(?![a-z])|^p[^t]*[0-9]m")
 _MAX_LENGTH = 100
+_NS_PER_SECOND = 10**9
+#: Over three years as milliseconds, and 100 seconds as nanoseconds.
+_SURELY_NS = 10**11
 _EXPECTED = 'expected milliseconds as a number, or text such as "90s", "1h30m" or "2 days"'
 
 
@@ -46,6 +49,8 @@ def parse_duration(value: object) -> int:
     if isinstance(value, bool):
         raise ValueError(f"a boolean is not a duration; {_EXPECTED}")
     if isinstance(value, int | float):
+        if _looks_like_ns(value):
+            raise ValueError(_why_not_ns(int(value)))
         length = value
     elif isinstance(value, str) and len(value) <= _MAX_LENGTH:
         length = _read(value.strip())
@@ -58,6 +63,18 @@ def parse_duration(value: object) -> int:
     if not length <= LAST_TIME:  # NaN too
         raise ValueError("this duration reaches past the year 9000")
     return ceil(length)
+
+
+def _looks_like_ns(number: float) -> bool:
+    """Go writes a time.Duration as nanoseconds, and most are whole seconds."""
+    if number >= _SURELY_NS:
+        return number < 2**63
+    return number > 0 and number % _NS_PER_SECOND == 0 and number % DAY != 0
+
+
+def _why_not_ns(number: int) -> str:
+    meant = format_duration(-(-number // 10**6))
+    return f'{number} looks like nanoseconds, but a number is milliseconds; write "{meant}"'
 
 
 @lru_cache(maxsize=1024)
@@ -103,4 +120,17 @@ def _split(ms: int) -> list[tuple[int, str, str]]:
     return parts
 
 
-Duration = Annotated[int, BeforeValidator(parse_duration, json_schema_input_type=int | str)]
+def _validate(value: object, info: ValidationInfo) -> int:
+    # A number that we stored is milliseconds, whatever it looks like.
+    stored = type(value) is int and info.context and info.context.get("stored")
+    return parse_duration(f"{value}ms" if stored else value)
+
+
+def _serialize(ms: int) -> int | str:
+    """A form that reads back."""
+    return format_duration(ms) if _looks_like_ns(ms) else ms
+
+
+Duration = Annotated[
+    int, BeforeValidator(_validate, json_schema_input_type=int | str), PlainSerializer(_serialize)
+]

@@ -10,15 +10,13 @@ from ..validation import AnyCase, Input
 from .business_days import BusinessDays
 from .cron import parse_cron, tidy_cron
 from .durations import Duration
-from .times import Time, format_time, parse_time
+from .times import EndTime, Time, format_time, is_zero_time, parse_time
 from .units import MINUTE
 from .zones import Timezone, parse_timezone
 
 SHORTEST_EVERY = 100
 
 _KINDS = ("after", "at", "every", "cron")
-#: Most schedules are one of these, and have no second field to disagree with.
-_PLAIN_ONE_SHOTS = ({"after"}, {"at"})
 TIMES = ("at", "start_at", "end_at")
 DURATIONS = ("after", "every", "jitter", "grace")
 
@@ -42,7 +40,7 @@ class ScheduleFields(Input, title="Schedule"):
     )
     timezone: Timezone = Field(default="UTC", description="An IANA name.")
     start_at: Time | None = Field(default=None, description="The earliest time, inclusive.")
-    end_at: Time | None = Field(default=None, description="The latest time, inclusive.")
+    end_at: EndTime | None = Field(default=None, description="The latest time, inclusive.")
     max_runs: Annotated[int, Field(strict=True, ge=1, lt=2**31)] | None = Field(
         default=None, description="Finish after this many fires."
     )
@@ -62,24 +60,26 @@ class ScheduleFields(Input, title="Schedule"):
         """Settle what one field means for the reading of another."""
         if not isinstance(given, dict):
             raise ValueError('expected an object such as {"after": "15m"} or {"cron": "0 9 * * *"}')
-        given = {name: value for name, value in given.items() if value is not None}
+        given = _without_zero_values(given)
         if "timezone" in given:
             zone = _within("timezone", parse_timezone, given["timezone"])
             for name in given.keys() & TIMES:
-                given[name] = format_time(_within(name, parse_time, given[name], zone))
+                time = _within(name, parse_time, given[name], zone, round_up=name != "end_at")
+                given[name] = format_time(time)
+        business = given.get("business_days")
+        if isinstance(business, dict) and "" in business.values() and not any(business.values()):
+            # Go sends this for a struct that was never set, and for one that asks for defaults.
+            raise Invalid("business_days", "every field is empty; give true, or leave it out")
         if "every" in given:
-            business = given.get("business_days")
             if business is True:
                 given["business_days"] = {"roll": "skip"}
-            elif isinstance(business, dict) and business.get("roll") is None:
+            elif isinstance(business, dict) and not business.get("roll"):
                 given["business_days"] = business | {"roll": "skip"}
         return given
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         given = self.__pydantic_fields_set__
-        if given in _PLAIN_ONE_SHOTS:
-            return self
         kinds = [kind for kind in _KINDS if kind in given]
         if not kinds:
             raise Invalid("", "give one of after, at, every and cron")
@@ -122,8 +122,32 @@ class ScheduleFields(Input, title="Schedule"):
         return fields
 
 
-def _within(field: str, parse: Callable[..., Any], *arguments: object) -> Any:
+_NAMES = frozenset(ScheduleFields.model_fields)
+
+
+def _without_zero_values(given: dict[str, Any]) -> dict[str, Any]:
+    """Languages with fixed structs send null, "", 0 or year 1 for a field that is left out."""
+    kept = {name: value for name, value in given.items() if not _is_unset(name, value)}
+    if given.get("misfire") == "skip" and given.get("grace") == "0s":
+        kept["grace"] = "0s"  # Meant, and to be refused.
+    if kept.keys().isdisjoint(_KINDS):
+        # A zero `after` is "right away", and a zero `every` deserves its own message.
+        for name in ("after", "every"):
+            if given.get(name) not in (None, ""):
+                return kept | {name: given[name]}
+    return kept
+
+
+def _is_unset(name: str, value: object) -> bool:
+    if name not in _NAMES:
+        return False
+    if name in TIMES and is_zero_time(value):
+        return True
+    return value in (None, "", 0, "0s") and (value is not False or name == "business_days")
+
+
+def _within(field: str, parse: Callable[..., Any], *arguments: object, **options: bool) -> Any:
     try:
-        return parse(*arguments)
+        return parse(*arguments, **options)
     except ValueError as error:
         raise Invalid(field, str(error)) from None

@@ -1,20 +1,32 @@
 """Schedules from JSON text. Timers with the same text share one Schedule."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 
+import msgspec
 from pydantic import ValidationError
 
 from ..errors import Invalid
 from ..validation import explain
+from .durations import parse_duration
 from .fields import ScheduleFields
 from .schedule import Schedule
+from .times import parse_time
 
 MAX_LENGTH = 64 * 1024
 
 _validate_json: Callable[[str | bytes], ScheduleFields] = (
     ScheduleFields.__pydantic_validator__.validate_json
 )
+
+
+class _OneShot(msgspec.Struct, forbid_unknown_fields=True):
+    after: int | str | None = None
+    at: int | str | None = None
+
+
+_read_one_shot = msgspec.json.Decoder(_OneShot).decode
 
 
 def read_schedule(text: str | bytes) -> Schedule:
@@ -26,6 +38,13 @@ def read_schedule(text: str | bytes) -> Schedule:
 
 
 def _read(text: str | bytes) -> Schedule:
+    # Most schedules are one field, and no two alike. The model says what is wrong with a bad one.
+    with suppress(ValueError):
+        plain = _read_one_shot(text)
+        if plain.after is None:
+            return Schedule(at=parse_time(plain.at))
+        if plain.at is None:
+            return Schedule(after=parse_duration(plain.after))
     try:
         return Schedule(**_validate_json(text).canonical())
     except ValidationError as error:

@@ -53,6 +53,7 @@ class Schedule(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     short_months: Literal["last"] | None = None
     #: `business_days` as JSON, or empty.
     calendar: str = ""
+    rrule: str | None = None
 
     @classmethod
     def __get_pydantic_core_schema__(cls, _: Any, schema_of: GetCoreSchemaHandler) -> Any:
@@ -135,7 +136,8 @@ class Schedule(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
         if not self.jitter:
             return 0
         digest = blake2b(f"{time}:{timer_id}".encode(), digest_size=8).digest()
-        return int.from_bytes(digest) % (self.jitter + 1)
+        delay = int.from_bytes(digest) % (self.jitter + 1)
+        return delay if self.end_at is None else delay % (max(self.end_at - time, 0) + 1)
 
     def _count(self, time: int, until: int) -> int:
         """How many times follow `time`, itself one of them, up to and including `until`."""

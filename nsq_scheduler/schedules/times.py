@@ -2,7 +2,7 @@
 
 import re
 from datetime import UTC, date, datetime
-from math import ceil
+from math import ceil, floor
 from typing import Annotated
 
 from pydantic import BeforeValidator
@@ -17,22 +17,30 @@ SMALLEST_NUMBER = 10**11
 _ISO = re.compile(
     r"(\d{4}-?(?:\d\d-?\d\d|W\d\d-?\d))"
     r"(?:(?:T| +)(\d\d?:\d\d(?::\d\d)?|(?:\d\d){1,3})(?:(?:(?<=:\d\d:\d\d)|(?<=\d{6}))[.,](\d+))?"
-    r" ?(Z|UTC|[+-]\d\d(?::?[0-5]\d)?)?)?",
+    r" ?(Z|UTC|[+-]\d\d(?::?[0-5]\d)?)?)?"
+    # Go adds the zone's short name and a monotonic reading; Java and Temporal, its IANA name.
+    r"(?:(?<= [+-]\d{4}) (?:[A-Z]{1,5}|[+-]\d{2,4})(?: M=[+-][\d.]+)?|\[!?([\w/+:-]+)\])?",
     re.ASCII,
 )
+_ZERO = re.compile(r"0001-01-01([T ]00:00:00(\.0+)?(Z| ?\+00(:?00)?( UTC)?)?)?")
 _UTC_EPOCH = EPOCH.replace(tzinfo=UTC)
 _MAX_LENGTH = 100
 _EXPECTED = 'expected epoch milliseconds as a number, or ISO 8601 such as "2027-03-04T09:00:00Z"'
 
 
-def parse_time(value: object, timezone: str | None = None) -> int:
+def is_zero_time(value: object) -> bool:
+    """Whether it is the start of year 1, which Go and .NET write for a time that was never set."""
+    return isinstance(value, str) and _ZERO.fullmatch(value) is not None
+
+
+def parse_time(value: object, timezone: str | None = None, *, round_up: bool = True) -> int:
     """Epoch milliseconds, rounded up so that nothing fires early. Raises ValueError with the cause.
 
-    A time without an offset is read in `timezone`, and refused if there is none.
+    A time that has no offset and names no zone is read in `timezone`, or refused without one.
     """
     time: float
     if isinstance(value, str) and len(value) <= _MAX_LENGTH:
-        time = _read(value.strip(), timezone)
+        time = _read(value.strip(), timezone, round_up)
     elif isinstance(value, bool):
         raise ValueError(f"a boolean is not a time; {_EXPECTED}")
     elif isinstance(value, int | float):
@@ -40,36 +48,53 @@ def parse_time(value: object, timezone: str | None = None) -> int:
             raise ValueError(f"{value} is too small for epoch milliseconds; is it in seconds?")
         time = value
     elif isinstance(value, date):
-        time = _read(value.isoformat(), timezone)
+        time = _read(value.isoformat(), timezone, round_up)
     else:
         raise ValueError(_EXPECTED)
     if time < 0:
         raise ValueError("times before 1970 are not accepted")
     if not time <= LAST_TIME:  # NaN too
         raise ValueError("times after the year 9000 are not accepted; a number is milliseconds")
-    return ceil(time)
+    return ceil(time) if round_up else floor(time)
 
 
-def _read(text: str, timezone: str | None) -> int:
+def zone_in(value: object) -> str | None:
+    """The zone that a time names, as in "2027-03-04T09:00+01:00[Europe/Paris]"."""
+    match = _ISO.fullmatch(value.strip().upper()) if isinstance(value, str) else None
+    return _zone(match[5] or "") if match else None
+
+
+def _zone(name: str) -> str | None:
+    # Java also puts offsets there, as in [+01:00] and [GMT+01:00].
+    return parse_timezone(name) if name and ":" not in name else None
+
+
+def _read(text: str, timezone: str | None, round_up: bool) -> int:
     match = _ISO.fullmatch(text.upper())
     if not match or text.isdigit():
         raise ValueError(_why_unreadable(text))
-    day, clock, fraction, offset = match.groups("")
+    day, clock, fraction, offset, named = match.groups("")
     if clock[1:2] == ":":
         clock = f"0{clock}"
     try:
         moment = datetime.fromisoformat(f"{day}T{clock or '00'}{offset.replace('UTC', 'Z')}")
     except ValueError as error:
         raise ValueError(f"{text!r} is not a real time: {error}") from None
-    part = int(fraction[:3].ljust(3, "0")) + bool(fraction[3:].strip("0"))
-    if offset:
+    part = int(fraction[:3].ljust(3, "0")) + (round_up and bool(fraction[3:].strip("0")))
+    if offset and not named:
         return (moment - _UTC_EPOCH) // MILLISECOND + part
-    if timezone is None:
-        raise ValueError(f"{text!r} has no offset; add one, such as Z or +01:00, or a timezone")
-    wall = (moment - EPOCH) // MILLISECOND + part
-    # Far outside the accepted years, where the zone's arithmetic would overflow.
+    wall = (moment.replace(tzinfo=None) - EPOCH) // MILLISECOND + part
+    # Far outside the accepted years, where a zone's arithmetic would overflow.
     if not 1900 < moment.year < 9900:
         return wall
+    own_zone = _zone(named)
+    if offset:
+        time = (moment - _UTC_EPOCH) // MILLISECOND + part
+        if own_zone and offset[0] in "+-" and zone_named(own_zone).wall(time) != wall:
+            raise ValueError(f"{own_zone} is not at {offset} then; correct the offset or drop it")
+        return time
+    if not (timezone := own_zone or timezone):
+        raise ValueError(f"{text!r} has no offset; add one, such as Z or +01:00, or a timezone")
     return zone_named(parse_timezone(timezone)).instant(wall)
 
 
@@ -89,4 +114,11 @@ def format_time(ms: int) -> str:
 # The lambda hides `timezone`, which pydantic would otherwise take for its own second argument.
 Time = Annotated[
     int, BeforeValidator(lambda value: parse_time(value), json_schema_input_type=int | str)
+]
+#: The end of a span, which must not grow to take in the next millisecond.
+EndTime = Annotated[
+    int,
+    BeforeValidator(
+        lambda value: parse_time(value, round_up=False), json_schema_input_type=int | str
+    ),
 ]

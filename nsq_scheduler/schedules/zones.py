@@ -85,6 +85,11 @@ def parse_timezone(value: object) -> str:
     raise ValueError(f"unknown time zone {shown!r}; {expected}")
 
 
+def known_zone(word: str) -> str | None:
+    """The IANA spelling, if the word is a zone's name."""
+    return _names().get(word.lower())
+
+
 @cache
 def _names() -> dict[str, str]:
     return {name.lower(): name for name in files("tzdata").joinpath("zones").read_text().split()}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from nsq_scheduler.schedules import format_time, parse_duration, read_schedule
+from nsq_scheduler.schedules import format_time, parse_duration, parse_time, read_schedule
 
 from .helpers import NOW, refusal, schedule, upcoming
 
@@ -41,6 +41,11 @@ def test_refusals(text, field, words):
 @pytest.mark.parametrize(("text", "ms"), rows("| Duration |"))
 def test_durations(text, ms):
     assert parse_duration(json.loads(text)) == int(ms)
+
+
+@pytest.mark.parametrize(("text", "utc"), rows("| Time | In UTC |"))
+def test_times(text, utc):
+    assert format_time(parse_time(text)) == utc
 
 
 @pytest.mark.parametrize(("misfire", "fires", "missed", "_"), rows("| `misfire` | Fires for |"))

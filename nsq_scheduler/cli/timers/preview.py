@@ -35,7 +35,9 @@ def preview(
     fields = _fields(expression, flags)
     schedule = schedules.read_schedule(msgspec.json.encode(fields))
     try:
-        now = schedules.parse_time(since or time.time() * 1000, fields.get("timezone"))
+        now = schedules.parse_time(
+            since or time.time() * 1000, fields.get("timezone"), round_up=False
+        )
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--from") from None
     description, times = schedules.preview(schedule, now, count)

@@ -12,7 +12,7 @@ from ... import schedules
 from ...errors import Invalid
 from ...model.parser import read_fields
 from ...model.views import View
-from ...schedules import Schedule, Time, format_time, read_schedule
+from ...schedules import EndTime, Schedule, format_time, read_schedule
 from ...validation import Input, explain
 from ..calls import Call, NoQuery, Route
 from .shapes import Output
@@ -20,7 +20,7 @@ from .shapes import Output
 
 class Preview(Input):
     schedule: Schedule
-    after: Annotated[Time | None, Field(description="Instead of now.")] = None
+    after: Annotated[EndTime | None, Field(description="Instead of now.")] = None
     count: Annotated[StrictInt, Field(ge=1, le=50)] = 5
 
 
