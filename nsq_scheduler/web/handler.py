@@ -1,63 +1,77 @@
-"""Takes a request to its route: access, limits, the query string, and errors as JSON."""
+"""Takes a request to its route: access, limits, the query string, and errors as JSON.
 
+It speaks to tornado's HTTP server directly. Through `tornado.web` a write costs a fifth more.
+"""
+
+import asyncio
+import time
 from collections.abc import AsyncGenerator, Mapping
-from contextlib import aclosing
-from types import TracebackType
+from contextlib import aclosing, suppress
+from functools import lru_cache
+from http.client import responses
 from typing import Any
+from urllib.parse import unquote_to_bytes
 
 import msgspec
 import structlog
 from pydantic import ValidationError
 from tornado.http1connection import HTTP1Connection
+from tornado.httputil import (
+    HTTPHeaders,
+    HTTPMessageDelegate,
+    HTTPServerRequest,
+    ResponseStartLine,
+    format_timestamp,
+)
 from tornado.iostream import StreamClosedError
-from tornado.web import HTTPError, RequestHandler, stream_request_body
 
-from ..engine.engine import Engine
-from ..engine.queries import Queries
 from ..errors import Invalid, Unavailable
 from ..validation import Input, explain
 from .access import check_access, cors_headers
-from .calls import JSON, Call, Content, Refused, Route
+from .calls import JSON, Call, Content, Refused
+from .site import Site
 
 log = structlog.get_logger()
 
 #: A refused body up to this size is read and dropped, since most clients read no answer until
 #: they have sent it all.
-DRAINED = 64 * 1024 * 1024
+DRAINED_BYTES = 64 * 1024 * 1024
+BODY_TIMEOUT_SECONDS = 60
+
+_http_date = lru_cache(maxsize=1)(format_timestamp)
 
 
-@stream_request_body  # So that a body is kept only once its sender has been let in.
-class Handler(RequestHandler):
-    def initialize(self, engine: Engine, queries: Queries, routes: Mapping[str, Route]) -> None:
-        self._engine = engine
-        self._queries = queries
-        self._routes = routes
+class Handler(HTTPMessageDelegate):
+    """One request. Its body is kept only once its sender has been let in."""
+
+    def __init__(self, site: Site, connection: HTTP1Connection) -> None:
+        self._site = site
+        self._connection = connection
+        self._headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
         self._refusal: Refused | None = None
         self._body = bytearray()
+        self._deadline: asyncio.TimerHandle | None = None
 
-    def set_default_headers(self) -> None:
-        self.clear_header("Server")
-        self.set_header("Cache-Control", "no-store")
-        self.set_header("X-Content-Type-Options", "nosniff")
-
-    def compute_etag(self) -> None:
-        return None
-
-    def prepare(self) -> None:
-        request, settings = self.request, self._engine.context.settings
-        self._route = self._routes.get("GET" if request.method == "HEAD" else request.method or "")
-        self._set_headers(cors_headers(settings, request))
-        declared = request.headers.get("Content-Length", "")
+    def headers_received(self, start_line: Any, headers: HTTPHeaders) -> None:
+        request = self._request = HTTPServerRequest(start_line=start_line, headers=headers)
+        # tornado's own `body_timeout` costs a task for every request.
+        loop = asyncio.get_running_loop()
+        self._deadline = loop.call_later(BODY_TIMEOUT_SECONDS, self._connection.close)
+        routes, self._path_id = self._site.find(request.path)
+        self._route = routes.get("GET" if request.method == "HEAD" else request.method or "")
+        settings = self._site.settings
+        self._headers |= cors_headers(settings, request)
+        declared = headers.get("Content-Length", "")
         length = int(declared[:18]) if declared.isascii() and declared.isdigit() else 0
         try:
             public = request.method == "OPTIONS" or bool(self._route and self._route.public)
             check_access(settings, request, public)
-            self._check_route()
+            self._check_route(routes)
             self._check_body(length)
         except Refused as refusal:
             self._refusal = refusal
-            if length > DRAINED or "Expect" in request.headers:
-                self._refuse(refusal.status, refusal.field, str(refusal))
+            if length > DRAINED_BYTES or "Expect" in headers:
+                self._send(self._explain(refusal))
 
     def data_received(self, chunk: bytes) -> None:
         if self._refusal is None:
@@ -67,61 +81,44 @@ class Handler(RequestHandler):
             except Refused as refusal:
                 self._refusal = refusal
 
-    async def _serve(self, *path: str) -> None:
+    def finish(self) -> None:
+        self._end_deadline()
+        self._site.spawn(self._serve())
+
+    def on_connection_close(self) -> None:
+        self._end_deadline()
+
+    def _end_deadline(self) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+
+    async def _serve(self) -> None:
         try:
-            if self._refusal:
-                raise self._refusal
-            if self._route is None:  # OPTIONS
-                self.set_status(204)
-                return
-            query = self._read_query(self._route.query)
-            call = Call(self._engine, self._queries, "".join(path), query, bytes(self._body))
-            try:
-                answer = await self._route.serve(call)
-            finally:
-                self._set_headers(call.headers)
-            if not isinstance(answer, Content):
-                answer = Content(JSON, msgspec.json.encode(answer))
-            self.set_status(answer.status)
-            self.set_header("Content-Type", answer.type)
-            if isinstance(answer.body, bytes):
-                self.write(answer.body)
-            elif self.request.method != "HEAD":
-                await self._stream(answer.body)
-        except Refused as refusal:
-            self._refuse(refusal.status, refusal.field, str(refusal))
-        except Invalid as error:
-            self._refuse(400, error.field, error.message)
-        except Unavailable as error:
-            self.set_header("Retry-After", "1")
-            self._refuse(503, "", str(error))
+            answer = await self._answer()
+            if not isinstance(answer.body, bytes):
+                return await self._stream(answer, answer.body)
+        except Exception as error:
+            answer = self._explain(error)
+        self._send(answer)
 
-    get = head = post = put = patch = delete = options = _serve
+    async def _answer(self) -> Content:
+        if self._refusal:
+            raise self._refusal
+        if self._route is None:  # OPTIONS
+            return Content("", b"", 204)
+        site, subject = self._site, self._read_id()
+        query = self._read_query(self._route.query)
+        call = Call(site.engine, site.queries, subject, query, bytes(self._body), self._headers)
+        answer = await self._route.serve(call)
+        return answer if isinstance(answer, Content) else Content(JSON, msgspec.json.encode(answer))
 
-    def write_error(self, status_code: int, **_: Any) -> None:
-        causes = {400: "the path is not UTF-8", 405: "this method is not supported"}
-        if status_code == 405:
-            self._set_allow()
-        message = causes.get(status_code, "an internal error; see the daemon's log")
-        self._refuse(status_code, "", message)
-
-    def log_exception(
-        self,
-        typ: type[BaseException] | None,
-        value: BaseException | None,
-        tb: TracebackType | None,
-    ) -> None:
-        # Not tornado's line, which would print the request.
-        if not isinstance(value, HTTPError):
-            log.error("unexpected error", job="HTTP", path=self.request.path, exc_info=value)
-
-    def _check_route(self) -> None:
-        if not self._routes:
+    def _check_route(self, routes: Mapping[str, object]) -> None:
+        if not routes:
             raise Refused(404, "", "no such route; a slash in an id is written %2F")
         if self._route is None:
-            self._set_allow()
-            if self.request.method != "OPTIONS":
-                raise Refused(405, "", f"this route takes {', '.join(self._routes)}")
+            self._headers["Allow"] = ", ".join(routes)
+            if self._request.method != "OPTIONS":
+                raise Refused(405, "", f"this route takes {', '.join(routes)}")
 
     def _check_body(self, length: int) -> None:
         if not length:
@@ -129,35 +126,74 @@ class Handler(RequestHandler):
         limit = self._route.max_body if self._route else 0
         if length > limit:
             raise Refused(413, "", f"the body may be {limit // 2**20} MiB at most")
-        if self.request.headers.get("Content-Type", "").partition(";")[0].strip().lower() != JSON:
+        if self._request.headers.get("Content-Type", "").partition(";")[0].strip().lower() != JSON:
             raise Refused(415, "Content-Type", f"send the body as {JSON}")
 
+    def _read_id(self) -> str:
+        """`-?id=` carries the ids that clients and proxies rewrite in a path, such as `..`."""
+        if self._path_id == "-" and "id" in self._request.query_arguments:
+            if subject := _only_value("id", self._request.query_arguments.pop("id")):
+                return subject
+            raise Invalid("id", "is empty")
+        try:
+            return unquote_to_bytes(self._path_id.encode("latin-1")).decode()
+        except UnicodeDecodeError:
+            raise Invalid("", "the path is not UTF-8") from None
+
     def _read_query(self, model: type[Input]) -> Input:
-        # Not `get_argument`, which strips and replaces characters that an id may hold.
         values = {}
-        for name, given in self.request.query_arguments.items():
-            if len(given) > 1:
-                raise Invalid(name, "give it only once")
-            try:
-                if given[0] or model.model_fields.get(name) is None:
-                    values[name] = given[0].decode()
-                elif model.model_fields[name].annotation is bool:  # A bare `?dry_run`.
-                    raise Invalid(name, "give true or false")
-            except UnicodeDecodeError:
-                raise Invalid(name, "is not UTF-8") from None
+        for name, given in self._request.query_arguments.items():
+            if (value := _only_value(name, given)) or name not in model.model_fields:
+                values[name] = value
+            elif model.model_fields[name].annotation is bool:  # A bare `?dry_run`.
+                raise Invalid(name, "give true or false")
         try:
             return model.model_validate(values)
         except ValidationError as error:
             raise explain(error, model) from None
 
-    async def _stream(self, chunks: AsyncGenerator[bytes, None]) -> None:
+    def _explain(self, error: Exception) -> Content:
+        if isinstance(error, Refused):
+            if error.status == 401:
+                self._headers["WWW-Authenticate"] = "Bearer"
+            return Content(JSON, _error(error.field, str(error)), error.status)
+        if isinstance(error, Invalid):
+            return Content(JSON, _error(error.field, error.message), 400)
+        if isinstance(error, Unavailable):
+            self._headers["Retry-After"] = "1"
+            return Content(JSON, _error("", str(error)), 503)
+        self._log_fault(error)
+        return Content(JSON, _error("", "an internal error; see the daemon's log"), 500)
+
+    def _send(self, answer: Content) -> None:
+        assert isinstance(answer.body, bytes)
+        if answer.status != 204:
+            self._headers["Content-Length"] = str(len(answer.body))
+        self._begin(answer, answer.body)
+        self._connection.finish()
+
+    def _begin(self, answer: Content, chunk: bytes) -> "asyncio.Future[None]":
+        request, status = self._request, answer.status
+        log.debug("request", method=request.method, path=request.path, status=status)
+        headers = HTTPHeaders()
+        headers["Date"] = _http_date(int(time.time()))
+        if answer.type:
+            headers["Content-Type"] = answer.type
+        for name, value in self._headers.items():
+            headers[name] = value
+        line = ResponseStartLine("HTTP/1.1", status, responses[status])
+        chunk = b"" if request.method == "HEAD" else chunk
+        return self._connection.write_headers(line, headers, chunk)
+
+    async def _stream(self, answer: Content, chunks: AsyncGenerator[bytes, None]) -> None:
         async with aclosing(chunks):
-            self.write(await anext(chunks))  # A failure up to here still gets its status.
+            first = await anext(chunks)  # A failure up to here still gets its status.
             try:
-                await self.flush()
-                async for chunk in chunks:
-                    self.write(chunk)
-                    await self.flush()
+                await self._begin(answer, first)
+                if self._request.method != "HEAD":
+                    async for chunk in chunks:
+                        await self._connection.write(chunk)
+                self._connection.finish()
             except StreamClosedError:
                 pass
             except Exception as error:
@@ -166,26 +202,23 @@ class Handler(RequestHandler):
     async def _break_off(self, error: Exception) -> None:
         """Hang up before the last chunk. The line is for a client that takes no notice of that."""
         if not isinstance(error, Unavailable):
-            self.log_exception(None, error, None)
-        self.write(_error("", "the export broke off and is not complete") + b"\n")
-        connection = self.request.connection
-        assert isinstance(connection, HTTP1Connection)
-        await self.flush()
-        connection.stream.close()
+            self._log_fault(error)
+        line = _error("", "the export broke off and is not complete") + b"\n"
+        with suppress(StreamClosedError):
+            await self._connection.write(line)
+        self._connection.close()
 
-    def _refuse(self, status: int, field: str, message: str) -> None:
-        self.set_status(status)
-        self.set_header("Content-Type", JSON)
-        if status == 401:
-            self.set_header("WWW-Authenticate", "Bearer")
-        self.finish(_error(field, message))
+    def _log_fault(self, error: Exception) -> None:
+        log.error("unexpected error", job="HTTP", path=self._request.path, exc_info=error)
 
-    def _set_allow(self) -> None:
-        self.set_header("Allow", ", ".join(self._routes))
 
-    def _set_headers(self, headers: Mapping[str, str]) -> None:
-        for name, value in headers.items():
-            self.set_header(name, value)
+def _only_value(name: str, given: list[bytes]) -> str:
+    if len(given) > 1:
+        raise Invalid(name, "give it only once")
+    try:
+        return given[0].decode()
+    except UnicodeDecodeError:
+        raise Invalid(name, "is not UTF-8") from None
 
 
 def _error(field: str, message: str) -> bytes:

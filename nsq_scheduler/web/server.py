@@ -1,53 +1,35 @@
 """The HTTP server."""
 
-import re
-from collections import defaultdict
-
-import structlog
+from tornado.http1connection import HTTP1Connection
 from tornado.httpserver import HTTPServer
+from tornado.httputil import HTTPConnection, HTTPServerConnectionDelegate
 from tornado.netutil import bind_sockets
-from tornado.web import Application, RequestHandler
 
 from ..engine.engine import Engine
-from ..engine.queries import Queries
 from ..errors import Misconfigured
-from .api import ROUTES
-from .calls import Route
-from .handler import DRAINED, Handler
-from .openapi import DOCUMENTS
-from .pages import page_routes
+from .handler import DRAINED_BYTES, Handler
+from .site import Site
 
-log = structlog.get_logger()
-
-#: Seconds that a client may take over its headers or its next request, and over its body.
-IDLE_TIMEOUT = 120
-BODY_TIMEOUT = 60
+#: How long a client may take over its headers, or to begin its next request.
+IDLE_TIMEOUT_SECONDS = 120
 
 
-class WebServer:
+class WebServer(HTTPServerConnectionDelegate):
     def __init__(self, engine: Engine) -> None:
-        self._settings = engine.context.settings
+        self._site = Site(engine)
         #: Known once it has started.
         self.url = ""
-        by_path: dict[str, dict[str, Route]] = defaultdict(dict)
-        for route in (*ROUTES, *DOCUMENTS, *page_routes()):
-            by_path["([^/]+)".join(map(re.escape, route.path.split("{id}")))][route.method] = route
-        by_path[".*"] = {}
-        shared = {"engine": engine, "queries": Queries(engine.context)}
-        application = Application(
-            [(path, Handler, shared | {"routes": routes}) for path, routes in by_path.items()],
-            log_function=_log_request,
-        )
         self._server = HTTPServer(
-            application,
-            max_body_size=DRAINED,
-            idle_connection_timeout=IDLE_TIMEOUT,
-            body_timeout=BODY_TIMEOUT,
+            self, max_body_size=DRAINED_BYTES, idle_connection_timeout=IDLE_TIMEOUT_SECONDS
         )
+
+    def start_request(self, server_conn: object, request_conn: HTTPConnection) -> Handler:
+        assert isinstance(request_conn, HTTP1Connection)
+        return Handler(self._site, request_conn)
 
     def start(self) -> None:
         """Raises Misconfigured."""
-        host, port = self._settings.host, self._settings.port
+        host, port = self._site.settings.host, self._site.settings.port
         try:
             sockets = bind_sockets(port, host, backlog=1024)
         except OSError as error:
@@ -59,8 +41,3 @@ class WebServer:
     async def stop(self) -> None:
         self._server.stop()
         await self._server.close_all_connections()
-
-
-def _log_request(handler: RequestHandler) -> None:
-    request = handler.request
-    log.debug("request", method=request.method, path=request.path, status=handler.get_status())

@@ -78,6 +78,12 @@ async def test_a_body_past_the_limit_is_refused_however_it_comes(api):
     assert "413" in await status_line(api, request)
 
 
+async def test_a_body_that_never_comes_is_hung_up_on(api, monkeypatch):
+    monkeypatch.setattr("nsq_scheduler.web.handler.BODY_TIMEOUT_SECONDS", 0.05)
+    request = b"PUT /api/timers/a HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{"
+    assert await asyncio.wait_for(status_line(api, request), 10) == ""
+
+
 async def test_only_the_files_of_the_page_are_served(api):
     script = await api("GET", "/ui/app.js")
     assert script.headers["Content-Type"].startswith("text/javascript")

@@ -42,6 +42,14 @@ async def test_any_id_works_percent_encoded(api):
     assert [timer["id"] for timer in (await api.get("/api/timers"))["timers"]] == sorted(names)
 
 
+async def test_an_id_that_a_path_cannot_carry_goes_in_the_query(api):
+    for name in ("..", "a/b", "-"):
+        assert (await api.ok("PUT", f"/api/timers/-?id={name}", api.definition()))["id"] == name
+        assert (await api.ok("POST", f"/api/timers/-/pause?id={name}"))["id"] == name
+    assert (await api.get("/api/timers/-"))["id"] == "-"
+    assert (await api("DELETE", "/api/timers/-?id=")).fault == (400, "id")
+
+
 async def test_post_makes_an_id_for_each_timer(api):
     one, two = [await api.ok("POST", "/api/timers", api.definition()) for _ in range(2)]
     assert one["id"] != two["id"]

@@ -1,0 +1,39 @@
+"""What all requests share: the routes, and the node that they ask."""
+
+import asyncio
+import re
+from collections import defaultdict
+from collections.abc import Coroutine, Mapping
+from typing import Any
+
+from ..engine.engine import Engine
+from ..engine.queries import Queries
+from .api import ROUTES
+from .calls import Route
+from .openapi import DOCUMENTS
+from .pages import page_routes
+
+
+class Site:
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.settings = engine.context.settings
+        self.queries = Queries(engine.context)
+        by_path: dict[str, dict[str, Route]] = defaultdict(dict)
+        for route in (*ROUTES, *DOCUMENTS, *page_routes()):
+            by_path["([^/]+)".join(map(re.escape, route.path.split("{id}")))][route.method] = route
+        self._routes = [(re.compile(path), routes) for path, routes in by_path.items()]
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def find(self, path: str) -> tuple[Mapping[str, Route], str]:
+        """The routes at a path, by method, and its `{id}` as it was sent."""
+        for pattern, routes in self._routes:
+            if found := pattern.fullmatch(path):
+                return routes, "".join(found.groups())
+        return {}, ""
+
+    def spawn(self, serving: Coroutine[Any, Any, None]) -> None:
+        """The loop holds tasks only weakly, and a write goes on even if its caller has left."""
+        task = asyncio.create_task(serving)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
