@@ -45,7 +45,7 @@ class Default(System):
         self.publisher = self.enter_context(Publisher(self.nsqd.tcp_address))
         self.environment = {
             "SQL_URL": self._open_database(),
-            "NSQD_TCP_ADDRESSES": self.nsqd.tcp_address,
+            **self.nsqd.settings,
             "HTTP_ALLOW": "127.0.0.1",
             **self.settings,
         }

@@ -17,11 +17,12 @@ from pydantic import (
     model_validator,
 )
 
-from .errors import Invalid
+from .errors import Invalid, Misconfigured
 from .schedules import Timezone, parse_duration
 from .validation import AnyCase, Input, Topic
 
 NSQD_PORT = 4150
+NSQD_HTTP_PORT = 4151
 #: What HTTP_ALLOW gains under `dev` and in tests.
 LOOPBACK = ("127.0.0.0/8", "::1/128")
 
@@ -53,9 +54,26 @@ def split_address(address: str, default_port: int | None = NSQD_PORT) -> tuple[s
     return parts.hostname, port
 
 
+def host_and_port(address: tuple[str, int]) -> str:
+    host, port = address
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 def _check_address(address: str) -> str:
     split_address(address)
     return address
+
+
+def _http_url(address: str) -> str:
+    scheme, _, rest = address.rpartition("://")
+    if scheme.lower() not in ("", "http", "https"):
+        raise ValueError(f"{address!r} is neither host:port nor an http:// or https:// URL")
+    if "@" in rest:
+        raise ValueError("nsqd takes no user name or password over HTTP")
+    if scheme:
+        split_address(rest.partition("/")[0])
+        return f"{scheme.lower()}://{rest.rstrip('/')}"
+    return f"http://{host_and_port(split_address(rest, NSQD_HTTP_PORT))}"
 
 
 def _check_host(host: str) -> str:
@@ -82,6 +100,7 @@ AsDurationOrMs = BeforeValidator(_duration_or_ms)
 Milliseconds = Annotated[int, AsDuration]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Address = Annotated[str, AfterValidator(_check_address)]
+HttpUrl = Annotated[str, AfterValidator(_http_url)]
 Host = Annotated[str, AfterValidator(_check_host)]
 Level = Annotated[Literal["error", "warn", "info", "debug", "trace"], BeforeValidator(_level)]
 
@@ -90,6 +109,7 @@ class Transport(Input):
     type: Annotated[Literal["nsq"], AnyCase] = "nsq"
     host: Host = "127.0.0.1"
     port: Port = NSQD_PORT
+    http_port: Port | None = None
 
 
 class Watch(Input):
@@ -111,13 +131,15 @@ class Settings(Input):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
     transport_config: Annotated[Transport | None, FromJson] = None
-    """One nsqd as JSON, with host and port. Wins over the next two."""
+    """One nsqd as JSON, with host, port and http_port. Wins over the next two."""
     nsq_host_addr: Host = "127.0.0.1"
     """nsqd's host."""
     nsq_host_port: Port = NSQD_PORT
     """nsqd's TCP port."""
     nsqd_tcp_addresses: Annotated[tuple[Address, ...], Commas] = ()
     """Each nsqd, as host:port."""
+    nsqd_http_addresses: Annotated[tuple[HttpUrl, ...], Commas] = ()
+    """Their HTTP addresses, in the same order. Needed unless the TCP port is 4150."""
     lookupd_http_addresses: Annotated[tuple[str, ...], Commas] = ()
     """Each nsqlookupd, as host:port."""
     nsq_tls: bool = False
@@ -242,3 +264,28 @@ class Settings(Input):
         elif not (named or self.lookupd_http_addresses):
             named.append((self.nsq_host_addr, self.nsq_host_port))
         return tuple(dict.fromkeys(named))
+
+    @property
+    def nsqd_http_urls(self) -> dict[tuple[str, int], str]:
+        """Where each of `nsqd_addresses` serves its statistics. Raises Misconfigured."""
+        urls, transport = {}, self.transport_config
+        if transport and transport.http_port:
+            http_address = host_and_port((transport.host, transport.http_port))
+            urls[transport.host, transport.port] = f"http://{http_address}"
+        others = [address for address in self.nsqd_addresses if address not in urls]
+        if given := self.nsqd_http_addresses:
+            if not len(given) == len(set(given)) == len(others):
+                names = ", ".join(map(host_and_port, others)) or "nsqlookupd supplies its own"
+                raise Misconfigured(
+                    f"NSQD_HTTP_ADDRESSES: expected {len(others)} different, one for each nsqd "
+                    f"that is named by its TCP address ({names})"
+                )
+            return urls | dict(zip(others, given, strict=True))
+        for host, port in others:
+            if port != NSQD_PORT:
+                raise Misconfigured(
+                    f"NSQD_HTTP_ADDRESSES: needed, as nsqd {host_and_port((host, port))} is not on "
+                    f"port {NSQD_PORT}; give each nsqd's --http-address, in the same order"
+                )
+            urls[host, port] = f"http://{host_and_port((host, NSQD_HTTP_PORT))}"
+        return urls

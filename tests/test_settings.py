@@ -57,6 +57,40 @@ def test_which_nsqd(load):
 
 
 @pytest.mark.parametrize(
+    ("given", "urls"),
+    [
+        ({}, ["http://127.0.0.1:4151"]),
+        ({"NSQD_TCP_ADDRESSES": "a, [::1]:4150"}, ["http://a:4151", "http://[::1]:4151"]),
+        ({"NSQ_HOST_PORT": "1", "NSQD_HTTP_ADDRESSES": "b"}, ["http://b:4151"]),
+        (
+            {"NSQD_TCP_ADDRESSES": "a:1,b", "NSQD_HTTP_ADDRESSES": "a:2, HTTPS://b/nsqd/"},
+            ["http://a:2", "https://b/nsqd"],
+        ),
+        ({"TRANSPORT_CONFIG": '{"host": "a", "port": 1, "http_port": 2}'}, ["http://a:2"]),
+        ({"LOOKUPD_HTTP_ADDRESSES": "d:4161"}, []),
+    ],
+)
+def test_where_nsqd_serves_http(load, given, urls):
+    settings = load(**given)
+    assert settings.nsqd_http_urls == dict(zip(settings.nsqd_addresses, urls, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ({"NSQ_HOST_PORT": "5150"}, "needed, as nsqd 127.0.0.1:5150 is not on port 4150"),
+        ({"NSQD_TCP_ADDRESSES": "a,b", "NSQD_HTTP_ADDRESSES": "a"}, "expected 2 .*a:4150, b:4150"),
+        ({"NSQD_TCP_ADDRESSES": "a,b", "NSQD_HTTP_ADDRESSES": "a,a"}, "expected 2 different"),
+        ({"LOOKUPD_HTTP_ADDRESSES": "d", "NSQD_HTTP_ADDRESSES": "a"}, "supplies its own"),
+        ({"NSQD_HTTP_ADDRESSES": "tcp://a:4150"}, "neither host:port nor"),
+    ],
+)
+def test_an_http_address_is_never_guessed(load, given, words):
+    with pytest.raises(Misconfigured, match=f"^NSQD_HTTP_ADDRESSES.*{words}"):
+        assert load(**given).nsqd_http_urls
+
+
+@pytest.mark.parametrize(
     ("given", "words"),
     [
         ({"PORT": "http"}, "^PORT: "),

@@ -24,8 +24,3 @@ class BusConfig:
     max_body_size: int = 5 * 1024 * 1024
     #: A client, in someone else's process, brings its own.
     log: structlog.typing.FilteringBoundLogger = field(default_factory=structlog.get_logger)
-
-
-def host_and_port(address: Address) -> str:
-    host, port = address
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

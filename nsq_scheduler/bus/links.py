@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 from typing import ClassVar, Generic, TypeVar
 
 from ..errors import Unavailable
+from ..settings import host_and_port
 from .cluster import Cluster
-from .config import Address, BusConfig, host_and_port
+from .config import Address, BusConfig
 from .connection import Connection
 
 RETRY_EVERY = 0.25

@@ -4,7 +4,7 @@ import asyncio
 import struct
 from collections import deque
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 from nsq import protocol
 
@@ -18,6 +18,8 @@ class Receiver(Protocol):
     msg_timeout: float
 
     def send(self, content: bytes, kind: int) -> None: ...
+
+    def stats(self) -> dict[str, Any]: ...
 
 
 @dataclass
@@ -36,9 +38,27 @@ class Channel:
     out: dict[bytes, tuple[Message, Receiver | None, asyncio.TimerHandle]] = field(
         default_factory=dict
     )
+    paused: bool = False
+    message_count: int = 0
+    requeue_count: int = 0
+    timeout_count: int = 0
+
+    def stats(self) -> dict[str, Any]:
+        in_flight = sum(client is not None for _, client, _ in self.out.values())
+        return {
+            "depth": len(self.queue),
+            "backend_depth": 0,
+            "in_flight_count": in_flight,
+            "deferred_count": len(self.out) - in_flight,
+            "message_count": self.message_count,
+            "requeue_count": self.requeue_count,
+            "timeout_count": self.timeout_count,
+            "clients": [client.stats() for client in self.clients],
+            "paused": self.paused,
+        }
 
     def deliver(self) -> None:
-        while self.queue:
+        while self.queue and not self.paused:
             client = next((each for each in self.clients if each.in_flight < each.ready), None)
             if client is None:
                 return
@@ -68,6 +88,7 @@ class Channel:
         return message
 
     def _expire(self, message_id: bytes) -> None:
+        self.timeout_count += self.out[message_id][1] is not None
         self.queue.append(self.take_back(message_id))
         self.deliver()
 
@@ -76,22 +97,33 @@ class Topic:
     def __init__(self) -> None:
         #: Holds the backlog from the start, and goes to whoever subscribes first.
         self.channels = [Channel()]
-        self._named: dict[str, Channel] = {}
+        self.named: dict[str, Channel] = {}
+        self.message_count = 0
 
     def channel(self, name: str) -> Channel:
-        if name not in self._named:
-            if self._named:
+        if name not in self.named:
+            if self.named:
                 self.channels.append(Channel())
-            self._named[name] = self.channels[-1]
-        return self._named[name]
+            self.named[name] = self.channels[-1]
+        return self.named[name]
 
-    @property
-    def is_read(self) -> bool:
-        return bool(self._named)
+    def stats(self, only_channel: str) -> dict[str, Any]:
+        channels = [
+            {"channel_name": name, **channel.stats()}
+            for name, channel in sorted(self.named.items())
+            if only_channel in ("", name)
+        ]
+        return {
+            "channels": channels,
+            "depth": 0 if self.named else len(self.channels[0].queue),
+            "backend_depth": 0,
+            "message_count": self.message_count,
+            "paused": False,
+        }
 
     def drop_unused(self) -> None:
         """An ephemeral channel goes with its last client."""
-        for name, channel in list(self._named.items()):
+        for name, channel in list(self.named.items()):
             if name.endswith("#ephemeral") and not channel.clients:
-                del self._named[name]
-        self.channels = list(self._named.values()) or [Channel()]
+                del self.named[name]
+        self.channels = list(self.named.values()) or [Channel()]

@@ -8,12 +8,14 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 from nsq import protocol
 from tornado import httpserver, netutil, web
 
 from ..bus.config import BusConfig
 from ..bus.limits import valid_name
+from ..settings import host_and_port
 from .queues import Channel, Message, Topic
 
 HOST = "127.0.0.1"
@@ -25,7 +27,7 @@ class _Refused(Exception):
 
 
 class StandIn:
-    """Speaks NSQ's TCP protocol, and HTTP /pub and /ping. `clock` gives nanoseconds.
+    """Speaks NSQ's TCP protocol, and a little of its HTTP API. `clock` gives nanoseconds.
 
     If `bounded`, old messages that nobody is reading are dropped, so it can run for ever.
     """
@@ -37,6 +39,7 @@ class StandIn:
         self.tcp_port = self.http_port = 0
         self._clock = clock
         self._timestamp = 0
+        self._start_time = int(time.time())
         self._ids = itertools.count(1)
         self.topics: dict[str, Topic] = defaultdict(Topic)
         self._clients: dict[_Client, asyncio.Task[None]] = {}
@@ -49,8 +52,10 @@ class StandIn:
         except OSError:
             self._tcp.close()
             raise
+        routes = {"/ping": _Ping, "/pub": _Pub, "/stats": _Stats, "/channel/(un)?pause": _Pause}
         application = web.Application(
-            [("/ping", _Ping), ("/pub", _Pub, {"nsqd": self})], log_function=lambda handler: None
+            [(path, handler, {"nsqd": self}) for path, handler in routes.items()],
+            log_function=lambda handler: None,
         )
         self._http = httpserver.HTTPServer(application, max_body_size=BusConfig.max_body_size)
         self._http.add_sockets(sockets)
@@ -72,7 +77,16 @@ class StandIn:
         """Messages queued or in flight, over all of the topic's channels."""
         return sum(len(each.queue) + len(each.out) for each in self.topics[topic].channels)
 
+    def stats(self, only_topic: str, only_channel: str) -> dict[str, Any]:
+        topics = [
+            {"topic_name": name, **topic.stats(only_channel)}
+            for name, topic in sorted(self.topics.items())
+            if only_topic in ("", name) and only_channel in ("", *topic.named)
+        ]
+        return {"start_time": self._start_time, "topics": topics}
+
     def publish(self, topic: str, bodies: list[bytes]) -> None:
+        self.topics[topic].message_count += len(bodies)
         channels = self.topics[topic].channels
         for body in bodies:
             self._timestamp = max(self._clock(), self._timestamp + 1)
@@ -82,6 +96,7 @@ class StandIn:
             if self.on_publish:
                 self.on_publish(topic, body)
         for channel in channels:
+            channel.message_count += len(bodies)
             channel.deliver()
             if self._bounded:
                 channel.trim()
@@ -92,7 +107,7 @@ class StandIn:
         """An ephemeral topic goes with its last channel."""
         topic = self.topics[name]
         topic.drop_unused()
-        if name.endswith("#ephemeral") and not topic.is_read:
+        if name.endswith("#ephemeral") and not topic.named:
             del self.topics[name]
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -111,6 +126,9 @@ class _Client:
         self.channel: Channel | None = None
         self.ready = self.in_flight = 0
         self.msg_timeout = 60.0
+        self._client_id = ""
+        self._connected_at = int(time.time())
+        self._message_count = self._finish_count = 0
         self._closing = False
         self._heard = time.monotonic()
         self._heartbeat = asyncio.create_task(self._beat(30))
@@ -134,8 +152,20 @@ class _Client:
             self.writer.close()
 
     def send(self, content: bytes, kind: int = protocol.FRAME_TYPE_RESPONSE) -> None:
+        self._message_count += kind == protocol.FRAME_TYPE_MESSAGE
         if not self.writer.is_closing():
             self.writer.write(struct.pack(">ii", len(content) + 4, kind) + content)
+
+    def stats(self) -> dict[str, Any]:
+        return {
+            "client_id": self._client_id,
+            "remote_address": host_and_port(self.writer.get_extra_info("peername")),
+            "connect_ts": self._connected_at,
+            "ready_count": self.ready,
+            "in_flight_count": self.in_flight,
+            "message_count": self._message_count,
+            "finish_count": self._finish_count,
+        }
 
     async def _beat(self, interval: float) -> None:
         while interval > 0:
@@ -192,14 +222,21 @@ class _Client:
         message = channel.take_back(message_id)
         if verb == "TOUCH":
             channel.lend(message, self, self.msg_timeout)
-        elif verb == "REQ":
-            channel.lend(message, None, delay)
+        elif verb == "FIN":
+            self._finish_count += 1
+        else:
+            channel.requeue_count += 1
+            if delay:
+                channel.lend(message, None, delay)
+            else:
+                channel.queue.append(message)
         channel.deliver()
 
     async def _identify(self) -> None:
         size = await self._read_size("E_BAD_BODY IDENTIFY body", BusConfig.max_body_size)
         try:
             wishes = json.loads(await self.reader.readexactly(size))
+            self._client_id = wishes.get("client_id", "")
             self.msg_timeout = (wishes.get("msg_timeout") or 60_000) / 1000
             interval = (wishes.get("heartbeat_interval") or 30_000) / 1000
         except (ValueError, TypeError, AttributeError):
@@ -227,15 +264,45 @@ def _check_name(name: str, kind: str, error: str) -> None:
         raise _Refused(f"{error} {kind} name {json.dumps(name)} is not valid")
 
 
-class _Ping(web.RequestHandler):
+class _Handler(web.RequestHandler):
+    def initialize(self, nsqd: StandIn) -> None:
+        self._nsqd = nsqd
+
+    def _topic_and_channel(self) -> tuple[str, str]:
+        return self.get_query_argument("topic", ""), self.get_query_argument("channel", "")
+
+    def _refuse(self, status: int, code: str) -> None:
+        self.set_status(status)
+        self.write({"message": code})
+
+
+class _Ping(_Handler):
     def get(self) -> None:
         self.write("OK")
 
 
+class _Stats(_Handler):
+    """Always JSON, and only the fields that say where the messages are."""
+
+    def get(self) -> None:
+        self.write(self._nsqd.stats(*self._topic_and_channel()))
+
+
+class _Pause(_Handler):
+    def post(self, undo: str | None) -> None:
+        topic, name = self._topic_and_channel()
+        if topic not in self._nsqd.topics:
+            self._refuse(404, "TOPIC_NOT_FOUND")
+        elif channel := self._nsqd.topics[topic].named.get(name):
+            channel.paused = not undo
+            channel.deliver()
+        else:
+            self._refuse(404, "CHANNEL_NOT_FOUND")
+
+
 @web.stream_request_body  # or tornado would parse what curl sends as a form
-class _Pub(web.RequestHandler):
-    def initialize(self, nsqd: StandIn) -> None:
-        self._nsqd = nsqd
+class _Pub(_Handler):
+    def prepare(self) -> None:
         self._body = bytearray()
 
     def data_received(self, chunk: bytes) -> None:
@@ -254,7 +321,3 @@ class _Pub(web.RequestHandler):
         else:
             self._nsqd.publish(topic, [bytes(self._body)])
             self.write("OK")
-
-    def _refuse(self, status: int, code: str) -> None:
-        self.set_status(status)
-        self.write({"message": code})

@@ -169,6 +169,48 @@ async def test_http(server, connect, topic):
     assert (await wire.message()).body == b'{"a": "b&c=%ff"}'
 
 
+async def test_statistics_follow_each_message(server, connect, topic):
+    async def call(method, path, channel="c"):
+        query = f"?format=json&topic={topic}&channel={channel}"
+        status, answer = await asyncio.to_thread(
+            http_request, server.http_port, method, path + query
+        )
+        return status, json.loads(answer or "{}")
+
+    async def expect(*wanted):
+        """The channel's depth and counts, then each client's counts."""
+        async with asyncio.timeout(10):
+            while True:
+                [found] = (await call("GET", "/stats"))[1]["topics"]
+                [channel] = found["channels"]
+                counts = [channel[f"{name}_count"] for name in ("in_flight", "requeue", "timeout")]
+                clients = [
+                    (c["client_id"], c["message_count"], c["in_flight_count"], c["finish_count"])
+                    for c in channel["clients"]
+                ]
+                if (channel["depth"], *counts, *clients) == wanted:
+                    assert found["message_count"] == channel["message_count"] == 3
+                    return channel
+
+    assert await call("POST", "/channel/pause") == (404, {"message": "TOPIC_NOT_FOUND"})
+    wire = await connect(topic, client_id="me", msg_timeout=2000)
+    assert await call("POST", "/channel/pause", "x") == (404, {"message": "CHANNEL_NOT_FOUND"})
+    assert not (await call("GET", "/stats", "x"))[1]["topics"]
+
+    await call("POST", "/channel/pause")
+    wire.send(protocol.ready(2))
+    await wire.call(protocol.mpub(topic, [b"1", b"2", b"3"]))
+    assert (await expect(3, 0, 0, 0, ("me", 0, 0, 0)))["paused"]
+    await call("POST", "/channel/unpause")
+    first, second = await wire.message(), await wire.message()
+    await expect(1, 2, 0, 0, ("me", 2, 2, 0))
+    wire.send(protocol.finish(first.id) + protocol.requeue(second.id, 0))
+    await expect(0, 2, 1, 0, ("me", 4, 2, 1))
+    wire.writer.close()
+    await expect(0, 2, 1, 0)
+    await expect(2, 0, 1, 2)
+
+
 async def test_stock_pynsq(server, topic):
     addresses, bodies, answers = [f"127.0.0.1:{server.tcp_port}"], [], []
     reader = nsq.Reader(

@@ -30,6 +30,7 @@ class Rig(ExitStack):
                 SQL_PASSWORD=self.mariadb.password,
                 SQL_MAX_CONNECTIONS=connections,
                 NSQD_TCP_ADDRESSES=bus.address,
+                NSQD_HTTP_ADDRESSES=self.nsqd.http_address,
                 **settings,
             )
             self.callback(daemon.kill)

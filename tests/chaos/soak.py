@@ -108,7 +108,7 @@ def main(minutes):
         threading.Thread(target=receiver.serve_forever, daemon=True).start()
         settings = {
             "SQL_URL": mariadb.url(),
-            "NSQD_TCP_ADDRESSES": nsqd.tcp_address,
+            **nsqd.settings,
             "HTTP_ALLOW": "127.0.0.1",
             # A purge then comes between any two samples, long before the middle third.
             "KEEP_FINISHED": round(seconds * 1000 / SAMPLES),

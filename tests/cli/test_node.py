@@ -26,7 +26,7 @@ def run(*arguments, **environment):
 
 
 def test_check_leaves_migrating_to_migrate(sql_url, nsqd):
-    settings = {"SQL_URL": sql_url, "NSQD_TCP_ADDRESSES": nsqd.tcp_address}
+    settings = {"SQL_URL": sql_url, **nsqd.settings}
     first = run("check", **settings)
     assert [line.split()[:2] for line in first.stdout.splitlines()] == [
         ["settings", "ok"],
@@ -41,7 +41,11 @@ def test_check_leaves_migrating_to_migrate(sql_url, nsqd):
 
 def test_check_says_what_is_wrong(tmp_path, nsqd):
     absent = run(
-        "check", SQL_HOST="127.0.0.1", SQL_PORT=str(free_port()), NSQ_HOST_PORT=str(free_port())
+        "check",
+        SQL_HOST="127.0.0.1",
+        SQL_PORT=str(free_port()),
+        NSQ_HOST_PORT=str(free_port()),
+        NSQD_HTTP_ADDRESSES=f"127.0.0.1:{free_port()}",
     )
     assert absent.returncode == 1
     assert re.search(r"store +FAILED .*\nbus +FAILED .*Connection refused", absent.stdout)
@@ -49,7 +53,15 @@ def test_check_says_what_is_wrong(tmp_path, nsqd):
     with closing(sqlite3.connect(tmp_path / "theirs.db")) as theirs:
         theirs.execute("CREATE TABLE scheduler (x)")
     url = f"sqlite:///{tmp_path}/theirs.db"
-    foreign = run("check", "--sql-url", url, "--nsqd-tcp-address", nsqd.tcp_address)
+    foreign = run(
+        "check",
+        "--sql-url",
+        url,
+        "--nsqd-tcp-address",
+        nsqd.tcp_address,
+        "--nsqd-http-address",
+        nsqd.http_address,
+    )
     assert foreign.returncode == 2
     assert "is not ours" in foreign.stdout
 
@@ -57,9 +69,7 @@ def test_check_says_what_is_wrong(tmp_path, nsqd):
 def test_a_wrong_password_is_one_line(mariadb, nsqd):
     server = urlsplit(mariadb.url())
     url = f"mysql://nobody:wrong@{server.hostname}:{server.port}/scheduler"
-    result = run(
-        "serve", SQL_URL=url, NSQD_TCP_ADDRESSES=nsqd.tcp_address, PORT="0", LOG_LEVEL="warn"
-    )
+    result = run("serve", SQL_URL=url, PORT="0", LOG_LEVEL="warn", **nsqd.settings)
     assert result.returncode == 2
     assert re.fullmatch(r"Error: Access denied .*SQL_PASSWORD\n", result.stderr)
 
@@ -69,7 +79,7 @@ def test_flags_beat_the_environment_and_the_file(tmp_path, nsqd, topic):
     config.write_text('node_name = "from-file"\nnode_roles = ["a"]\nport = 1')
     port = free_port()
     flags = f"--config {config} --http-address 127.0.0.1:{port} --node-roles b --node-roles c"
-    settings = {"SQL_URL": f"sqlite:///{tmp_path}/t.db", "NSQD_TCP_ADDRESSES": nsqd.tcp_address}
+    settings = {"SQL_URL": f"sqlite:///{tmp_path}/t.db", **nsqd.settings}
     daemon = Daemon(tmp_path, "serve", *flags.split(), "--topic", topic, NODE_ROLES="x", **settings)
     daemon.port = port
     with daemon:

@@ -128,7 +128,10 @@ def test_a_stalled_nsqd_cannot_put_a_start_after_its_cancel(tmp_path, mysql_serv
     service = mysql_service
     with any_nsqd(tmp_path / "first") as first:
         both = [first.tcp_address, service.nsqd.tcp_address]
-        daemon = service.daemon(NSQD_TCP_ADDRESSES=",".join(both))
+        daemon = service.daemon(
+            NSQD_TCP_ADDRESSES=",".join(both),
+            NSQD_HTTP_ADDRESSES=f"{first.http_address},{service.nsqd.http_address}",
+        )
         with Client.over_nsq(both, topic=topic) as client:
             client.cancel("warm-up")
             first.freeze()

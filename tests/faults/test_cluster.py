@@ -30,6 +30,7 @@ def test_nsqd_and_daemons_come_and_go(launch, tmp_path, mysql_url, topic):
     with Service(tmp_path, first, mysql_url, topic) as service:
         service.settings |= {
             "NSQD_TCP_ADDRESSES": "",
+            "NSQD_HTTP_ADDRESSES": "",
             "LOOKUPD_HTTP_ADDRESSES": lookupd.http_address,
         }
         old = service.daemon()
@@ -116,7 +117,7 @@ def test_a_client_certificate_reaches_nsqd(launch, sqlite_service, ca):
         f"--tls-root-ca-file={ca.cert}",
         "--tls-client-auth-policy=require-verify",
     )
-    settings = {"NSQD_TCP_ADDRESSES": nsqd.tcp_address, "NSQ_TLS_CA": ca.cert}
+    settings = {**nsqd.settings, "NSQ_TLS_CA": ca.cert}
     anonymous = sqlite_service.daemon(wait=False, **settings)
     known = sqlite_service.daemon(
         **settings, NSQ_TLS_CERT=client.cert, NSQ_TLS_KEY=client.key.read_text()

@@ -10,7 +10,7 @@ from .process import Process, free_port, http_request
 
 
 class Daemon(Process):
-    """Settings are environment variables: `Daemon(path, SQL_URL=url, NSQD_TCP_ADDRESSES=address)`.
+    """Settings are environment variables: `Daemon(path, SQL_URL=url, **nsqd.settings)`.
 
     The store and the bus must be named, because their defaults could be someone's real servers.
     """

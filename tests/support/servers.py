@@ -108,6 +108,11 @@ class NsqProgram(Process):
         self.tcp_address = f"127.0.0.1:{self.tcp_port}"
         self.http_address = f"127.0.0.1:{self.http_port}"
 
+    @property
+    def settings(self):
+        """What tells a daemon to use this nsqd."""
+        return {"NSQD_TCP_ADDRESSES": self.tcp_address, "NSQD_HTTP_ADDRESSES": self.http_address}
+
     def answers(self):
         # Any status will do: an nsqd that demands TLS says 403.
         return http_request(self.http_port, "GET", "/ping")
@@ -117,6 +122,16 @@ class NsqProgram(Process):
         status, answer = http_request(self.http_port, method, path, body)
         assert status == 200, (status, answer)
         return json.loads(answer) if answer.startswith(b"{") else answer
+
+    def stats(self):
+        return self.request("GET", "/stats?format=json&include_mem=false")
+
+    def channel(self, topic, name):
+        """One channel's part of `stats()`, or None while it does not exist."""
+        for found in self.stats()["topics"]:
+            if found["topic_name"] == topic:
+                return next((c for c in found["channels"] if c["channel_name"] == name), None)
+        return None
 
     def _addresses(self):
         return [
@@ -139,16 +154,6 @@ class Nsqd(NsqProgram):
             f"--node-id={self.tcp_port % 1024}",
             *self.flags,
         ]
-
-    def stats(self):
-        return self.request("GET", "/stats?format=json&include_mem=false")
-
-    def channel(self, topic, name):
-        """One channel's part of `stats()`, or None while it does not exist."""
-        for found in self.stats()["topics"]:
-            if found["topic_name"] == topic:
-                return next((c for c in found["channels"] if c["channel_name"] == name), None)
-        return None
 
 
 class StandInNsqd(NsqProgram):

@@ -22,7 +22,7 @@ class Service:
         self.topic = topic
         self.settings = {
             "SQL_URL": sql_url,
-            "NSQD_TCP_ADDRESSES": nsqd.tcp_address,
+            **nsqd.settings,
             "SCHEDULER_TOPIC": topic,
         }
         self._directory = directory

@@ -84,6 +84,7 @@ async def start_api(tmp_path, nsqd, topic):
             defaults = {
                 "sql_url": f"sqlite:///{tmp_path}/timers.db",
                 "nsqd_tcp_addresses": nsqd.tcp_address,
+                "nsqd_http_addresses": nsqd.http_address,
                 "scheduler_topic": topic,
                 "port": 0,
                 "shutdown_grace": "100ms",

@@ -26,6 +26,7 @@ SECRET = frozenset(
 #: What NSQ's own programs call them.
 _NSQ_NAMES = {
     "nsqd_tcp_addresses": "--nsqd-tcp-address",
+    "nsqd_http_addresses": "--nsqd-http-address",
     "lookupd_http_addresses": "--lookupd-http-address",
     "scheduler_topic": "--topic",
     "scheduler_channel": "--channel",
