@@ -13,12 +13,12 @@ from tempfile import TemporaryFile
 
 from ..model.run import OUTPUT_KEPT
 
-#: Seconds between SIGTERM and SIGKILL.
-TERM_GRACE = 2.0
-#: Seconds between looks at a quiet program.
-LOOK_EVERY = 0.05
+#: Between SIGTERM and SIGKILL.
+TERM_GRACE_SECONDS = 2.0
+#: Between looks at a quiet program.
+LOOK_EVERY_SECONDS = 0.05
 #: The most that a pipe holds, so one read empties it.
-PIPE_SIZE = 1024 * 1024
+PIPE_BYTES = 1024 * 1024
 
 #: Reads the number of a group, then waits on a pipe that only the daemon's death closes.
 _WATCHER = ("/bin/sh", "-c", 'read -r group || exit; read -r _; kill -s KILL -- "-$group"')
@@ -51,7 +51,7 @@ class Program:
                 self._read(process, pipe)
             if process.returncode is None:
                 _signal_group(process, signal.SIGTERM)
-                kill_at = time.monotonic() + TERM_GRACE
+                kill_at = time.monotonic() + TERM_GRACE_SECONDS
                 while process.poll() is None and time.monotonic() < kill_at:
                     self._read(process, pipe)
             self._read(process, pipe, patience=0)
@@ -86,14 +86,17 @@ class Program:
                     watcher.kill()
 
     def _read(
-        self, process: Popen[bytes], pipe: selectors.BaseSelector, patience: float = LOOK_EVERY
+        self,
+        process: Popen[bytes],
+        pipe: selectors.BaseSelector,
+        patience: float = LOOK_EVERY_SECONDS,
     ) -> None:
         if not pipe.get_map():
             with suppress(TimeoutExpired):
                 process.wait(patience)
             return
         for key, _ in pipe.select(patience):
-            if chunk := os.read(key.fd, PIPE_SIZE):
+            if chunk := os.read(key.fd, PIPE_BYTES):
                 self._end_of_output = (self._end_of_output + chunk)[-OUTPUT_KEPT:]
             else:
                 pipe.unregister(key.fileobj)

@@ -7,6 +7,7 @@ import msgspec
 import structlog
 
 from ..bus.publisher import Publisher
+from ..model.masks import mask_command
 from ..model.request import Request
 
 log = structlog.get_logger()
@@ -43,7 +44,7 @@ def _reply(request: Request, limit: int) -> bytes:
 
 
 def _rejection(request: Request, limit: int) -> bytes:
-    error, text = request.reply()["error"], request.text.decode(errors="replace")
+    error, text = request.reply()["error"], mask_command(request.text.decode(errors="replace"))
     while True:
         body = msgspec.json.encode({"error": error, "command": text})
         if len(body) <= limit or not text:

@@ -1,9 +1,11 @@
 """Every setting, with its default."""
 
+import base64
 import ipaddress
 import json
 import re
 import socket
+from contextlib import suppress
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
@@ -82,6 +84,26 @@ def _check_host(host: str) -> str:
     return host.strip("[]")
 
 
+def _check_signing_key(secret: SecretStr) -> SecretStr:
+    """As Standard Webhooks defines it. Libraries differ in what they make of anything else."""
+    text = secret.get_secret_value().removeprefix("whsec_").rstrip("=")
+    try:
+        size = len(base64.b64decode(text + "=" * (-len(text) % 4), validate=True))
+    except ValueError:
+        raise ValueError("should be base64 (with + and /, not - and _) after whsec_") from None
+    if not 24 <= size <= 64:
+        raise ValueError(f"should hold 24 to 64 bytes, not {size}")
+    return secret
+
+
+def _check_proxy(url: SecretStr) -> SecretStr:
+    with suppress(ValueError):
+        parts = urlsplit(url.get_secret_value())
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return url
+    raise ValueError("should be a URL such as http://proxy.internal:3128")
+
+
 def _level(word: object) -> object:
     return word.lower().replace("warning", "warn") if isinstance(word, str) else word
 
@@ -102,6 +124,7 @@ Port = Annotated[int, Field(ge=1, le=65535)]
 Address = Annotated[str, AfterValidator(_check_address)]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 Host = Annotated[str, AfterValidator(_check_host)]
+SigningKey = Annotated[SecretStr, AfterValidator(_check_signing_key)]
 Level = Annotated[Literal["error", "warn", "info", "debug", "trace"], BeforeValidator(_level)]
 
 
@@ -220,7 +243,8 @@ class Settings(Input):
     task_modules: Annotated[tuple[str, ...], Commas] = ()
     """Modules with @task and @on functions."""
     watch: Annotated[tuple[Watch, ...], FromJson] = ()
-    webhook_secret: SecretStr | None = None
+    webhook_secret: Annotated[tuple[SigningKey, ...], Commas] = ()
+    webhook_proxy: Annotated[SecretStr, AfterValidator(_check_proxy)] | None = None
     http_allow: Annotated[tuple[str, ...], Commas] = ()
     """Loopback or link-local targets that http actions may call."""
 

@@ -1,5 +1,6 @@
 """Calls a URL."""
 
+import time
 from base64 import b64encode
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
@@ -12,14 +13,20 @@ from yarl import URL
 from ...errors import Invalid
 from ...model.action import Action, Failure, MetaPath, Timeout, Work
 from ...model.fire import Fire, check_meta_path
+from ...model.masks import (
+    MASK,
+    kept,
+    mask_output,
+    mask_url,
+    refuse_partly_masked,
+    secrets_in_url,
+    unmask_url,
+)
 from ...settings import Settings
 from .client import Client
-from .fields import Headers, Url, password_in, with_password
+from .fields import Headers, Url, address_of
 from .guard import REFUSED, guard_for
-
-MASK = "***"
-#: Shorter header values turn up in a response by chance, so they are not masked there.
-SHORTEST_SECRET = 8
+from .response import retry_after
 
 _CONTENT_TYPES = {"message": "application/json", "text": "text/plain; charset=utf-8"}
 
@@ -52,39 +59,35 @@ class Http(Work):
     def check(self, payload: bytes, settings: Settings) -> None:
         if not guard_for(settings.http_allow).may_name(self._address.raw_host or ""):
             raise Invalid("url", REFUSED)
+        refuse_partly_masked(self._secrets)
         if self.meta_path:
             check_meta_path(self.meta_path, self.payload_field, payload)
 
     def masks(self) -> dict[str, Any]:
-        fields: dict[str, Any] = {}
+        fields: dict[str, Any] = {"url": mask_url(self.url)}
         if self.headers:
             fields["headers"] = dict.fromkeys(self.headers, MASK)
-        if password_in(self.url):
-            fields["url"] = with_password(self.url, MASK)
         return fields
 
     @cached_property
     def has_masks(self) -> bool:
-        return MASK in self.headers.values() or password_in(self.url) == MASK
+        return any(value == MASK for _, value in self._secrets)
 
     def unmask(self, stored: Action | None) -> dict[str, Any]:
         old = stored if isinstance(stored, Http) else None
-        if old and old._address.host != self._address.host:
+        if old and old._address.raw_host != self._address.raw_host:
             # Or anyone who may send a modify could have the secrets sent to a host of their own.
             raise Invalid("url", f"names another host, so give each secret in place of {MASK}")
         old_headers = {name.lower(): value for name, value in old.headers.items()} if old else {}
         fields: dict[str, Any] = {}
         if self.headers:
             fields["headers"] = {
-                name: _kept(f"headers.{name}", old_headers.get(name.lower()))
+                name: kept(f"headers.{name}", old_headers.get(name.lower()))
                 if value == MASK
                 else value
                 for name, value in self.headers.items()
             }
-        if password_in(self.url) == MASK:
-            password = _kept("url", password_in(old.url) if old else None)
-            fields["url"] = with_password(self.url, password)
-        return fields
+        return fields | {"url": unmask_url(self.url, old.url if old else "")}
 
     @cached_property
     def target(self) -> str:
@@ -99,23 +102,27 @@ class Http(Work):
     async def run(self, fire: Fire, shared: Client) -> str:
         method = self.method or ("POST" if self.payload_field else "GET")
         body = fire.body(self.meta_path)
-        status, retry_after, output = await shared.send(
+        status, wait, output = await shared.send(
             method, self._address, self._headers, body, fire.id
         )
-        # A receiver may echo the request, and the output is shown wherever the run is.
-        for secret in (*self.headers.values(), self._login):
-            if len(secret) >= SHORTEST_SECRET:
-                output = output.replace(secret, MASK)
+        if output:
+            output = mask_output(output, (*(value for _, value in self._secrets), self._login))
         if 200 <= status < 300:
             return output
         passing = status in (408, 429) or 500 <= status < 600
         reason = f"HTTP {status}" + ("; redirects are not followed" if status // 100 == 3 else "")
-        raise Failure(reason, final=not passing, retry_after=retry_after, output=output)
+        wait_ms = retry_after(wait, int(time.time()))
+        raise Failure(reason, final=not passing, retry_after=wait_ms, output=output)
 
     @cached_property
     def _address(self) -> URL:
-        """Without the user and password, so that no library error can quote them."""
-        return URL(self.url).with_user(None)
+        return address_of(self.url)
+
+    @cached_property
+    def _secrets(self) -> list[tuple[str, str]]:
+        """Each value that is masked, after its field."""
+        headers = [(f"headers.{name}", value) for name, value in self.headers.items()]
+        return headers + [("url", value) for value in secrets_in_url(self.url)]
 
     @cached_property
     def _login(self) -> str:
@@ -132,9 +139,3 @@ class Http(Work):
         if self._login:
             headers["Authorization"] = f"Basic {self._login}"
         return headers
-
-
-def _kept(field: str, secret: str | None) -> str:
-    if secret is None:
-        raise Invalid(field, f"{MASK} stands for a stored secret, but this timer has none here")
-    return secret

@@ -3,8 +3,9 @@
 import re
 import socket
 from ipaddress import IPv6Address
+from string import punctuation
 from typing import Annotated
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from pydantic import AfterValidator, Field, StrictStr
 from yarl import URL
@@ -20,17 +21,13 @@ _OUR_HEADERS = frozenset(
 )
 
 
-def password_in(url: str) -> str | None:
-    """As it was written, not decoded."""
-    return urlsplit(url).password
-
-
-def with_password(url: str, password: str) -> str:
-    """Replace the password of a URL that has one, and leave the rest as it was written."""
+def address_of(url: str) -> URL:
+    """What is dialled and asked for: the path and query as written, and no user or password."""
     parts = urlsplit(url)
-    return url.replace(
-        f"//{parts.username}:{parts.password}@", f"//{parts.username}:{password}@", 1
-    )
+    has_query = "?" in url.partition("#")[0]
+    asked_for = (parts.path or "/") + (f"?{parts.query}" if has_query else "")
+    # Only what cannot stand in a request line is escaped: spaces, and all beyond ASCII.
+    return URL(url).origin().with_path(quote(asked_for, safe=punctuation), encoded=True)
 
 
 def _check_url(text: str) -> str:
@@ -40,8 +37,7 @@ def _check_url(text: str) -> str:
     if not text.lower().startswith(("http://", "https://")):
         raise ValueError("should begin with http:// or https://")
     try:
-        password_in(text)
-        url = URL(text)
+        url = address_of(text)
         host = url.raw_host or ""
         usable = url.port != 0 and (IPv6Address(host) if ":" in host else HOST_NAME.fullmatch(host))
     except ValueError:

@@ -33,6 +33,14 @@ class Guard:
         """Whether this name is listed, and so may resolve to anything."""
         return host.rstrip(".") in self._names
 
+    def lists(self, host: str) -> bool:
+        """Whether this is an address in a listed network, or `localhost` with loopback listed."""
+        try:
+            reached = _reached_by(ip_address(host))
+        except ValueError:
+            return host.rstrip(".") == "localhost" and self.may_name(host)
+        return any(reached in network for network in self._networks)
+
     def may_dial(self, address: str) -> bool:
         reached = _reached_by(ip_address(address))
         if not (reached.is_loopback or reached.is_link_local):

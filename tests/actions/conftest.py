@@ -7,7 +7,8 @@ from .receiver import Receiver
 from .team import Team, with_tasks, write_script
 
 LEASE = 2.0
-WEBHOOK_SECRET = "whsec_c2lnbmluZy1rZXktZm9yLXRlc3Rz"
+WEBHOOK_SECRET = "whsec_dGhlIG5ldyBzaWduaW5nIGtleSBmb3IgdGVzdHM="
+OLD_WEBHOOK_SECRET = "whsec_dGhlIG9sZCBzaWduaW5nIGtleSBmb3IgdGVzdHM="
 
 
 @pytest.fixture(scope="package")
@@ -22,10 +23,10 @@ def team(home, nsqd, mariadb):
     mariadb.query(f"CREATE DATABASE {name}")
     with Service(home, nsqd, mariadb.url(name), name) as service:
         service.settings |= {
-            "RUN_LEASE": round(LEASE * 1000),
+            "RUN_LEASE": f"{LEASE}s",
             "POLL_EVERY": 500,
             "HTTP_ALLOW": "127.0.0.1",
-            "WEBHOOK_SECRET": WEBHOOK_SECRET,
+            "WEBHOOK_SECRET": f"{WEBHOOK_SECRET},{OLD_WEBHOOK_SECRET}",
             "EVENTS_TOPIC": f"{name}.events",
             "PAYMENTS_KEY": "a secret of the task modules",
             "LOG_LEVEL": "debug",

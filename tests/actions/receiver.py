@@ -84,7 +84,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         request = Request(time.time(), self.command, self.headers, body, self.client_address[1])
-        status, headers, body = self.server.endpoints[self.path].answer(request)
+        status, headers, body = self.server.endpoints[self.path.partition("?")[0]].answer(request)
         self.send_response(status)
         if isinstance(body, bytes):
             headers, body = {"Content-Length": len(body)} | headers, [body]

@@ -10,7 +10,7 @@ from tests.support.process import free_port
 from tests.support.service import now_ms
 from tests.support.waiting import until
 
-from .conftest import WEBHOOK_SECRET
+from .conftest import OLD_WEBHOOK_SECRET, WEBHOOK_SECRET
 from .receiver import Gate
 from .team import NOW, QUICK, Team
 
@@ -28,7 +28,8 @@ def test_a_message_is_posted_exactly_and_signed(team, receiver):
 
     assert (request.method, request.body) == ("POST", body.encode())
     assert (request.headers["Content-Type"], request.headers["X-Shop"]) == ("application/json", "7")
-    assert Webhook(WEBHOOK_SECRET).verify(request.body, dict(request.headers)) == json.loads(body)
+    for secret in (WEBHOOK_SECRET, OLD_WEBHOOK_SECRET):
+        assert Webhook(secret).verify(request.body, dict(request.headers)) == json.loads(body)
     assert request.headers["webhook-id"] == run["fire_id"]
     assert (run["state"], run["output"], run["attempts"]) == ("succeeded", "thanks", 1)
     assert team.timer("signed")["state"] == "done"
@@ -107,7 +108,9 @@ def test_an_endless_or_dripping_body_costs_little_and_keeps_its_status(team, rec
 
 def test_secrets_reach_the_receiver_and_nothing_else(team, receiver):
     endpoint = receiver.endpoint(lambda request: (403, {}, request.headers.as_bytes()))
-    url = endpoint.url.replace("//", "//me:pass%40word@")
+    url = endpoint.url.replace("//", "//me:pass%40word@") + "?key=query-secret"
+    rejected = team.service.tap(f"{team.service.topic}.rejected")
+    team.refusal(endpoint.action(url=url, headers={"X-Key": "header-secret"}, retyr={}))
     run = team.run(endpoint.action(url=url, headers={"X-Key": "header-secret"}))
     [request] = endpoint.requests
     assert request.headers["X-Key"] == "header-secret"
@@ -119,10 +122,11 @@ def test_secrets_reach_the_receiver_and_nothing_else(team, receiver):
     seen = [
         *until(lambda: announced(team.failed, b"403")),
         *until(lambda: announced(team.events, b"403")),
+        *until(lambda: [body.decode() for body in rejected.bodies if b"retyr" in body]),
         *(daemon.log for daemon in team.daemons),
         json.dumps([run, team.timer(run["timer_id"])]),
     ]
-    for secret in ("header-secret", "pass%40word", "pass@word", "bWU6cGFzc0B3b3Jk", WEBHOOK_SECRET):
+    for secret in ("-secret", "pass%40word", "pass@word", "bWU6cGFzc0B3b3Jk", WEBHOOK_SECRET):
         assert not any(secret in text for text in seen)
 
 

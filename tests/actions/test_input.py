@@ -5,11 +5,12 @@ import json
 import pytest
 
 from nsq_scheduler import task
-from nsq_scheduler.actions.http.client import retry_after
 from nsq_scheduler.actions.http.guard import Guard
+from nsq_scheduler.actions.http.response import retry_after
 from nsq_scheduler.errors import Invalid, Misconfigured
 from nsq_scheduler.model.action import Retry
 from nsq_scheduler.model.catalog import Catalog
+from nsq_scheduler.model.masks import mask_command
 from nsq_scheduler.plugins import load_plugins
 from nsq_scheduler.settings import Settings
 
@@ -83,6 +84,15 @@ def test_a_bad_allow_list_is_named(entry):
         (http(headers={"Content-Length": "1"}), "headers.Content-Length", "sets"),
         (http(headers={"a": "1", "A": "2"}), "headers.A", "twice"),
         (http("http://me:hunter2@a.test", headers={"authorization": "x"}), "url", "not both"),
+        (http(headers={"Authorization": "Bearer ***"}), "headers.Authorization", "whole secret"),
+        (http("http://a.test/?key=abc***"), "url", "whole secret"),
+        (http("http://xn--a.invalid:0/"), "url", "host"),
+        *[
+            ({"type": "script", "name": "x", "env": {name: "hunter2"}}, f"env.{name}", "load")
+            for name in ("LD_PRELOAD", "PATH", "BASH_ENV", "PYTHONPATH", "NODE_OPTIONS", "HOME")
+        ],
+        ({"type": "script", "name": "x", "env": {"A=hunter2": ""}}, "env", "name"),
+        ({"type": "script", "name": "x", "env": {"TIMER_ID": ""}}, "env.TIMER_ID", "sets"),
         (http(method="FETCH"), "method", "POST"),
         (http(text="x", meta_path="m"), "meta_path", "JSON object"),
         (http(timeout=0), "timeout", "greater"),
@@ -130,6 +140,49 @@ def test_masks_hide_secrets_and_bring_them_back():
         saved.unmask(read(http("https://example.test/b", headers={"X-Key": "hunter2"})))
     with pytest.raises(Invalid, match="another host"):
         read(shown | {"url": "https://elsewhere.test/a"}).unmask(stored)
+
+
+def test_query_values_are_masked_and_kept_by_name_and_order():
+    stored = read(http("https://a.test/p?k=1&k=2&empty=&sig=a=b&token#top"))
+    assert stored.masks() == {"url": "https://a.test/p?k=***&k=***&empty=&sig=***&***#top"}
+    edited = read(http("https://a.test/new?***&sig=***&k=9&k=***&more=1"))
+    assert edited.unmask(stored) == {"url": "https://a.test/new?token&sig=a=b&k=9&k=2&more=1"}
+    with pytest.raises(Invalid, match="none here"):
+        read(http("https://a.test/p?other=***")).unmask(stored)
+    with pytest.raises(Invalid, match="another host"):
+        read(http("http://xn--a.invalid/?k=***")).unmask(stored)
+
+
+def test_the_variables_of_a_script_are_secrets():
+    script = {"type": "script", "name": "x"}
+    stored = read(script | {"env": {"NODE_ENV": "live", "BACKUP_PATH": "/srv"}})
+    assert stored.masks() == {"env": {"NODE_ENV": "***", "BACKUP_PATH": "***"}}
+    edited = {"env": {"NODE_ENV": "***", "NEW": "1"}}
+    assert read(script | edited).unmask(stored) == {"env": {"NODE_ENV": "live", "NEW": "1"}}
+    with pytest.raises(Invalid, match="another script"):
+        read(script | edited | {"name": "y"}).unmask(stored)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"action": {"headers": {"Authorization": "Bearer hunter2", "message": "hunter2"}}}',
+        '{"action": {"Header": ["X-Key: hunter2"], "env": {"KEY=hunter2": ""}}}',
+        '{"action": {"url": "https://me:hunter2/?#@a.test/"}}',
+        r'{"action": {"url": "https:\/\/a.test\/?a=1\u0026key=hunter2"}}',
+        '{"action": {"uri": "me:hunter2@a.test/?hunter2"}}',
+        '{"action": {"message": {oops}, "headers": {"A": "}", "B": "hunter2',
+        "{'action': {'headers': {'A': 'hunter2'}}}",
+        json.dumps({"action": json.dumps(http(headers={"A": "hunter2"}))}),
+    ],
+)
+def test_a_rejected_command_is_masked_however_it_is_written(text):
+    assert "hunter2" not in mask_command(text)
+
+
+def test_the_rest_of_a_rejected_command_is_left_as_it_is():
+    text = '{"id": 1.10, "action": {"message": {"url": "?a=1"}, "headers": {"A": "%s"}, "x": 1}}'
+    assert mask_command(text % "hunter2") == text % "***"
 
 
 def test_waits_grow_and_keep_their_jitter_up_to_the_longest():

@@ -22,6 +22,12 @@ def test_a_script_gets_the_facts_of_its_fire_and_no_settings(team, script):
     assert {name for name in seen if not name.startswith("LC_")} <= {"PATH", "PWD", "SHLVL", "_"}
 
 
+def test_a_script_gets_its_own_variables_and_directory(team, script, tmp_path):
+    action = script('pwd; echo "$MODE $KEY"') | {"env": {"MODE": "full", "KEY": "a long secret"}}
+    assert team.run(action | {"cwd": str(tmp_path)})["output"] == f"{tmp_path}\nfull ***\n"
+    assert team.run(action | {"cwd": str(tmp_path / "gone")})["error"].startswith("cannot start in")
+
+
 @pytest.mark.parametrize(
     ("body", "error"),
     [("echo why >&2; exit 3", "exit status 3"), ("echo why; kill -9 $$", "ended by signal 9")],

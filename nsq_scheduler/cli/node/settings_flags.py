@@ -20,6 +20,7 @@ SECRET = frozenset(
         "sql_client_key",
         "sql_password",
         "watch",
+        "webhook_proxy",
         "webhook_secret",
     }
 )

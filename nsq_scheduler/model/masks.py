@@ -1,0 +1,128 @@
+"""Hides secrets in what is shown, and brings them back when a shown action is saved again."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from ..errors import Invalid
+
+MASK = "***"
+#: Shorter values turn up in an attempt's output by chance, so they are not masked there.
+SHORTEST_SECRET = 8
+
+#: A value with its name, or a parameter that has no name and so may be a token itself.
+_PARAMETER = re.compile(r"(?:(?P<name>[^&=]*)=)?(?P<value>[^&]*)")
+_PASSWORD = re.compile(r"(?s)^([^/]*//[^:/?#]*:)[^/?#]+(@)")
+#: For a URL that was refused, whose password may hold any character.
+_ANY_PASSWORD = re.compile(r"(?s)^((?:[^/]*//)?+[^:]*:).+(@)")
+#: A rejected command may have a field misspelt, or quoted as in another language.
+_FIELD = re.compile(
+    r"""(?ix) \b (?: (?P<payload>message|text|base64) | (?P<url>ur[il]|endpoint)
+    | headers? | env | environment ) \\*+ ["']? \s*+ : \s*+"""
+)
+_read_value = json.JSONDecoder(strict=False).raw_decode
+
+
+def mask_url(url: str) -> str:
+    """Mask the password and the values in the query."""
+    start, query, end = _around_query(_PASSWORD.sub(rf"\1{MASK}\2", url))
+    return start + _PARAMETER.sub(lambda m: _with_value(m, MASK), query) + end
+
+
+def secrets_in_url(url: str) -> list[str]:
+    """What `mask_url` hides, as it was written."""
+    query = _around_query(url)[1]
+    values = [_password(url), *(found["value"] for found in _PARAMETER.finditer(query))]
+    return [value for value in values if value]
+
+
+def unmask_url(url: str, stored: str) -> str:
+    """Put back the stored values. Parameters that share a name are matched in order."""
+    values: dict[str | None, list[str]] = defaultdict(list)
+    for found in _PARAMETER.finditer(_around_query(stored)[1]):
+        if found["value"]:
+            values[found["name"]].append(found["value"])
+
+    def unmask(found: re.Match[str]) -> str:
+        if not found["value"]:
+            return found[0]
+        old = values[found["name"]].pop(0) if values[found["name"]] else None
+        return _with_value(found, kept("url", old)) if found["value"] == MASK else found[0]
+
+    if _password(url) == MASK:
+        url = _PASSWORD.sub(lambda m: m[1] + kept("url", _password(stored)) + m[2], url)
+    start, query, end = _around_query(url)
+    return start + _PARAMETER.sub(unmask, query) + end
+
+
+def kept(field: str, secret: str | None) -> str:
+    """The stored secret that a mask stands for."""
+    if secret is None:
+        raise Invalid(field, f"{MASK} stands for a stored secret, but this timer has none here")
+    return secret
+
+
+def refuse_partly_masked(secrets: Iterable[tuple[str, str]]) -> None:
+    """Takes fields and their values. `Bearer ***` would replace the secret that it is to keep."""
+    for field, value in secrets:
+        if MASK in value and value != MASK:
+            raise Invalid(field, f"give the whole secret, or {MASK} alone to keep the stored one")
+
+
+def mask_output(output: str, secrets: Iterable[str]) -> str:
+    """A receiver or a script may echo a secret, and output is shown wherever the run is."""
+    for secret in secrets:
+        if len(secret) >= SHORTEST_SECRET:
+            output = output.replace(secret, MASK)
+    return output
+
+
+def mask_command(text: str) -> str:
+    """Mask a rejected command, which need not be JSON. Payloads are left as they are."""
+    pieces: list[str] = []
+    copied, place, broken = 0, 0, False
+    while field := _FIELD.search(text, place):
+        place = field.end()
+        if field["payload"] and broken:  # Each failure to read costs a pass over the text.
+            continue
+        try:
+            value, end = _read_value(text, place)
+        except (ValueError, RecursionError):
+            if field["payload"]:
+                broken = True
+                continue
+            # There is no telling where this secret ends.
+            return "".join([*pieces, text[copied:place], MASK])
+        if not field["payload"] and value:
+            masked = _mask_value(value, bool(field["url"]))
+            pieces += text[copied:place], json.dumps(masked)
+            copied = end
+        place = end
+    return "".join([*pieces, text[copied:]])
+
+
+def _mask_value(value: object, is_url: bool) -> object:
+    if is_url and isinstance(value, str):
+        return mask_url(_ANY_PASSWORD.sub(rf"\1{MASK}\2", value))
+    if isinstance(value, Mapping):
+        # A whole header may have been written as the name.
+        return {re.sub(r"(?s)([:= ]).+", rf"\1{MASK}", name): MASK for name in value}
+    return MASK
+
+
+def _password(url: str) -> str | None:
+    found = _PASSWORD.match(url)
+    return url[found.end(1) : found.start(2)] if found else None
+
+
+def _around_query(url: str) -> tuple[str, str, str]:
+    rest, hash_mark, fragment = url.partition("#")
+    start, question_mark, query = rest.partition("?")
+    return start + question_mark, query, hash_mark + fragment
+
+
+def _with_value(parameter: re.Match[str], value: str) -> str:
+    """An empty value stays empty."""
+    name = parameter[0].removesuffix(parameter["value"])
+    return name + value if parameter["value"] else name
