@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, StrictStr
 
-from ..engine.caller import Caller
+from ..engine.runs.caller import Caller
 from ..model.action import Work
 from ..model.fire import Fire
 from ..settings import Settings

@@ -6,9 +6,8 @@ from collections import deque
 from contextlib import suppress
 
 from ..bus.subscriber import Message, Subscriber
-from ..engine.consumer import Consumer
-from ..engine.engine import Engine
-from ..engine.loop import RETRY_EVERY, Turn
+from ..engine.consumer import Consumer, Host
+from ..engine.loop import RETRY_EVERY_SECONDS, TimeSlice
 from ..errors import Unavailable
 from ..model.request import Request
 from ..model.stamp import NS_PER_MS
@@ -31,10 +30,9 @@ class _Read:
 
 
 class TopicConsumer(Consumer):
-    def __init__(self, engine: Engine) -> None:
-        super().__init__(engine)
-        self._context = context = engine.context
-        settings = context.settings
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        settings = host.settings
         self.resumed_at = None
         self._backlog = Backlog()
         self._inbox: deque[_Read] = deque()
@@ -42,17 +40,17 @@ class TopicConsumer(Consumer):
         self._moved_at = 0.0
         self._stuck = False
         self._stopping = False
-        self._changed, self._stirred = asyncio.Event(), asyncio.Event()
+        self._txd, self._stirred = asyncio.Event(), asyncio.Event()
         self._applying: set[asyncio.Task[None]] = set()
         self._up: set[str] = set()
         self._subscriber = Subscriber(
-            context.cluster,
+            host.cluster,
             settings.scheduler_topic,
             settings.scheduler_channel,
             self._receive,
             self._on_change,
         )
-        context.database.on_change.append(self._on_change)
+        host.store.on_change.append(self._on_change)
 
     @property
     def problem(self) -> str | None:
@@ -90,33 +88,33 @@ class TopicConsumer(Consumer):
         """The database or an nsqd has come or gone."""
         up = {address for address, is_up in self.connections().items() if is_up}
         if self._up - up:
-            self._backlog.lost(self._context.clock.now(), self._subscriber.gaps())
-        if self._context.database.problem or not up:
+            self._backlog.lost(self.host.clock.now(), self._subscriber.gaps())
+        if self.host.store.problem or not up:
             # Holding no commands, we keep none from a node that can still store them.
             self._subscriber.pause()
             self._backlog.disconnected()
             self.resumed_at = None
         elif self.resumed_at is None or up - self._up:
             self._backlog.suspect()
-            self.resumed_at = self.resumed_at or self._context.clock.now()
-            self._changed.set()
+            self.resumed_at = self.resumed_at or self.host.clock.now()
+            self._txd.set()
         self._up = up
-        self._context.heartbeat_due.set()
+        self.host.presence.alarm.set()
 
     async def _resume_when_usable(self) -> None:
         while True:
-            await self._changed.wait()
-            self._changed.clear()
+            await self._txd.wait()
+            self._txd.clear()
             with suppress(Unavailable):
                 # The other nodes must know that we may be behind before we take any message.
-                await self.engine.presence.report()
-                if self.resumed_at is not None and not self._changed.is_set():
+                await self.host.presence.report()
+                if self.resumed_at is not None and not self._txd.is_set():
                     self._subscriber.resume()
-                    self._backlog.connected(self._context.clock.now())
-                    self._context.heartbeat_due.set()
+                    self._backlog.connected(self.host.clock.now())
+                    self.host.presence.alarm.set()
 
     def _receive(self, messages: list[Message]) -> None:
-        now = self._context.clock.now()
+        now = self.host.clock.now()
         for start in range(0, len(messages), SLICE):
             read = _Read(messages[start : start + SLICE])
             oldest = min([message.timestamp for message in read.messages]) // NS_PER_MS
@@ -132,7 +130,7 @@ class TopicConsumer(Consumer):
 
     async def _parse_inbox(self) -> None:
         """Parse the next batch while the database writes the last."""
-        intake = self.engine.intake
+        intake = self.host.intake
         # What is handed back goes to the end of nsqd's queue, where others would not wait for it.
         while self._inbox or not self._stopping:
             if not self._inbox or self._unanswered > (intake.workers + 1) * intake.batch_size:
@@ -152,14 +150,14 @@ class TopicConsumer(Consumer):
             await asyncio.sleep(0)
 
     async def _parse(self, read: _Read) -> list[Request]:
-        parse, most = self._context.parser.parse, 5 * self.engine.intake.batch_size
+        parse, most = self.host.intake.parse, 5 * self.host.intake.batch_size
         requests: list[Request] = []
-        turn = Turn()
+        time_slice = TimeSlice()
         for message in read.messages:
             for request in parse(message.body, message.timestamp, message.id):
                 requests.append(request)
-                if turn.is_over():
-                    await turn.pass_on()
+                if time_slice.is_over():
+                    await time_slice.pass_on()
                     if len(requests) >= most:  # A huge array goes in piece by piece.
                         await self._apply(requests)
                         requests = []
@@ -177,16 +175,16 @@ class TopicConsumer(Consumer):
             self._stirred.set()
 
     async def _apply(self, requests: list[Request]) -> None:
-        context = self._context
-        await self.engine.intake.apply(requests)
+        host = self.host
+        await self.host.intake.apply(requests)
         while True:
             try:
-                return await answer(context.publisher, requests, context.settings.rejected_topic)
+                return await answer(host.publisher, requests, host.settings.rejected_topic)
             except Unavailable:
                 # Better a late reply than a redelivery, whose reply would say `unchanged`.
                 if self._stopping:
                     raise
-                await asyncio.sleep(RETRY_EVERY)
+                await asyncio.sleep(RETRY_EVERY_SECONDS)
 
     def _release(self, read: _Read, finished: bool) -> None:
         self._backlog.release(read)

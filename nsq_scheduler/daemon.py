@@ -91,5 +91,5 @@ async def until_ready(engine: Engine) -> None:
 
 async def _one_pass(engine: Engine) -> None:
     await until_ready(engine)
-    engine.firing.last_time = engine.runner.last_time = now = engine.context.clock.now()
+    engine.firing.last_time = engine.runner.last_time = now = engine.clock.now()
     await engine.drain(now)

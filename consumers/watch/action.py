@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
 from typing import Any
 
-from ...engine.caller import Caller
+from ...engine.runs.caller import Caller
 from ...errors import Invalid
 from ...model.action import Failure
 from ...settings import Settings

@@ -3,8 +3,7 @@
 import asyncio
 from collections import Counter
 
-from ...engine.consumer import Consumer
-from ...engine.engine import Engine
+from ...engine.consumer import Consumer, Host
 from ...errors import Misconfigured, SchedulerError
 from .models import model_subjects
 from .subject import configured_subjects
@@ -14,9 +13,9 @@ from .watcher import Watcher
 class WatchConsumer(Consumer):
     """It reports no problem and no backlog, so a user's database can hold up no other timer."""
 
-    def __init__(self, engine: Engine) -> None:
-        super().__init__(engine)
-        settings = engine.context.settings
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        settings = host.settings
         subjects = [*configured_subjects(settings), *model_subjects(settings).values()]
         watches = Counter(subject.id for subject in subjects)
         for subject in subjects:
@@ -26,7 +25,7 @@ class WatchConsumer(Consumer):
                     f"WATCH: {subject.table}.{subject.column} is watched twice; if these are "
                     "different databases, give each entry a name (a model: scheduler_name)"
                 )
-        self._watchers = [Watcher(engine, subject) for subject in subjects]
+        self._watchers = [Watcher(host, subject) for subject in subjects]
         self._tasks: list[asyncio.Task[None]] = []
 
     def start(self) -> None:

@@ -8,8 +8,8 @@ from contextlib import suppress
 import msgspec
 import structlog
 
-from ...engine.change import Change, make_change
-from ...engine.engine import Engine
+from ...engine.committer import TimerTransaction
+from ...engine.consumer import Host
 from ...engine.threads import off_loop
 from ...store.watch import marks as watch_marks
 from ...store.watch.column import Cell, Rows, WatchedColumn
@@ -37,14 +37,13 @@ class _Outdated(Exception):
 class Ledger:
     def __init__(
         self,
-        engine: Engine,
+        host: Host,
         subject: Subject,
         column: WatchedColumn,
         dates: Dates,
         expect: Callable[[int, Cell], None],
     ) -> None:
-        self._engine = engine
-        self._context = engine.context
+        self._host = host
         self._subject = subject
         self._id = subject.id
         self._column = column
@@ -64,8 +63,8 @@ class Ledger:
 
     async def review_marks(self, after: bytes, limit: int) -> tuple[bytes, int]:
         """Check the next marks against their rows. Returns where to go on, and how many changed."""
-        keys = await self._context.database.transact(
-            lambda tx: watch_marks.page(tx, self._id, after, limit)
+        keys = await self._host.store.transact(
+            lambda session: session.marks.page(self._id, after, limit)
         )
         changed = await self.settle(list(map(_unpack, keys)))
         return keys[-1] if len(keys) == limit else b"", changed
@@ -86,27 +85,25 @@ class Ledger:
         arrivals, over = self._compare({key: found.get(key) for key in values}, marks)
         fired = {_pack(arrival.key): _pack(arrival.stored) for arrival in arrivals}
 
-        async def commit(change: Change) -> None:
-            our_turn = await watch_marks.write(change.tx, self._id, turn, fired, over)
+        async def commit(tx: TimerTransaction) -> None:
+            our_turn = await tx.session.marks.write(self._id, turn, fired, over)
             if not our_turn or time.monotonic() - read_at > FRESH_FOR:
                 raise _Outdated
             if arrivals:
-                await self._subject.fire(self._engine, change, arrivals)
+                await self._subject.fire(self._host, tx, arrivals)
 
         if arrivals or over:
-            await asyncio.shield(make_change(self._context, commit))
+            await asyncio.shield(self._host.committer.commit(commit))
         return len(arrivals) + len(over)
 
     async def _read_marks(self, keys: Collection[bytes]) -> tuple[int, dict[bytes, bytes]]:
-        return await self._context.database.transact(
-            lambda tx: watch_marks.read(tx, self._id, keys)
-        )
+        return await self._host.store.transact(lambda session: session.marks.read(self._id, keys))
 
     def _compare(
         self, values: Values, marks: dict[bytes, bytes]
     ) -> tuple[list[Arrival], list[bytes]]:
         """The rows to fire, oldest first, and the keys whose marks no longer apply."""
-        now = self._context.clock.now()
+        now = self._host.clock.now()
         arrivals, over = [], []
         for packed, value in values.items():
             mark = marks.get(packed)

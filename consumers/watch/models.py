@@ -9,10 +9,9 @@ import msgspec
 from pydantic import StrictStr
 from sqlalchemy import Column, Table, inspect
 
-from ...engine.applying import apply_by_id
-from ...engine.caller import Caller
-from ...engine.change import Change
-from ...engine.engine import Engine
+from ...engine.committer import TimerTransaction
+from ...engine.consumer import Host
+from ...engine.runs.caller import Caller
 from ...errors import Misconfigured
 from ...model.action import Work
 from ...model.catalog import Catalog
@@ -60,14 +59,12 @@ class ModelSubject(Subject):
     def name(self) -> str:
         return f"{self.model.__name__}.{self.attribute}"
 
-    async def fire(self, engine: Engine, change: Change, arrivals: Sequence[Arrival]) -> None:
-        now = engine.context.clock.latest_ns()
+    async def fire(self, host: Host, tx: TimerTransaction, arrivals: Sequence[Arrival]) -> None:
+        now = host.clock.latest_ns()
         stamp = Stamp(now // NS_PER_MS, now, b"", 0)
-        parser = Parser(_OWN_CATALOG, engine.context.settings)
+        parser = Parser(_OWN_CATALOG, host.settings)
         requests = [parser.parse_one(self._start(each), stamp) for each in arrivals]
-        left = requests
-        while left:
-            left = await apply_by_id(change, engine.presence, left)
+        await host.intake.apply_within(tx, requests)
         assert all(request.status == "applied" for request in requests)
 
     def _start(self, arrival: Arrival) -> bytes:

@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from ...engine.change import Change
-from ...engine.engine import Engine
+from ...engine.committer import TimerTransaction
+from ...engine.consumer import Host
 from ...errors import Misconfigured, Unavailable
 from ...schedules import format_time
 from ...settings import Settings
-from ...store import outbox
 from ...store.watch.column import Cell
 from ...store.watch.database import UserDatabase
 
@@ -48,7 +47,7 @@ class Subject(ABC):
         return int.from_bytes(blake2b(msgspec.json.encode(names), digest_size=7).digest())
 
     @abstractmethod
-    async def fire(self, engine: Engine, change: Change, arrivals: Sequence[Arrival]) -> None:
+    async def fire(self, host: Host, tx: TimerTransaction, arrivals: Sequence[Arrival]) -> None:
         """Make the fires durable in this transaction."""
 
 
@@ -56,14 +55,12 @@ class Subject(ABC):
 class TopicSubject(Subject):
     topic: str
 
-    async def fire(self, engine: Engine, change: Change, arrivals: Sequence[Arrival]) -> None:
-        context = engine.context
-        if not context.publisher.ready:
+    async def fire(self, host: Host, tx: TimerTransaction, arrivals: Sequence[Arrival]) -> None:
+        if not host.publisher.ready:
             # The message would wait in the outbox, where a cleared date could not stop it.
             raise Unavailable("the bus is away")
-        await outbox.add(change.tx, [(self.topic, self._body(arrival)) for arrival in arrivals])
-        change.after_commit(context.outbox_filled.set)
-        change.after_commit(lambda: context.metrics.fires.update(watch=len(arrivals)))
+        tx.publish((self.topic, self._body(arrival)) for arrival in arrivals)
+        tx.after_commit(lambda: host.count_fires(watch=len(arrivals)))
 
     def _body(self, arrival: Arrival) -> bytes:
         return msgspec.json.encode(

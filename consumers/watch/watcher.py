@@ -9,11 +9,10 @@ from contextlib import contextmanager
 import msgspec
 import structlog
 
-from ...engine.engine import Engine
-from ...engine.loop import RETRY_EVERY, Alarm
+from ...engine.consumer import Host
+from ...engine.loop import RETRY_EVERY_SECONDS, Alarm
 from ...engine.threads import off_loop
 from ...errors import Unavailable
-from ...store.watch import marks as watch_marks
 from ...store.watch.column import Cell, Unreadable, WatchedColumn
 from .dates import Dates
 from .ledger import Ledger
@@ -22,21 +21,20 @@ from .subject import Subject
 
 
 class Watcher:
-    def __init__(self, engine: Engine, subject: Subject) -> None:
-        self._engine = engine
-        self._context = context = engine.context
+    def __init__(self, host: Host, subject: Subject) -> None:
+        self._host = host
         self._subject = subject
         self._log = structlog.get_logger(table=subject.table, column=subject.column)
         self._column = WatchedColumn(
             subject.database, subject.schema, subject.table, subject.key, subject.column
         )
-        self._every = context.settings.poll_every
+        self._every = host.settings.poll_every
         # Two polls, so that one which comes late makes no date late.
-        self._ahead = 2 * self._every + context.settings.scheduler_look_ahead
+        self._ahead = 2 * self._every + host.settings.scheduler_look_ahead
         #: Due times and packed keys: a heap, and a set of the same.
         self._coming: list[tuple[int, bytes]] = []
         self._known: set[tuple[int, bytes]] = set()
-        self._alarm = Alarm(context.clock)
+        self._alarm = Alarm(host.clock)
         self._kind: str | None = None
         self._problem: str | None = None
         self._polling = asyncio.Lock()
@@ -67,20 +65,22 @@ class Watcher:
     async def _poll_forever(self) -> None:
         while True:
             next_poll = time.monotonic() + self._every / 1000
-            if self._context.database.problem or not self._engine.presence.node.seen_at:
-                await asyncio.sleep(RETRY_EVERY)  # Without the store we do not know the time.
+            if self._host.store.problem:
+                await asyncio.sleep(
+                    RETRY_EVERY_SECONDS
+                )  # Without the store we do not know the time.
                 continue
             async with self._polling:
                 with self._surviving():
                     await self._prepare()
-                    await self._search.poll(self._ahead, self._context.clock.now() + self._every)
+                    await self._search.poll(self._ahead, self._host.clock.now() + self._every)
                     self._report(None)
             await asyncio.sleep(next_poll - time.monotonic())
 
     async def _wake_forever(self) -> None:
         while True:
             await self._alarm.wait()
-            now, keys = self._context.clock.now(), list[Cell]()
+            now, keys = self._host.clock.now(), list[Cell]()
             while self._coming and self._coming[0][0] <= now and len(keys) < PAGE:
                 entry = heapq.heappop(self._coming)
                 self._known.remove(entry)
@@ -91,7 +91,7 @@ class Watcher:
                 await self._ledger.settle(keys)
 
     def _expect(self, due: int, key: Cell) -> None:
-        if due <= self._context.clock.now() + self._ahead and len(self._known) < CROWD:
+        if due <= self._host.clock.now() + self._ahead and len(self._known) < CROWD:
             entry = due, msgspec.msgpack.encode(key)
             if entry not in self._known:
                 self._known.add(entry)
@@ -104,9 +104,9 @@ class Watcher:
         kind = await off_loop(column.kind)
         if kind != self._kind:
             dates = Dates(kind, subject.timezone)
-            await self._context.database.transact(lambda tx: watch_marks.register(tx, subject.id))
-            self._ledger = Ledger(self._engine, subject, column, dates, self._expect)
-            self._search = Search(self._context.clock, column, dates, self._ledger)
+            await self._host.store.transact(lambda session: session.marks.register(subject.id))
+            self._ledger = Ledger(self._host, subject, column, dates, self._expect)
+            self._search = Search(self._host.clock, column, dates, self._ledger)
             self._kind = kind
             self._log.info("watching")
 

@@ -1,19 +1,44 @@
 """What a source of commands must do to be plugged in."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from dataclasses import dataclass
 
+from ..bus.cluster import Cluster
+from ..bus.publisher import Publisher
 from ..errors import SchedulerError
+from ..settings import Settings
+from ..store.store import Store
+from .clock import Clock
+from .cluster.presence import Presence
+from .committer import Committer
+from .intake.intake import Intake
 
-if TYPE_CHECKING:
-    from .engine import Engine
+
+@dataclass(frozen=True)
+class Host:
+    """What a node lends to a consumer."""
+
+    settings: Settings
+    clock: Clock
+    #: Takes its commands.
+    intake: Intake
+    #: For one that keeps state of its own beside the timers, and changes both in one transaction.
+    store: Store
+    committer: Committer
+    #: For one that reads from the bus, and answers on it.
+    cluster: Cluster
+    publisher: Publisher
+    presence: Presence
+    #: For one that fires without a timer: `count_fires(kind=3)`.
+    count_fires: Callable[..., None]
 
 
 class Consumer(ABC):
-    """Found in the entry point group `nsq_scheduler.consumers`. It feeds `engine.intake`."""
+    """Found in the entry point group `nsq_scheduler.consumers`. It feeds `host.intake`."""
 
-    def __init__(self, engine: "Engine") -> None:
-        self.engine = engine
+    def __init__(self, host: Host) -> None:
+        self.host = host
         #: When its last outage ended. None during one: then no timer fires.
         self.resumed_at: int | None = 0
 

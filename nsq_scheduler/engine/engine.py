@@ -4,61 +4,137 @@ import asyncio
 import time
 from contextlib import suppress
 
+from .. import __version__
+from ..bus.cluster import Cluster
+from ..bus.config import BusConfig
+from ..bus.publisher import Publisher
 from ..errors import Unavailable
+from ..model.catalog import Catalog
+from ..model.parser import Parser
 from ..plugins import load_plugins
 from ..settings import Settings
-from ..store import timers
-from .catch_up import CatchUp
+from ..store.nodes import Node
+from ..store.store import Store
+from ..tasks import find_hooks
+from ..tls import client_context
+from .announcer import Announcer
 from .clock import Clock
-from .consumer import Consumer
-from .context import Context
-from .firing import Firing
-from .intake import Intake
-from .presence import Presence
-from .runner import Runner
-from .sweep import Sweep
-from .upkeep import Purger, Relay, TagWalker
+from .cluster.offers import Offers
+from .cluster.presence import BEHIND, Presence
+from .committer import Committer
+from .consumer import Consumer, Host
+from .firing.catch_up import CatchUp
+from .firing.firing import Firing
+from .firing.sweep import Sweep
+from .hooks import Hooks
+from .intake.applying import Applier
+from .intake.intake import Intake
+from .loop import Wakeups
+from .metrics import Metrics
+from .runs.attempts import Attempts
+from .runs.recorder import Recorder
+from .runs.results import Results
+from .runs.runner import Runner
+from .upkeep.purger import Purger
+from .upkeep.relay import Relay
+from .upkeep.tag_walker import TagWalker
 
-#: Seconds without a command after which a node counts as quiet.
-QUIET = 0.1
-#: Seconds. No step that is merely slow takes this long: its statements have deadlines.
-STUCK_AFTER = 40
+#: A node that has had no command for this long counts as quiet.
+QUIET_SECONDS = 0.1
+#: No step that is merely slow takes this long: its statements have deadlines.
+STUCK_AFTER_SECONDS = 40
 
 
 class Engine:
     def __init__(self, settings: Settings, clock: Clock | None = None) -> None:
-        self.context = context = Context(settings, clock or Clock())
+        self.settings = settings
+        self.clock = clock = clock or Clock()
+        self.store = store = Store(settings)
+        self.cluster = Cluster(_bus_config(settings))
+        self.publisher = publisher = Publisher(self.cluster)
+        self.catalog = catalog = Catalog(load_plugins("actions"))
+        self.metrics = metrics = Metrics()
         self.consumers: list[Consumer] = []
-        self.catch_up = CatchUp(context, self.consumers, lambda: self.intake.oldest_in_hand())
-        self.presence = Presence(context, self.catch_up)
-        self.intake: Intake = Intake(context, self.presence)
-        self.firing = Firing(context, self.catch_up, self._is_quiet_and_alone)
-        self.runner = Runner(context, self.catch_up, self.presence)
-        self._relay = Relay(context)
-        self._chores = (TagWalker(context), self._relay, Purger(context, self.catch_up))
-        self.sweep = Sweep(context, self.firing, (self.runner, *self._chores))
-        self.consumers += [consumer(self) for consumer in load_plugins("consumers").values()]
-        context.database.on_change += [self.presence.alarm.set, self.sweep.wake_all]
+        self._hooks = Hooks(find_hooks(settings.task_modules))
+        batch_size, connections = settings.scheduler_batch_size, store.max_connections
+        wakeups = Wakeups(clock, settings.poll_every + settings.scheduler_look_ahead)
+        announcer = Announcer(settings, catalog, publisher, self._hooks)
+        self.committer = committer = Committer(store, announcer, wakeups)
+
+        node = Node(settings.node, __version__, clock.now(), settings.node_roles)
+        offers = Offers(node, catalog, settings)
+
+        applier, parser = Applier(catalog, offers, clock), Parser(catalog, settings)
+        self.intake = Intake(committer, applier, parser, clock, metrics, batch_size, connections)
+
+        self.catch_up = catch_up = CatchUp(
+            settings, store, self.consumers, self.intake.oldest_in_hand
+        )
+        self.presence = presence = Presence(node, offers, clock, store, catch_up.worth_waiting_for)
+        self.intake.on_hand_in = lambda oldest: presence.alarm.set(oldest + BEHIND)
+        self.firing = Firing(
+            settings,
+            clock,
+            committer,
+            catalog,
+            publisher,
+            metrics,
+            catch_up,
+            self._is_quiet_and_alone,
+            connections,
+        )
+
+        self.results = results = Results(catalog, clock, metrics)
+        recorder = Recorder(clock, committer, results, batch_size)
+        attempts = Attempts(settings, clock, catalog, publisher, recorder, wakeups.run_due)
+        self.runner = Runner(
+            settings, clock, store, committer, catalog, catch_up, presence, offers, attempts
+        )
+
+        self._relay = Relay(wakeups.outbox_filled, store, publisher)
+        purger = Purger(settings.keep_finished, clock, committer, catch_up, results)
+        self._chores = (TagWalker(committer), self._relay, purger)
+        self.sweep = Sweep(
+            settings.poll_every,
+            clock,
+            self._hooks,
+            metrics,
+            self.firing,
+            (self.runner, *self._chores),
+        )
+
+        host = Host(
+            settings,
+            clock,
+            self.intake,
+            store,
+            committer,
+            self.cluster,
+            publisher,
+            presence,
+            metrics.fires.update,
+        )
+        self.consumers += [consumer(host) for consumer in load_plugins("consumers").values()]
+        store.on_change += [presence.alarm.set, self.sweep.wake_all]
 
     @property
     def problems(self) -> dict[str, str]:
         """Why the store or the bus cannot be used. Empty when the node is ready."""
-        context = self.context
-        bus = [context.publisher.problem, *(consumer.problem for consumer in self.consumers)]
-        found = {"store": context.database.problem, "bus": next(filter(None, bus), None)}
+        bus = [self.publisher.problem, *(consumer.problem for consumer in self.consumers)]
+        found = {"store": self.store.problem, "bus": next(filter(None, bus), None)}
         return {part: problem for part, problem in found.items() if problem}
 
     def is_making_progress(self) -> bool:
         """Whether every sweep still gets the heartbeat, the firing and the runs going."""
-        patience = self.context.settings.poll_every / 1000 + STUCK_AFTER
+        patience = self.settings.poll_every / 1000 + STUCK_AFTER_SECONDS
         loops = (self.presence, self.firing, self.runner)
         return all(time.monotonic() - loop.stepped_at < patience for loop in loops)
 
     async def start(self) -> None:
         """Returns at once, whether or not the store and the bus are there."""
         await self.runner.attempts.open()
-        self.context.cluster.start()
-        self.context.publisher.start()
+        self.cluster.start()
+        self.publisher.start()
         for loop in (self.presence, self.firing, self.runner, *self._chores):
             loop.start()
         for consumer in self.consumers:
@@ -73,13 +149,14 @@ class Engine:
 
     async def drain(self, until: int) -> None:
         """Wait until the commands and timers up to then, and the runs now due, are dealt with."""
-        database = self.context.database
         for consumer in self.consumers:
             await consumer.drain()
         self.sweep.wake_all()
         while True:
-            horizon = await database.transact(lambda tx: self.catch_up.horizon(tx, until))
-            due = await database.transact(timers.earliest_due)
+            horizon = await self.store.transact(
+                lambda session: self.catch_up.horizon(session, until)
+            )
+            due = await self.store.transact(lambda session: session.timers.earliest_due())
             if horizon >= until and (due is None or due > until) and await self.runner.idle():
                 break
             await asyncio.sleep(0.005)
@@ -87,24 +164,44 @@ class Engine:
 
     async def stop(self, forget: bool = False) -> None:
         """Finish the batches in hand, and give runs SHUTDOWN_GRACE. See `Presence.leave`."""
-        context = self.context
         self.sweep.stop()
         await self.firing.stop()  # First: with no consumer it would miss a cancel.
         self.runner.last_time = 0
         await asyncio.gather(*(consumer.stop() for consumer in self.consumers))
         self.presence.node.stopped = True
-        await self.runner.finish(context.settings.shutdown_grace / 1000)
+        await self.runner.finish(self.settings.shutdown_grace / 1000)
         await self.runner.attempts.close()
         await self.intake.stop()
         await asyncio.gather(*(loop.stop() for loop in (*self._chores, self.presence)))
         with suppress(Unavailable):
             await self._relay.flush()
             await self.presence.leave(forget)
-        await context.hooks.close()
-        context.publisher.close()
-        context.cluster.close()
-        await context.database.close()
+        await self._hooks.close()
+        self.publisher.close()
+        self.cluster.close()
+        await self.store.close()
 
     def _is_quiet_and_alone(self) -> bool:
         # Then no other door can hold a cancel that an early claim would keep waiting.
-        return not self.presence.others and time.monotonic() - self.intake.active_at > QUIET
+        return not self.presence.others and time.monotonic() - self.intake.active_at > QUIET_SECONDS
+
+
+def _bus_config(settings: Settings) -> BusConfig:
+    tls = None
+    if settings.nsq_tls or settings.nsq_tls_ca or settings.nsq_tls_cert:
+        tls = client_context(
+            "NSQ_TLS_CA, NSQ_TLS_CERT or NSQ_TLS_KEY",
+            settings.nsq_tls_ca,
+            settings.nsq_tls_cert,
+            settings.nsq_tls_key,
+        )
+    secret = settings.nsq_auth_secret
+    return BusConfig(
+        nsqd=settings.nsqd_addresses,
+        lookupd=settings.lookupd_http_addresses,
+        node_name=settings.node,
+        tls=tls,
+        auth_secret=secret.get_secret_value() if secret else None,
+        max_msg_size=settings.nsq_max_msg_size,
+        max_body_size=settings.nsq_max_body_size,
+    )

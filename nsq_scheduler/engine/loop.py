@@ -13,26 +13,26 @@ log = structlog.get_logger()
 
 #: A wake-up time that has always come.
 AT_ONCE = 1
-#: Seconds between tries while the store or the bus is away.
-RETRY_EVERY = 0.25
-#: Seconds for which long work keeps the event loop.
-TURN = 0.003
+#: Between tries while the store or the bus is away.
+RETRY_EVERY_SECONDS = 0.25
+#: How long a piece of work may keep the event loop.
+TIME_SLICE_SECONDS = 0.003
 
 
 class Alarm:
     """One exact wake-up, for the earliest time that anyone has asked for."""
 
-    def __init__(self, clock: Clock, reach: int | None = None) -> None:
+    def __init__(self, clock: Clock, reach_ms: int | None = None) -> None:
         self._clock = clock
-        #: Times further off than this (ms) are left for a later sweep to find.
-        self._reach = reach
+        #: Times further off than this are left for a later sweep to find.
+        self._reach_ms = reach_ms
         self._at: int | None = None
         self._moved = asyncio.Event()
 
     def set(self, at: int | None = AT_ONCE) -> None:
         if at is None or (self._at is not None and self._at <= at):
             return
-        if self._reach is None or at <= self._clock.now() + self._reach:
+        if self._reach_ms is None or at <= self._clock.now() + self._reach_ms:
             self._at = at
             self._moved.set()
 
@@ -52,18 +52,28 @@ class Alarm:
         return at
 
 
-class Turn:
+class Wakeups:
+    """The alarms by which one flow tells another that it has stored work for it."""
+
+    def __init__(self, clock: Clock, reach_ms: int) -> None:
+        self.timer_due = Alarm(clock, reach_ms)
+        self.run_due = Alarm(clock, reach_ms)
+        self.outbox_filled = Alarm(clock)
+        self.tag_ordered = Alarm(clock)
+
+
+class TimeSlice:
     """Shares the event loop by time, because one command can cost a thousand times another."""
 
     def __init__(self) -> None:
-        self._ends_at = time.monotonic() + TURN
+        self._ends_at = time.monotonic() + TIME_SLICE_SECONDS
 
     def is_over(self) -> bool:
         return time.monotonic() > self._ends_at
 
     async def pass_on(self) -> None:
         await asyncio.sleep(0)
-        self._ends_at = time.monotonic() + TURN
+        self._ends_at = time.monotonic() + TIME_SLICE_SECONDS
 
 
 class Loop(ABC):
@@ -105,5 +115,5 @@ class Loop(ABC):
             except Exception as error:
                 if not isinstance(error, Unavailable):
                     log.exception("unexpected error", job=type(self).__name__)
-                await asyncio.sleep(RETRY_EVERY)
+                await asyncio.sleep(RETRY_EVERY_SECONDS)
                 self.alarm.set()

@@ -4,17 +4,16 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing
-from functools import partial
 from typing import NamedTuple, TypeVar
 
 from ..model.run import Run, RunState
 from ..model.timer import State, Timer
 from ..model.views import published_runs
-from ..store import listing, nodes, timers
+from ..store import timers
 from ..store.listing import COUNT_LIMIT, LANES, Place, Stretch
 from ..store.nodes import Node
-from ..store.transaction import Transaction
-from .context import Context
+from ..store.session import Session
+from ..store.store import Store
 
 T = TypeVar("T")
 #: Timers in order, and where the next look begins, if there is more.
@@ -38,14 +37,14 @@ class Census(NamedTuple):
 
 
 class Queries:
-    def __init__(self, context: Context) -> None:
-        self._database = context.database
+    def __init__(self, store: Store) -> None:
+        self._store = store
         # However many people look, firing finds at most one of them in line before it.
         self._turn = asyncio.Lock()
 
     async def timer(self, timer_id: str) -> Timer:
         """One that was never started has no state."""
-        return (await self._read(lambda tx: timers.read(tx, [timer_id])))[timer_id].timer
+        return (await self._read(lambda session: session.timers.read([timer_id])))[timer_id].timer
 
     async def timers(
         self, state: State | None, tag: str, prefix: str, after: Place | None, limit: int
@@ -75,24 +74,26 @@ class Queries:
     async def runs(
         self, state: RunState | None, before: int | None, limit: int
     ) -> tuple[list[Run], bool]:
-        return await self._read(lambda tx: listing.newest_runs(tx, limit, state, before, None))
+        return await self._read(
+            lambda session: session.listing.newest_runs(limit, state, before, None)
+        )
 
     async def history(self, timer: Timer, limit: int) -> list[Run]:
         """A timer's runs and published messages, newest first."""
         stored, _ = await self._read(
-            lambda tx: listing.newest_runs(tx, limit, None, None, timer.id)
+            lambda session: session.listing.newest_runs(limit, None, None, timer.id)
         )
         merged = stored + published_runs(timer)[::-1]
         return sorted(merged, key=lambda run: run.job.fire.fired_at, reverse=True)[:limit]
 
     async def nodes(self) -> list[Node]:
-        return await self._read(nodes.read)
+        return await self._read(lambda session: session.nodes.read())
 
     async def census(self) -> Census:
         return Census(
-            await self._read(lambda tx: listing.count_timers(tx, list(LANES))),
-            await self._read(listing.count_runs),
-            await self._read(timers.earliest_due),
+            await self._read(lambda session: session.listing.count_timers(list(LANES))),
+            await self._read(lambda session: session.listing.count_runs()),
+            await self._read(lambda session: session.timers.earliest_due()),
         )
 
     async def _search(
@@ -103,13 +104,17 @@ class Queries:
         in_time_order = len(states) == 1 and not (tag or prefix)
         filed_as, rare = states, False
         if len(states) == 1 and not in_time_order:
-            filed_as, rare = await self._read(lambda tx: _plan(tx, states[0]))
-        by_id = partial(listing.by_id, states=filed_as, rare=rare, tag=tag, prefix=prefix)
+            filed_as, rare = await self._read(lambda session: _plan(session, states[0]))
 
-        async def look(tx: Transaction) -> _Found:
+        async def look(session: Session) -> _Found:
             if in_time_order:
-                return await _load(tx, await listing.by_time(tx, states[0], after, most))
-            return await _load(tx, await by_id(tx, after, most, window=window))
+                return await _load(session, await session.listing.by_time(states[0], after, most))
+            return await _load(
+                session,
+                await session.listing.by_id(
+                    after, most, window=window, states=filed_as, rare=rare, tag=tag, prefix=prefix
+                ),
+            )
 
         while True:
             found, after = await self._read(look)
@@ -123,21 +128,21 @@ class Queries:
             if len(found) < most:
                 window = WINDOW
 
-    async def _read(self, work: Callable[[Transaction], Awaitable[T]]) -> T:
+    async def _read(self, work: Callable[[Session], Awaitable[T]]) -> T:
         async with self._turn:
-            return await self._database.transact(work)
+            return await self._store.transact(work)
 
 
-async def _plan(tx: Transaction, state: State) -> tuple[Sequence[State], bool]:
+async def _plan(session: Session, state: State) -> tuple[Sequence[State], bool]:
     """The states under which the index may have a timer of this one, and whether they are rare."""
     states: list[State] = [state]
-    if state != "failed" and await listing.is_walking_tags(tx):
+    if state != "failed" and await session.listing.is_walking_tags():
         states = list({state, *LIVE})
-    return states, sum((await listing.count_timers(tx, states)).values()) < COUNT_LIMIT
+    return states, sum((await session.listing.count_timers(states)).values()) < COUNT_LIMIT
 
 
-async def _load(tx: Transaction, stretch: Stretch) -> _Found:
-    rows = await timers.read(tx, [place.key.decode() for place in stretch.found])
+async def _load(session: Session, stretch: Stretch) -> _Found:
+    rows = await session.timers.read([place.key.decode() for place in stretch.found])
     found: list[tuple[Place, Timer]] = []
     for place in stretch.found:
         row = rows.get(place.key.decode())

@@ -34,6 +34,7 @@ class Catalog:
         self.types = types
         #: The types that a command may give.
         self.offered = {name: kind for name, kind in types.items() if not kind.internal}
+        self.work_types = {name: kind for name, kind in types.items() if issubclass(kind, Work)}
         self._cached = lru_cache(maxsize=2048)(self._validate)
 
     def read(self, spec: str | bytes, stored: bool = True) -> Action:

@@ -32,38 +32,42 @@ class Node(Struct, omit_defaults=True):
         return targets is None or target in targets
 
 
-async def beat(tx: Transaction, node: Node) -> None:
-    nodes = tx.tables.nodes
-    key = node.name.encode()
-    values = {
-        "seen_at": node.seen_at,
-        "caught_up_to": node.caught_up_to,
-        "record": msgspec.msgpack.encode(node),
-    }
-    if not (await tx.execute(update(nodes).where(nodes.c.name == key).values(values))).rowcount:
-        await tx.execute(insert(nodes).values(name=key, **values))
+class Nodes:
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
 
+    async def beat(self, node: Node) -> None:
+        nodes = self._tx.tables.nodes
+        key = node.name.encode()
+        values = {
+            "seen_at": node.seen_at,
+            "caught_up_to": node.caught_up_to,
+            "record": msgspec.msgpack.encode(node),
+        }
+        if not (
+            await self._tx.execute(update(nodes).where(nodes.c.name == key).values(values))
+        ).rowcount:
+            await self._tx.execute(insert(nodes).values(name=key, **values))
 
-async def read(tx: Transaction, since: int = 0) -> list[Node]:
-    """The nodes seen since then, by name."""
-    c = tx.tables.nodes.c
-    found = await tx.rows(select(c.record).where(c.seen_at >= since).order_by(c.name))
-    return [msgspec.msgpack.decode(record, type=Node) for (record,) in found]
+    async def read(self, since: int = 0) -> list[Node]:
+        """The nodes seen since then, by name."""
+        c = self._tx.tables.nodes.c
+        found = await self._tx.rows(select(c.record).where(c.seen_at >= since).order_by(c.name))
+        return [msgspec.msgpack.decode(record, type=Node) for (record,) in found]
 
+    async def least_caught_up(self, besides: str, since: int) -> int | None:
+        """How far the slowest of the other nodes has come, among those heard from since then."""
+        query = (
+            f"SELECT MIN(caught_up_to) FROM `{self._tx.tables.nodes.name}`"
+            f" WHERE seen_at >= {since:d} AND name <> {literals([besides.encode()])}"
+        )
+        least: int | None = (await self._tx.rows(query))[0][0]
+        return least
 
-async def least_caught_up(tx: Transaction, besides: str, since: int) -> int | None:
-    """How far the slowest of the other nodes has come, among those heard from since then."""
-    query = (
-        f"SELECT MIN(caught_up_to) FROM `{tx.tables.nodes.name}`"
-        f" WHERE seen_at >= {since:d} AND name <> {literals([besides.encode()])}"
-    )
-    least: int | None = (await tx.rows(query))[0][0]
-    return least
+    async def forget(self, name: str) -> None:
+        await self._tx.delete(self._tx.tables.nodes, [(name.encode(),)])
 
-
-async def forget(tx: Transaction, name: str) -> None:
-    await tx.delete(tx.tables.nodes, [(name.encode(),)])
-
-
-async def purge(tx: Transaction, before: int) -> None:
-    await tx.execute(delete(tx.tables.nodes).where(tx.tables.nodes.c.seen_at < before))
+    async def purge(self, before: int) -> None:
+        await self._tx.execute(
+            delete(self._tx.tables.nodes).where(self._tx.tables.nodes.c.seen_at < before)
+        )

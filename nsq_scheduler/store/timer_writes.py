@@ -6,84 +6,89 @@ import msgspec
 
 from ..model import progress
 from ..model.timer import Ending, Timer
-from . import runs
+from .runs import Runs
 from .tables import Lane
-from .timers import NO_LANE, Row, lock
-from .transaction import Cells, Transaction
+from .timers import NO_LANE, Row, TimerReads
+from .transaction import Cells
 
 _encode = msgspec.msgpack.Encoder().encode
 _DUE, _DONE = Lane.DUE.value, Lane.DONE.value
 _ENDED: dict[Ending, int] = {"done": _DONE, "failed": Lane.FAILED, "cancelled": Lane.CANCELLED}
 
 
-async def save(tx: Transaction, rows: Iterable[Row], statement_rows: int = 10_000) -> int | None:
-    """Write what has changed in these locked rows. Returns the earliest time that one is due."""
-    tables = tx.tables
-    new: list[Cells] = []
-    changed: list[Cells] = []
-    left, joined, disowned = [], [], []
-    untagged: list[Cells] = []
-    tagged: list[Cells] = []
-    earliest = None
-    for row in rows:
-        timer, key = row.timer, row.key
-        if row.only_fired_at:
-            left.append((row.lane, row.at, key))
-            joined.append((_DONE, row.at, key, row.only_fired_at))
-            row.lane, row.only_fired_at = _DONE, 0
-            continue
-        lane, at = _place(timer)
-        if lane == NO_LANE:
-            continue
-        if lane == _DUE and (earliest is None or at < earliest):
-            earliest = at
-        # A record that cannot be read stays as it is, for someone to look at.
-        record = (
-            row.record or b"" if timer.ending == "failed" and not timer.start else _encode(timer)
-        )
-        moved = lane != row.lane or at != row.at
-        if moved or record != row.record:
-            (new if row.record is None else changed).append((key, lane, at, record))
-        if moved:
-            if row.record is not None:
+class Timers(TimerReads):
+    async def save(self, rows: Iterable[Row], statement_rows: int = 10_000) -> int | None:
+        """Write what has changed in these locked rows. Returns when the first is due."""
+        tables = self._tx.tables
+        new: list[Cells] = []
+        changed: list[Cells] = []
+        left, joined, disowned = [], [], []
+        untagged: list[Cells] = []
+        tagged: list[Cells] = []
+        earliest = None
+        for row in rows:
+            timer, key = row.timer, row.key
+            if row.only_fired_at:
                 left.append((row.lane, row.at, key))
-            joined.append((lane, at, key, 0))
-        if timer.tags != row.tags:
-            untagged += [(tag.encode(), key) for tag in row.tags if tag not in timer.tags]
-            tagged += [(tag.encode(), key) for tag in timer.tags if tag not in row.tags]
-        if timer.generation != row.generation:
-            disowned.append(timer)
-        row.record, row.lane, row.at = record, lane, at
-        row.tags, row.generation = timer.tags, timer.generation
+                joined.append((_DONE, row.at, key, row.only_fired_at))
+                row.lane, row.only_fired_at = _DONE, 0
+                continue
+            lane, at = _place(timer)
+            if lane == NO_LANE:
+                continue
+            if lane == _DUE and (earliest is None or at < earliest):
+                earliest = at
+            # A record that cannot be read stays as it is, for someone to look at.
+            record = (
+                row.record or b""
+                if timer.ending == "failed" and not timer.start
+                else _encode(timer)
+            )
+            moved = lane != row.lane or at != row.at
+            if moved or record != row.record:
+                (new if row.record is None else changed).append((key, lane, at, record))
+            if moved:
+                if row.record is not None:
+                    left.append((row.lane, row.at, key))
+                joined.append((lane, at, key, 0))
+            if timer.tags != row.tags:
+                untagged += [(tag.encode(), key) for tag in row.tags if tag not in timer.tags]
+                tagged += [(tag.encode(), key) for tag in timer.tags if tag not in row.tags]
+            if timer.generation != row.generation:
+                disowned.append(timer)
+            row.record, row.lane, row.at = record, lane, at
+            row.tags, row.generation = timer.tags, timer.generation
 
-    # Nothing locks a missing row. If another node inserts it too, one of us fails and retries.
-    await tx.insert(tables.timers, sorted(new))
-    for start in range(0, len(changed), statement_rows):
-        some = changed[start : start + statement_rows]
-        await tx.insert(tables.timers, some, update=("lane", "at", "record"))
-    await tx.delete(tables.queue, left)
-    await tx.insert(tables.queue, joined, ignore=True)
-    await tx.delete(tables.tags, untagged)
-    await tx.insert(tables.tags, tagged, ignore=True)
-    await runs.cancel_waiting(tx, disowned)
-    return earliest
+        # Nothing locks a missing row. If another node inserts it too, one of us fails and retries.
+        await self._tx.insert(tables.timers, sorted(new))
+        for start in range(0, len(changed), statement_rows):
+            some = changed[start : start + statement_rows]
+            await self._tx.insert(tables.timers, some, update=("lane", "at", "record"))
+        await self._tx.delete(tables.queue, left)
+        await self._tx.insert(tables.queue, joined, ignore=True)
+        await self._tx.delete(tables.tags, untagged)
+        await self._tx.insert(tables.tags, tagged, ignore=True)
+        await Runs(self._tx).cancel_waiting(disowned)
+        return earliest
 
-
-async def purge(tx: Transaction, before: int, limit: int) -> int:
-    """Forget timers that have been over since `before`. Returns how many."""
-    lanes = f"{Lane.DONE:d}, {Lane.FAILED:d}, {Lane.CANCELLED:d}, {Lane.UNSTARTED:d}"
-    found = await tx.rows(
-        f"SELECT id, lane, at FROM `{tx.tables.queue.name}`"
-        f" WHERE lane IN ({lanes}) AND at < {before:d} AND fired_at < {before:d} LIMIT {limit:d}"
-    )
-    places = {key.decode(): (lane, at) for key, lane, at in found}
-    locked = await lock(tx, places)
-    # A command may have moved one on since the query above.
-    rows = [row for name, row in locked.items() if (row.lane, row.at) == places[name]]
-    await tx.delete(tx.tables.timers, [(row.key,) for row in rows])
-    await tx.delete(tx.tables.queue, [(row.lane, row.at, row.key) for row in rows])
-    await tx.delete(tx.tables.tags, [(tag.encode(), row.key) for row in rows for tag in row.tags])
-    return len(rows)
+    async def purge(self, before: int, limit: int) -> int:
+        """Forget timers that have been over since `before`. Returns how many."""
+        lanes = f"{Lane.DONE:d}, {Lane.FAILED:d}, {Lane.CANCELLED:d}, {Lane.UNSTARTED:d}"
+        found = await self._tx.rows(
+            f"SELECT id, lane, at FROM `{self._tx.tables.queue.name}`"
+            f" WHERE lane IN ({lanes}) AND at < {before:d} AND fired_at < {before:d}"
+            f" LIMIT {limit:d}"
+        )
+        places = {key.decode(): (lane, at) for key, lane, at in found}
+        locked = await self.lock(places)
+        # A command may have moved one on since the query above.
+        rows = [row for name, row in locked.items() if (row.lane, row.at) == places[name]]
+        await self._tx.delete(self._tx.tables.timers, [(row.key,) for row in rows])
+        await self._tx.delete(self._tx.tables.queue, [(row.lane, row.at, row.key) for row in rows])
+        await self._tx.delete(
+            self._tx.tables.tags, [(tag.encode(), row.key) for row in rows for tag in row.tags]
+        )
+        return len(rows)
 
 
 def _place(timer: Timer) -> tuple[int, int]:

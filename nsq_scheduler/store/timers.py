@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from ..model import merge, progress
 from ..model.timer import Ending, Timer
-from . import tags
 from .tables import Lane
+from .tags import Tags
 from .transaction import Transaction, literals
 
 #: About the most that one batch holds in memory. Timers past it wait for the next.
@@ -39,102 +39,114 @@ class Row(Struct, gc=False):
     only_fired_at: int = 0
 
 
-async def lock(tx: Transaction, ids: Iterable[str]) -> dict[str, Row]:
-    """Lock timers, in key order. An unknown id gets a blank row; see also `read`."""
-    return await _load(tx, ids, tx.backend.for_update, gated=False)
+class TimerReads:
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
 
+    async def lock(self, ids: Iterable[str]) -> dict[str, Row]:
+        """Lock timers, in key order. An unknown id gets a blank row; see also `read`."""
+        return await self._load(ids, self._tx.backend.for_update, gated=False)
 
-async def read(tx: Transaction, ids: Iterable[str], gated: bool = False) -> dict[str, Row]:
-    """Rows in the order of `ids`. Past BATCH_BYTES some are left out, but never the first.
+    async def read(self, ids: Iterable[str], gated: bool = False) -> dict[str, Row]:
+        """Rows in the order of `ids`. Past BATCH_BYTES some are left out, but never the first.
 
-    If `gated`, no command for their tags can commit before this transaction ends.
-    """
-    return await _load(tx, ids, "", gated)
+        If `gated`, no command for their tags can commit before this transaction ends.
+        """
+        return await self._load(ids, "", gated)
 
+    async def claim(
+        self, after: tuple[int, bytes], until: int, limit: int
+    ) -> tuple[list[Row], bool]:
+        """Lock timers due by `until` that no one else holds. Also says whether some did not fit.
 
-async def claim(
-    tx: Transaction, after: tuple[int, bytes], until: int, limit: int
-) -> tuple[list[Row], bool]:
-    """Lock timers due by `until` that no one else holds. Also says whether some did not fit.
+        It begins `after` a due time and id, because InnoDB is slow to pass the rows just deleted.
+        """
+        backend, tables = self._tx.backend, self._tx.tables
+        since, last_id = after
+        found = await self._tx.rows(
+            f"SELECT q.id, q.at, {_record_if_light(limit)}"
+            f" FROM `{tables.queue.name}` q {backend.by_primary_key}"
+            f" {backend.ordered_join} `{tables.timers.name}` t {backend.by_primary_key}"
+            f" ON t.id = q.id WHERE q.lane = {_DUE} AND q.at BETWEEN {since:d} AND {until:d}"
+            f" AND (q.at > {since:d} OR (q.at = {since:d} AND q.id > {literals([last_id])}))"
+            f" ORDER BY q.at, q.id LIMIT {limit:d} {backend.skip_locked}"
+        )
+        heavy = await self._fetch_heavy([key for key, _, record in found if record is None])
+        rows = [
+            _row(key, _DUE, at, heavy[key] if record is None else record)
+            for key, at, record in found
+            if record is not None or key in heavy
+        ]
+        await self._obey_tags(rows, gated=True)
+        return rows, len(rows) < len(found)
 
-    It begins `after` a due time and id, because InnoDB is slow to pass the rows just deleted.
-    """
-    backend, tables = tx.backend, tx.tables
-    since, last_id = after
-    found = await tx.rows(
-        f"SELECT q.id, q.at, {_record_if_light(limit)}"
-        f" FROM `{tables.queue.name}` q {backend.by_primary_key}"
-        f" {backend.ordered_join} `{tables.timers.name}` t {backend.by_primary_key}"
-        f" ON t.id = q.id WHERE q.lane = {_DUE} AND q.at BETWEEN {since:d} AND {until:d}"
-        f" AND (q.at > {since:d} OR (q.at = {since:d} AND q.id > {literals([last_id])}))"
-        f" ORDER BY q.at, q.id LIMIT {limit:d} {backend.skip_locked}"
-    )
-    heavy = await _fetch_heavy(tx, [key for key, _, record in found if record is None])
-    rows = [
-        _row(key, _DUE, at, heavy[key] if record is None else record)
-        for key, at, record in found
-        if record is not None or key in heavy
-    ]
-    await _obey_tags(tx, rows, gated=True)
-    return rows, len(rows) < len(found)
+    async def earliest_due(self, since: int = 0) -> int | None:
+        query = (
+            f"SELECT at FROM `{self._tx.tables.queue.name}` {self._tx.backend.by_primary_key}"
+            f" WHERE lane = {_DUE} AND at >= {since:d} ORDER BY at LIMIT 1"
+        )
+        return next((at for (at,) in await self._tx.rows(query)), None)
 
+    async def _load(self, ids: Iterable[str], locking: str, gated: bool) -> dict[str, Row]:
+        keys = {name: name.encode() for name in ids}
+        if not keys:
+            return {}
+        tables = self._tx.tables
+        found = await self._tx.rows(
+            f"SELECT t.id, t.lane, t.at, {_record_if_light(len(keys))}, q.fired_at"
+            f" FROM `{tables.timers.name}` t {self._tx.backend.by_primary_key}"
+            f" LEFT JOIN `{tables.queue.name}` q {self._tx.backend.by_primary_key}"
+            f" ON t.lane = {_DUE} AND q.lane = {_DONE} AND q.at = t.at AND q.id = t.id"
+            f" WHERE t.id IN ({literals(sorted(keys.values()))}) {locking}"
+        )
+        stored = {columns[0]: columns for columns in found}
+        heavy = await self._fetch_heavy(
+            [k for k in keys.values() if k in stored and stored[k][3] is None]
+        )
+        rows = {}
+        for name, key in keys.items():
+            if key not in stored:
+                rows[name] = Row(Timer(name), key)
+                continue
+            _, lane, at, record, fired_at = stored[key]
+            if record is not None or key in heavy:
+                rows[name] = _row(key, lane, at, heavy[key] if record is None else record, fired_at)
+        if stored:
+            await self._obey_tags(rows.values(), gated)
+        return rows
 
-async def earliest_due(tx: Transaction, since: int = 0) -> int | None:
-    query = (
-        f"SELECT at FROM `{tx.tables.queue.name}` {tx.backend.by_primary_key}"
-        f" WHERE lane = {_DUE} AND at >= {since:d} ORDER BY at LIMIT 1"
-    )
-    return next((at for (at,) in await tx.rows(query)), None)
+    async def _fetch_heavy(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+        """The records that were too long for their share of a batch, while they fit in one."""
+        if not keys:
+            return {}
+        where = f"FROM `{self._tx.tables.timers.name}` WHERE id IN"
+        sizes: dict[Any, Any] = dict(
+            await self._tx.rows(f"SELECT id, LENGTH(record) {where} ({literals(keys)})")
+        )
+        chosen, total = [], 0
+        for key in keys:
+            chosen.append(key)
+            total += sizes.get(key, 0)
+            if total > BATCH_BYTES:
+                break
+        return dict(await self._tx.rows(f"SELECT id, record {where} ({literals(chosen)})"))
 
-
-async def _load(tx: Transaction, ids: Iterable[str], locking: str, gated: bool) -> dict[str, Row]:
-    keys = {name: name.encode() for name in ids}
-    if not keys:
-        return {}
-    tables = tx.tables
-    found = await tx.rows(
-        f"SELECT t.id, t.lane, t.at, {_record_if_light(len(keys))}, q.fired_at"
-        f" FROM `{tables.timers.name}` t {tx.backend.by_primary_key}"
-        f" LEFT JOIN `{tables.queue.name}` q {tx.backend.by_primary_key}"
-        f" ON t.lane = {_DUE} AND q.lane = {_DONE} AND q.at = t.at AND q.id = t.id"
-        f" WHERE t.id IN ({literals(sorted(keys.values()))}) {locking}"
-    )
-    stored = {columns[0]: columns for columns in found}
-    heavy = await _fetch_heavy(
-        tx, [k for k in keys.values() if k in stored and stored[k][3] is None]
-    )
-    rows = {}
-    for name, key in keys.items():
-        if key not in stored:
-            rows[name] = Row(Timer(name), key)
-            continue
-        _, lane, at, record, fired_at = stored[key]
-        if record is not None or key in heavy:
-            rows[name] = _row(key, lane, at, heavy[key] if record is None else record, fired_at)
-    if stored:
-        await _obey_tags(tx, rows.values(), gated)
-    return rows
+    async def _obey_tags(self, rows: Collection[Row], gated: bool) -> None:
+        """Commands by tag take effect as timers are read, however far the walk over the tag is."""
+        names = {tag for row in rows if row.tags for tag in row.timer.tags_at_stake()}
+        if not names:
+            return
+        if gated:
+            await Tags(self._tx).pass_gate()
+        if orders := await Tags(self._tx).read_orders(names):
+            for row in rows:
+                if not orders.keys().isdisjoint(row.tags):
+                    merge.obey_tags(row.timer, orders)
+                    row.obeyed = True
 
 
 def _record_if_light(count: int) -> str:
     return f"CASE WHEN LENGTH(t.record) <= {BATCH_BYTES // count} THEN t.record END"
-
-
-async def _fetch_heavy(tx: Transaction, keys: Sequence[bytes]) -> dict[bytes, bytes]:
-    """The records that were too long for their share of a batch, while they fit in one."""
-    if not keys:
-        return {}
-    where = f"FROM `{tx.tables.timers.name}` WHERE id IN"
-    sizes: dict[Any, Any] = dict(
-        await tx.rows(f"SELECT id, LENGTH(record) {where} ({literals(keys)})")
-    )
-    chosen, total = [], 0
-    for key in keys:
-        chosen.append(key)
-        total += sizes.get(key, 0)
-        if total > BATCH_BYTES:
-            break
-    return dict(await tx.rows(f"SELECT id, record {where} ({literals(chosen)})"))
 
 
 def _row(key: bytes, lane: int, at: int, record: bytes, fired_at: int | None = None) -> Row:
@@ -154,17 +166,3 @@ def _row(key: bytes, lane: int, at: int, record: bytes, fired_at: int | None = N
         progress.set_aside(timer, f"the stored schedule cannot be read: {error!r}", max(at, 1))
         return Row(timer, key, record, lane, at, timer.tags, timer.generation)
     return Row(timer, key, record, lane, at, timer.tags, timer.generation, timer.ending)
-
-
-async def _obey_tags(tx: Transaction, rows: Collection[Row], gated: bool) -> None:
-    """Commands by tag take effect as timers are read, however far the walk over the tag is."""
-    names = {tag for row in rows if row.tags for tag in row.timer.tags_at_stake()}
-    if not names:
-        return
-    if gated:
-        await tags.pass_gate(tx)
-    if orders := await tags.read_orders(tx, names):
-        for row in rows:
-            if not orders.keys().isdisjoint(row.tags):
-                merge.obey_tags(row.timer, orders)
-                row.obeyed = True

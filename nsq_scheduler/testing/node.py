@@ -15,15 +15,14 @@ from ..model.fire import Fire
 from ..model.stamp import NS_PER_MS
 from ..settings import LOOPBACK
 from ..settings_sources import make_settings
-from ..store import runs, timers
-from ..store.transaction import Transaction
+from ..store.session import Session
 from .standin import StandIn
 
 
 class Node:
     def __init__(self, engine: Engine, nsqd: StandIn, url: str) -> None:
         self.engine, self.nsqd, self.url = engine, nsqd, url
-        self.clock = engine.context.clock
+        self.clock = engine.clock
 
     async def advance(self, milliseconds: int) -> None:
         await self._settle()
@@ -34,7 +33,7 @@ class Node:
         """Stop at each time that is due on the way, as real time would."""
         reached = await self._settle()
         while reached < target:
-            due = await self.engine.context.database.transact(_times_due)
+            due = await self.engine.store.transact(_times_due)
             stop = min([target, *(time for time in due if time > reached)])
             self.clock.advance(max(stop - self.clock.now(), 0))
             await self.engine.presence.report(survey=True)  # Or the node would look long dead.
@@ -42,7 +41,7 @@ class Node:
 
     async def _settle(self) -> int:
         """Deal with all that has been sent or is due, and what that sends in turn."""
-        topic = self.engine.context.settings.scheduler_topic
+        topic = self.engine.settings.scheduler_topic
         while True:
             now = self.clock.now()
             await self.engine.drain(now)
@@ -51,9 +50,10 @@ class Node:
             await asyncio.sleep(0.001)
 
 
-async def _times_due(tx: Transaction) -> list[int]:
-    timer = await timers.earliest_due(tx)
-    return [at for _, at in await runs.waiting_routes(tx)] + ([] if timer is None else [timer])
+async def _times_due(session: Session) -> list[int]:
+    timer = await session.timers.earliest_due()
+    routes = await session.runs.waiting_routes()
+    return [at for _, at in routes] + ([] if timer is None else [timer])
 
 
 @asynccontextmanager
@@ -82,6 +82,6 @@ async def running_node(
         }
         running = daemon.running(make_settings(usual, given), clock)
         engine, server = await stack.enter_async_context(running)
-        engine.context.on_fire.append(on_fire)
+        engine.firing.on_fire.append(on_fire)
         await daemon.until_ready(engine)
         yield Node(engine, nsqd, server.url)

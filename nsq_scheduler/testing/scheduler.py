@@ -44,7 +44,7 @@ class Scheduler:
         self.url = node.url
         self.nsqd_address = f"{HOST}:{node.nsqd.tcp_port}"
         self.nsqd_http_address = f"{HOST}:{node.nsqd.http_port}"
-        secret = node.engine.context.settings.api_token
+        secret = node.engine.settings.api_token
         token = secret.get_secret_value() if secret else ""
         self.client = Client.over_http(self.url, token=token)
         self.async_client = AsyncClient.over_http(self.url, token=token)

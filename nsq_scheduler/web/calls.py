@@ -31,7 +31,7 @@ class Call:
 
     @property
     def actions(self) -> dict[str, type[Action]]:
-        return self.engine.context.catalog.offered
+        return self.engine.catalog.offered
 
 
 class NoQuery(Input):

@@ -51,7 +51,7 @@ async def document(call: Call) -> Json:
         "openapi": "3.1.0",
         "info": {"title": "nsq-scheduler", "version": __version__},
         "servers": [{"url": "."}],  # Relative, so that it holds under a proxy's prefix.
-        "security": [{"token": []}] if call.engine.context.settings.api_token else [],
+        "security": [{"token": []}] if call.engine.settings.api_token else [],
         "paths": paths,
         "components": {
             "schemas": schemas,

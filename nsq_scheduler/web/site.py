@@ -17,8 +17,8 @@ from .pages import page_routes
 class Site:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self.settings = engine.context.settings
-        self.queries = Queries(engine.context)
+        self.settings = engine.settings
+        self.queries = Queries(engine.store)
         by_path: dict[str, dict[str, Route]] = defaultdict(dict)
         for route in (*ROUTES, *DOCUMENTS, *page_routes()):
             by_path["([^/]+)".join(map(re.escape, route.path.split("{id}")))][route.method] = route

@@ -10,7 +10,7 @@ import pytest
 from nsq_scheduler import systemd
 from nsq_scheduler.daemon import running
 from nsq_scheduler.engine import engine as engine_module
-from nsq_scheduler.engine import presence
+from nsq_scheduler.engine.cluster import presence
 from nsq_scheduler.settings import Settings
 from tests.support.proxy import Proxy
 from tests.support.service import Service
@@ -70,8 +70,8 @@ async def test_the_watchdog_is_fed_in_a_backlog_and_an_outage_but_not_when_stuck
     for name, value in manager.environment.items():
         monkeypatch.setenv(name, value)
     # Each phase below lasts longer than this.
-    monkeypatch.setattr(engine_module, "STUCK_AFTER", 1)
-    monkeypatch.setattr(presence, "BEAT_EVERY", 100)
+    monkeypatch.setattr(engine_module, "STUCK_AFTER_SECONDS", 1)
+    monkeypatch.setattr(presence, "BEAT_EVERY_MS", 100)
     named = {name.lower(): value for name, value in service.settings.items()}
     with Proxy(mariadb.port) as proxy:
         named["sql_url"] = named["sql_url"].replace(f":{mariadb.port}/", f":{proxy.port}/")

@@ -11,7 +11,6 @@ from nsq_scheduler.engine.engine import Engine
 from nsq_scheduler.model.views import show_timer
 from nsq_scheduler.schedules import parse_time
 from nsq_scheduler.settings import Settings
-from nsq_scheduler.store import timers
 from nsq_scheduler.testing.standin import StandIn
 from tests.support.waiting import until_async
 
@@ -54,7 +53,7 @@ class Node:
 
     async def deliver(self, *messages):
         """Apply the messages as one batch, and return their statuses."""
-        parse = self.engine.context.parser.parse
+        parse = self.engine.intake.parse
         requests = [request for message in messages for request in parse(*message)]
         await self.engine.intake.apply(requests)
         return [request.status for request in requests]
@@ -77,16 +76,15 @@ class Node:
         return [json.loads(body)["m"] for body in self.published["out"]]
 
     async def timers(self, ids):
-        context = self.engine.context
-        rows = await context.database.transact(lambda tx: timers.read(tx, ids))
-        shown = {name: show_timer(row.timer, context.catalog) for name, row in rows.items()}
+        rows = await self.engine.store.transact(lambda session: session.timers.read(ids))
+        shown = {name: show_timer(row.timer, self.engine.catalog) for name, row in rows.items()}
         return json.loads(msgspec.json.encode(shown))
 
     async def timer(self, timer_id):
         return (await self.timers([timer_id]))[timer_id]
 
     async def sql(self, statement):
-        return list(await self.engine.context.database.transact(lambda tx: tx.rows(statement)))
+        return list(await self.engine.store.transact(lambda session: session.sql.rows(statement)))
 
 
 @pytest.fixture

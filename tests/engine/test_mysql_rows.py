@@ -1,7 +1,7 @@
 import random
 
 from nsq_scheduler.settings import Settings
-from nsq_scheduler.store.database import Database
+from nsq_scheduler.store.store import Store
 
 
 async def test_rows_of_every_length_read_as_the_plain_driver_reads_them(mariadb, mysql_url):
@@ -17,11 +17,11 @@ async def test_rows_of_every_length_read_as_the_plain_driver_reads_them(mariadb,
     mariadb.query(f"INSERT INTO sample VALUES {rows}", database=name)
     query = "SELECT b, i, t, d, w, n FROM sample ORDER BY n"
 
-    database = Database(Settings(sql_url=mysql_url))
+    database = Store(Settings(sql_url=mysql_url))
     await database.open()
     try:
         for _ in range(2):
-            found = await database.transact(lambda tx: tx.rows(query))
+            found = await database.transact(lambda session: session.sql.rows(query))
             assert list(map(tuple, found)) == list(mariadb.query(query, database=name))
     finally:
         await database.close()

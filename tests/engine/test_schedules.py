@@ -92,7 +92,7 @@ async def test_ten_years_owed_in_full_starve_no_timer_and_grow_no_memory(node):
     first = dues([fire for fire in node.fires if fire["id"] == "all-0"])
     assert first == list(range(first[0], first[-1] + 1, 1000))
 
-    fired = node.engine.context.metrics.fires
+    fired = node.engine.metrics.fires
     goal = fired.total() + 1000
     tracemalloc.start()
     try:

@@ -53,7 +53,7 @@ async def node(sql_url, tmp_path):
 
 
 async def runs(node):
-    found, _ = await Queries(node.engine.context).runs(None, None, 10)
+    found, _ = await Queries(node.engine.store).runs(None, None, 10)
     shown = map(show_run, found)
     return {run["timer_id"]: (run["state"], run["attempts"], run["output"]) for run in shown}
 

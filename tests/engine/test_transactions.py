@@ -2,23 +2,23 @@ import pytest
 
 from nsq_scheduler.settings import Settings
 from nsq_scheduler.store import nodes
-from nsq_scheduler.store.database import Database
+from nsq_scheduler.store.store import Store
 
 
 async def test_a_heartbeat_that_changes_nothing_is_no_conflict(node):
-    database, same = node.engine.context.database, nodes.Node("other", "1", 1, seen_at=5)
+    database, same = node.engine.store, nodes.Node("other", "1", 1, seen_at=5)
     for _ in range(2):
-        await database.transact(lambda tx: nodes.beat(tx, same))
+        await database.transact(lambda session: session.nodes.beat(same))
     assert database.retries == 0
 
 
 async def test_writes_that_were_sent_ahead_are_undone_with_the_rest(node):
-    database = node.engine.context.database
+    database = node.engine.store
 
-    async def write_then_fail(tx):
-        await tx.insert(tx.tables.tags, [(b"t", b"sent")])
-        await tx.send()
-        await tx.insert(tx.tables.tags, [(b"t", b"posted")])
+    async def write_then_fail(session):
+        await session.sql.insert(session.sql.tables.tags, [(b"t", b"sent")])
+        await session.sql.send()
+        await session.sql.insert(session.sql.tables.tags, [(b"t", b"posted")])
         raise LookupError
 
     with pytest.raises(LookupError):
@@ -27,18 +27,20 @@ async def test_writes_that_were_sent_ahead_are_undone_with_the_rest(node):
 
 
 async def test_a_conflict_in_a_posted_write_retries_the_whole_transaction(mysql_url):
-    database = Database(Settings(sql_url=mysql_url))
+    database = Store(Settings(sql_url=mysql_url))
     await database.open()
     attempts = []
 
-    async def write(tx):
+    async def write(session):
         attempts.append(None)
-        await tx.insert(tx.tables.tags, [(b"t", b"%d" % len(attempts))])
-        await tx.insert(tx.tables.tags, [(b"t", b"1")])
+        await session.sql.insert(session.sql.tables.tags, [(b"t", b"%d" % len(attempts))])
+        await session.sql.insert(session.sql.tables.tags, [(b"t", b"1")])
 
     try:
         await database.transact(write)
-        stored = await database.transact(lambda tx: tx.rows("SELECT id FROM scheduler_tags"))
+        stored = await database.transact(
+            lambda session: session.sql.rows("SELECT id FROM scheduler_tags")
+        )
     finally:
         await database.close()
     assert (len(attempts), sorted(stored)) == (2, [(b"1",), (b"2",)])

@@ -10,7 +10,7 @@ from alembic.script import ScriptDirectory
 
 from nsq_scheduler.settings import Settings
 from nsq_scheduler.store import schema
-from nsq_scheduler.store.database import Database
+from nsq_scheduler.store.store import Store
 
 from .tools import PATIENCE, assert_works, refusal, store_url, through
 
@@ -63,7 +63,7 @@ def test_tables_of_a_newer_version_are_refused(service):
 
 @pytest.mark.parametrize("prefix", ["scheduler", "x" * 40])
 async def test_the_migrations_add_up_to_the_declared_tables(sql_url, prefix):
-    database = Database(Settings(sql_url=sql_url, sql_table=prefix))
+    database = Store(Settings(sql_url=sql_url, sql_table=prefix))
     tables = database.tables
 
     def compare(connection):

@@ -5,7 +5,7 @@ import time
 
 import msgspec
 
-from nsq_scheduler.engine.applying import _merge
+from nsq_scheduler.engine.intake.applying import _merge
 from nsq_scheduler.errors import Invalid
 from nsq_scheduler.model import merge, progress
 from nsq_scheduler.model.action import Message

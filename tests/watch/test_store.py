@@ -8,10 +8,10 @@ from sqlalchemy import make_url
 from nsq_scheduler.consumers.watch.dates import Dates
 from nsq_scheduler.schedules import parse_time
 from nsq_scheduler.settings import Settings
-from nsq_scheduler.store.database import Database
-from nsq_scheduler.store.watch import marks as watch_marks
+from nsq_scheduler.store.store import Store
 from nsq_scheduler.store.watch.column import Unreadable, WatchedColumn
 from nsq_scheduler.store.watch.database import UserDatabase
+from nsq_scheduler.store.watch.marks import Marks
 from tests.support.servers import MariaDB
 
 from .conftest import FUTURE, PAST
@@ -54,17 +54,17 @@ def test_a_server_in_another_zone_and_without_tls(tmp_path):
 
 
 async def test_a_node_that_stalled_cannot_act_on_what_it_read(sql_url):
-    database = Database(Settings(sql_url=sql_url))
+    database = Store(Settings(sql_url=sql_url))
     await database.open()
 
     async def run(statement, *arguments):
-        return await database.transact(lambda tx: statement(tx, 7, *arguments))
+        return await database.transact(lambda session: statement(session.marks, 7, *arguments))
 
-    await run(watch_marks.register)
-    stale, marks = await run(watch_marks.read, [b"row"])
+    await run(Marks.register)
+    stale, marks = await run(Marks.read, [b"row"])
     # Another node fires the row and then sees it cleared, which leaves the marks as they were.
-    assert await run(watch_marks.write, stale, {b"row": b"date"}, [])
-    assert await run(watch_marks.write, stale + 1, {}, [b"row"])
-    assert not await run(watch_marks.write, stale, {b"row": b"date"}, [])
-    assert await run(watch_marks.read, [b"row"]) == (stale + 2, marks)
+    assert await run(Marks.write, stale, {b"row": b"date"}, [])
+    assert await run(Marks.write, stale + 1, {}, [b"row"])
+    assert not await run(Marks.write, stale, {b"row": b"date"}, [])
+    assert await run(Marks.read, [b"row"]) == (stale + 2, marks)
     await database.close()

@@ -10,7 +10,7 @@ import aiohttp
 import pytest
 
 from nsq_scheduler.engine import queries
-from nsq_scheduler.engine.upkeep import TagWalker
+from nsq_scheduler.engine.upkeep.tag_walker import TagWalker
 from nsq_scheduler.store import timers
 from tests.support.waiting import until_async
 
@@ -72,7 +72,7 @@ async def test_scheduled_come_soonest_first_and_ended_newest_first(any_api):
     await api.apply(*(api.start(n, {"at": f"{year}-01-01T00:00Z"}) for n, year in years.items()))
     assert await pages(api, state="scheduled", limit=2) == [["b", "d"], ["e", "c"], ["a"]]
     for name in "cabd":
-        api.engine.context.clock.advance(5)
+        api.engine.clock.advance(5)
         await api.apply({"type": "cancel", "id": name})
     assert await pages(api, state="Cancelled", limit=2) == [["d", "b"], ["a", "c"]]
 
@@ -140,14 +140,14 @@ async def test_an_export_recreates_the_live_timers(any_api, start_api, tmp_path,
 async def test_an_export_that_breaks_off_cannot_pass_for_whole(api, monkeypatch):
     monkeypatch.setattr(queries, "STEP", 2)
     await api.apply(*(api.start(f"x{n}") for n in range(5)))
-    read, database = timers.read, api.engine.context.database
+    read, database = timers.TimerReads.read, api.engine.store
 
-    async def read_then_fail(tx, ids):
+    async def read_then_fail(self, ids):
         if "x2" in ids:
             raise OSError("gone")
-        return await read(tx, ids)
+        return await read(self, ids)
 
-    monkeypatch.setattr(timers, "read", read_then_fail)
+    monkeypatch.setattr(timers.TimerReads, "read", read_then_fail)
     with pytest.raises(aiohttp.ClientPayloadError):
         await api("GET", "/api/export")
 

@@ -77,7 +77,7 @@ async def test_without_the_bus_timers_show_as_overdue(start_api):
     api = await start_api(wait=False, nsqd_tcp_addresses=f"127.0.0.1:{free_port()}")
     await until_async(lambda: "store" not in api.engine.problems)
     await api.apply(api.start("a", {"after": "1m"}))
-    api.engine.context.clock.advance(180_000)
+    api.engine.clock.advance(180_000)
     ready = await api("GET", "/ready")
     assert (ready.status, list(ready.json)) == (503, ["bus"])
     samples = await scrape(api)

@@ -6,7 +6,6 @@ from collections.abc import Callable
 
 import click
 
-from ...engine.context import Context
 from ...engine.engine import Engine
 from ...errors import Misconfigured, SchedulerError, Unavailable
 from ...settings import Settings
@@ -28,12 +27,11 @@ async def run_check(load: Callable[[], Settings], as_json: bool) -> int:
     except Misconfigured as error:
         outcomes["settings"] = error
     else:
-        context = engine.context
         outcomes["settings"] = (
-            f"node {context.settings.node}, topic {context.settings.scheduler_topic}"
+            f"node {engine.settings.node}, topic {engine.settings.scheduler_topic}"
         )
         outcomes["store"], outcomes["bus"] = await asyncio.gather(
-            _store(context), _bus(context), return_exceptions=True
+            _store(engine), _bus(engine), return_exceptions=True
         )
         for consumer in engine.consumers:
             outcomes |= await consumer.check()
@@ -45,21 +43,21 @@ async def run_check(load: Callable[[], Settings], as_json: bool) -> int:
     return max((2 if isinstance(fault, Misconfigured) else 1 for fault in faults), default=0)
 
 
-async def _store(context: Context) -> str:
-    database = context.database
+async def _store(engine: Engine) -> str:
+    database = engine.store
     try:
         is_current = await database.probe()
     except Unavailable as error:
-        raise Unavailable(f"{database.backend.address}: {error}") from None
+        raise Unavailable(f"{database.address}: {error}") from None
     finally:
         await database.close()
     state = "up to date" if is_current else "to be made by `migrate` or `serve`"
-    return f"{database.backend.address}, tables {state}"
+    return f"{database.address}, tables {state}"
 
 
-async def _bus(context: Context) -> str:
-    publisher, deadline = context.publisher, time.monotonic() + BUS_WAIT
-    context.cluster.start()
+async def _bus(engine: Engine) -> str:
+    publisher, deadline = engine.publisher, time.monotonic() + BUS_WAIT
+    engine.cluster.start()
     publisher.start()
     try:
         while not (publisher.ready and all(publisher.connections().values())):
@@ -70,7 +68,7 @@ async def _bus(context: Context) -> str:
         return f"nsqd {', '.join(publisher.connections())}"
     finally:
         publisher.close()
-        context.cluster.close()
+        engine.cluster.close()
 
 
 def _report(outcomes: dict[str, Outcome], as_json: bool) -> None:

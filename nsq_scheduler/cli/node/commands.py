@@ -76,8 +76,8 @@ def check(as_json: bool, **flags: Any) -> None:
 @settings_flags()
 def migrate(**flags: Any) -> None:
     """Create or upgrade the tables, as serve does at start-up."""
-    from ...store.database import Database
     from ...store.schema import REVISION
+    from ...store.store import Store
 
     async def upgrade() -> None:
         try:
@@ -86,6 +86,6 @@ def migrate(**flags: Any) -> None:
             await database.close()
 
     silence_logging()
-    database = Database(settings_from(flags))
+    database = Store(settings_from(flags))
     uvloop.run(upgrade())
     click.echo(f"The tables at {database.backend.address} are at revision {REVISION}.")

@@ -47,18 +47,17 @@ async def _run(settings: Settings, directory: Path, temporary: bool) -> None:
     async with local_bus(directory) as bus:
         settings = settings.model_copy(update={"nsq_host_port": bus.tcp_port})
         async with daemon.running(settings) as (engine, server):
-            engine.context.on_fire.append(_print_fire)
+            engine.firing.on_fire.append(_print_fire)
             await daemon.until_stopped(engine, _welcome(engine, bus, server.url, temporary))
 
 
 async def _welcome(engine: Engine, bus: Bus, url: str, temporary: bool) -> None:
     await daemon.until_ready(engine)
-    context = engine.context
-    topic = context.settings.scheduler_topic
+    topic = engine.settings.scheduler_topic
     another = json.dumps(_example("hello", "5s", {"hello": "world"}))
     click.echo(
         f"Bus     {HOST}:{bus.tcp_port}, {bus.description}\n"
-        f"Store   {context.database.backend.address}{' (deleted on exit)' if temporary else ''}\n"
+        f"Store   {engine.store.address}{' (deleted on exit)' if temporary else ''}\n"
         f"Web UI  {url}/\n\n"
         "Send a timer of your own:\n\n"
         f"  curl -d '{another}' 'http://{HOST}:{bus.http_port}/pub?topic={topic}'\n\n"
@@ -66,7 +65,7 @@ async def _welcome(engine: Engine, bus: Bus, url: str, temporary: bool) -> None:
     )
     # One that is live in a store that was given is the user's own.
     example = _example("example", "1s", {"it": "works"}) | {"if_exists": "keep"}
-    await context.publisher.publish({topic: [json.dumps(example).encode()]})
+    await engine.publisher.publish({topic: [json.dumps(example).encode()]})
     await asyncio.Event().wait()
 
 

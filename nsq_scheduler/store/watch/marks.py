@@ -14,39 +14,41 @@ from ..transaction import Transaction, literals
 MAX_KEY_BYTES = 2500
 
 
-async def register(tx: Transaction, watch: int) -> None:
-    await tx.insert(tx.tables.watches, [(watch, 0)], ignore=True)
+class Marks:
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
 
+    async def register(self, watch: int) -> None:
+        await self._tx.insert(self._tx.tables.watches, [(watch, 0)], ignore=True)
 
-async def read(
-    tx: Transaction, watch: int, keys: Collection[bytes]
-) -> tuple[int, dict[bytes, bytes]]:
-    """The turn, and the marks that these rows have."""
-    watches = tx.tables.watches
-    # First, so that any change to the marks that we go on to read also ends this turn.
-    ((turn,),) = await tx.rows(select(watches.c.turn).where(watches.c.id == watch))
-    found = await tx.rows(
-        f"SELECT row_key, fired_for FROM `{tx.tables.marks.name}` {tx.backend.by_primary_key}"
-        f" WHERE watch = {watch} AND row_key IN ({literals(keys)})"
-    )
-    return turn, dict(found)
+    async def read(self, watch: int, keys: Collection[bytes]) -> tuple[int, dict[bytes, bytes]]:
+        """The turn, and the marks that these rows have."""
+        watches = self._tx.tables.watches
+        # First, so that any change to the marks that we go on to read also ends this turn.
+        ((turn,),) = await self._tx.rows(select(watches.c.turn).where(watches.c.id == watch))
+        found = await self._tx.rows(
+            f"SELECT row_key, fired_for FROM `{self._tx.tables.marks.name}`"
+            f" {self._tx.backend.by_primary_key}"
+            f" WHERE watch = {watch} AND row_key IN ({literals(keys)})"
+        )
+        return turn, dict(found)
 
+    async def page(self, watch: int, after: bytes, limit: int) -> list[bytes]:
+        """The next keys that have a mark."""
+        marks = self._tx.tables.marks
+        query = select(marks.c.row_key).where(marks.c.watch == watch, marks.c.row_key > after)
+        return [key for (key,) in await self._tx.rows(query.order_by(marks.c.row_key).limit(limit))]
 
-async def page(tx: Transaction, watch: int, after: bytes, limit: int) -> list[bytes]:
-    """The next keys that have a mark."""
-    marks = tx.tables.marks
-    query = select(marks.c.row_key).where(marks.c.watch == watch, marks.c.row_key > after)
-    return [key for (key,) in await tx.rows(query.order_by(marks.c.row_key).limit(limit))]
-
-
-async def write(
-    tx: Transaction, watch: int, turn: int, fired: Mapping[bytes, bytes], over: Collection[bytes]
-) -> bool:
-    """Set the marks of `fired` and remove those of `over`, unless the turn has passed."""
-    watches, marks = tx.tables.watches, tx.tables.marks
-    ending = update(watches).where(watches.c.id == watch, watches.c.turn == turn)
-    if not (await tx.execute(ending.values(turn=turn + 1))).rowcount:
-        return False
-    await tx.insert(marks, [(watch, *mark) for mark in fired.items()], update=("fired_for",))
-    await tx.delete(marks, [(watch, key) for key in over])
-    return True
+    async def write(
+        self, watch: int, turn: int, fired: Mapping[bytes, bytes], over: Collection[bytes]
+    ) -> bool:
+        """Set the marks of `fired` and remove those of `over`, unless the turn has passed."""
+        watches, marks = self._tx.tables.watches, self._tx.tables.marks
+        ending = update(watches).where(watches.c.id == watch, watches.c.turn == turn)
+        if not (await self._tx.execute(ending.values(turn=turn + 1))).rowcount:
+            return False
+        await self._tx.insert(
+            marks, [(watch, *mark) for mark in fired.items()], update=("fired_for",)
+        )
+        await self._tx.delete(marks, [(watch, key) for key in over])
+        return True

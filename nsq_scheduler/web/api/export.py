@@ -10,7 +10,7 @@ from ..calls import JSON_LINES, Call, Content, NoQuery, Route
 
 async def export(call: Call) -> Content:
     # Their timers would be refused, and the new store's own watch makes them again.
-    internal = call.engine.context.catalog.types.keys() - call.actions.keys()
+    internal = call.engine.catalog.types.keys() - call.actions.keys()
 
     async def lines() -> AsyncGenerator[bytes, None]:
         async for some in call.queries.live_timers():

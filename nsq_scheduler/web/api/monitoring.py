@@ -50,7 +50,7 @@ async def ready(call: Call) -> Content:
 
 
 async def info(call: Call) -> View:
-    context, node = call.engine.context, call.engine.presence.node
+    engine, node = call.engine, call.engine.presence.node
     return {
         "name": "nsq-scheduler",
         "version": __version__,
@@ -58,18 +58,18 @@ async def info(call: Call) -> View:
         "hostname": socket.gethostname(),
         "start_time": node.started_at // 1000,
         "roles": node.roles,
-        "topic": context.settings.scheduler_topic,
-        "channel": context.settings.scheduler_channel,
+        "topic": engine.settings.scheduler_topic,
+        "channel": engine.settings.scheduler_channel,
         "actions": sorted(call.actions),
     }
 
 
 async def stats(call: Call) -> View:
-    engine, context = call.engine, call.engine.context
+    engine = call.engine
     census = None
     with suppress(Unavailable):  # The rest matters most during an outage.
         census = await call.queries.census()
-    now, counted = context.clock.now(), context.metrics
+    now, counted = engine.clock.now(), engine.metrics
     applied = engine.catch_up.applied_here(now)
     # Series that begin at zero let Prometheus see their first increase.
     commands = defaultdict(dict, {kind: dict.fromkeys(get_args(Status), 0) for kind in COMMANDS})
@@ -91,14 +91,14 @@ async def stats(call: Call) -> View:
         },
         "oldest_overdue_ms": census and max(now - (census.earliest_due or now), 0),
         "intake_lag_ms": None if applied is None else now - applied,
-        "clock_skew_ms": context.clock.skew,
-        "transaction_retries": context.database.retries,
+        "clock_skew_ms": engine.clock.skew,
+        "transaction_retries": engine.store.retries,
         "timers": census and census.timers,
         "runs": census and census.runs,
         "count_limit": COUNT_LIMIT,
         "connections": {
-            "store": {context.database.backend.address: not context.database.problem},
-            "publisher": context.publisher.connections(),
+            "store": {engine.store.address: not engine.store.problem},
+            "publisher": engine.publisher.connections(),
             "consumer": {k: v for each in engine.consumers for k, v in each.connections().items()},
         },
         "slice_ms": SLICE,

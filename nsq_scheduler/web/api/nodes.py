@@ -26,7 +26,7 @@ class Nodes(Output):
 
 
 async def nodes(call: Call) -> View:
-    found, now = await call.queries.nodes(), call.engine.context.clock.now()
+    found, now = await call.queries.nodes(), call.engine.clock.now()
     shown = [
         {
             "name": node.name,

@@ -44,7 +44,7 @@ async def preview(call: Call) -> View:
         asked = Preview.model_validate(values)
     except ValidationError as error:
         raise explain(error, Preview) from None
-    after = call.engine.context.clock.now() if asked.after is None else asked.after
+    after = call.engine.clock.now() if asked.after is None else asked.after
     try:
         description, times = schedules.preview(asked.schedule, after, asked.count)
     except Invalid as error:

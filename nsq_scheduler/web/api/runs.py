@@ -5,8 +5,6 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from ...engine.change import make_change
-from ...engine.results import retry_by_hand
 from ...model.run import RunState
 from ...model.views import View, show_run
 from ...validation import AnyCase, Input
@@ -67,8 +65,10 @@ async def runs(call: Call) -> View:
 async def retry(call: Call) -> View:
     run = None
     if call.id.isascii() and call.id.isdigit() and len(call.id) < 19:
-        context = call.engine.context
-        run = await make_change(context, lambda change: retry_by_hand(change, int(call.id)))
+        engine = call.engine
+        run = await engine.committer.commit(
+            lambda tx: engine.results.retry_by_hand(tx, int(call.id))
+        )
     if run is None:
         raise Refused(404, "id", "there is no such run")
     return show_run(run)

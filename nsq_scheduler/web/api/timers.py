@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Raw
 from pydantic import Field
 
-from ...engine.loop import Turn
+from ...engine.loop import TimeSlice
 from ...errors import Invalid
 from ...model.commands import MAX_NAME
 from ...model.parser import read_fields
@@ -59,20 +59,20 @@ async def timer(call: Call) -> View | None:
     found = await call.queries.timer(call.id)
     if found.state is None:
         raise no_timer(call.id)
-    return show_timer(found, call.engine.context.catalog)
+    return show_timer(found, call.engine.catalog)
 
 
 async def timers(call: Call) -> View:
-    query, catalog = call.query, call.engine.context.catalog
+    query, catalog = call.query, call.engine.catalog
     after = read_cursor(query.cursor, Place)
     page, after = await call.queries.timers(
         query.state, query.tag, query.prefix, after, query.limit
     )
-    shown, turn = [], Turn()
+    shown, time_slice = [], TimeSlice()
     for each in page:
         shown.append(show_timer(each, catalog))
-        if turn.is_over():
-            await turn.pass_on()  # Descriptions take time, and a timer may be due.
+        if time_slice.is_over():
+            await time_slice.pass_on()  # Descriptions take time, and a timer may be due.
     return {"timers": shown, "cursor": write_cursor(after)}
 
 

@@ -3,10 +3,10 @@
 import time
 from collections.abc import Callable, Sequence
 
-from ..store import nodes
-from ..store.transaction import Transaction
-from .consumer import Consumer
-from .context import Context
+from ...settings import Settings
+from ...store.session import Session
+from ...store.store import Store
+from ..consumer import Consumer
 
 #: A node that is behind says so many times a second. After this long (ms) it is taken for dead.
 BEHIND_HEARD_FOR = 2500
@@ -16,9 +16,14 @@ AFTER_STALL = 0.15
 
 class CatchUp:
     def __init__(
-        self, context: Context, consumers: Sequence[Consumer], in_hand: Callable[[], int | None]
+        self,
+        settings: Settings,
+        store: Store,
+        consumers: Sequence[Consumer],
+        in_hand: Callable[[], int | None],
     ) -> None:
-        self._context = context
+        self._settings = settings
+        self._store = store
         self._consumers = consumers
         self._in_hand = in_hand
 
@@ -41,24 +46,23 @@ class CatchUp:
         applied = self.applied_here(now)
         return 0 if applied is None else self._within_limit(applied, now)
 
-    async def horizon(self, tx: Transaction, now: int) -> int:
+    async def horizon(self, session: Session, now: int) -> int:
         """The latest due time that may fire."""
-        others = await self._applied_elsewhere(tx, now)
+        others = await self._applied_elsewhere(session, now)
         return min(self.local_horizon(now), self._within_limit(others, now))
 
-    async def applied_everywhere(self, tx: Transaction, now: int) -> int:
+    async def applied_everywhere(self, session: Session, now: int) -> int:
         """Like `horizon`, but however long the wait has been."""
-        others = await self._applied_elsewhere(tx, now)
+        others = await self._applied_elsewhere(session, now)
         return min(self.applied_here(now) or 0, others)
 
-    async def _applied_elsewhere(self, tx: Transaction, now: int) -> int:
-        context = self._context
-        least = await nodes.least_caught_up(tx, context.settings.node, now - BEHIND_HEARD_FOR)
-        if time.monotonic() - context.database.stalled_at < AFTER_STALL:
+    async def _applied_elsewhere(self, session: Session, now: int) -> int:
+        least = await session.nodes.least_caught_up(self._settings.node, now - BEHIND_HEARD_FOR)
+        if time.monotonic() - self._store.stalled_at < AFTER_STALL:
             return 0
         return now if least is None else least
 
     def _within_limit(self, applied: int, now: int) -> int:
-        waited_enough = now - self._context.settings.catch_up_limit
+        waited_enough = now - self._settings.catch_up_limit
         resumed_at = max((consumer.resumed_at or 0 for consumer in self._consumers), default=0)
         return max(applied, waited_enough) if resumed_at <= waited_enough else applied

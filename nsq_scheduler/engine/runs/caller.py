@@ -10,11 +10,11 @@ from collections.abc import Awaitable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 
-from ..model.action import Failure
-from ..model.fire import Fire
-from ..settings import Settings
-from ..tasks import Task
-from .threads import in_thread
+from ...model.action import Failure
+from ...model.fire import Fire
+from ...settings import Settings
+from ...tasks import Task
+from ..threads import in_thread
 
 #: Seconds that a call gets to end once it is cancelled, before it is left behind.
 CANCEL_GRACE = 0.5

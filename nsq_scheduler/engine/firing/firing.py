@@ -6,19 +6,24 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from ..store import timers
-from .batch import Batch
+from ...bus.publisher import Publisher
+from ...model.action import Action
+from ...model.catalog import Catalog
+from ...model.fire import Fire
+from ...settings import Settings
+from ..clock import Clock
+from ..committer import Committer, TimerTransaction
+from ..loop import AT_ONCE, Loop
+from ..metrics import Metrics
 from .catch_up import CatchUp
-from .change import Change, make_change
-from .context import Context
-from .loop import AT_ONCE, Loop
+from .due_timers import DueTimers
 
-#: A quiet node on its own claims a timer this long (ms) before it is due, and publishes on the dot.
-LEAD = 4
-#: Seconds between looks at a timer that another node holds, or is behind on.
-HELD_UP = 0.01
-#: Seconds for which a burst is followed before looking back for timers that were passed over.
-DRAIN_FOR = 1
+#: A quiet node on its own claims a timer this long before it is due, and publishes on the dot.
+LEAD_MS = 4
+#: Between looks at a timer that another node holds, or is behind on.
+LOOK_AGAIN_SECONDS = 0.01
+#: How long a burst is followed before looking back for timers that were passed over.
+DRAIN_FOR_SECONDS = 1
 
 
 class _Overtaken(Exception):
@@ -33,12 +38,31 @@ class _Pass(NamedTuple):
 
 
 class Firing(Loop):
-    def __init__(self, context: Context, catch_up: CatchUp, quiet: Callable[[], bool]) -> None:
-        super().__init__(context.timer_due)
-        self._context = context
+    def __init__(
+        self,
+        settings: Settings,
+        clock: Clock,
+        committer: Committer,
+        catalog: Catalog,
+        publisher: Publisher,
+        metrics: Metrics,
+        catch_up: CatchUp,
+        quiet: Callable[[], bool],
+        connections: int,
+    ) -> None:
+        super().__init__(committer.wakeups.timer_due)
+        self._settings = settings
+        self._clock = clock
+        self._committer = committer
+        self._catalog = catalog
+        self._publisher = publisher
+        self._metrics = metrics
         self._catch_up = catch_up
         self._quiet = quiet
-        self._batch_size = self._limit = context.settings.scheduler_batch_size
+        self._connections = connections
+        #: Told of each fire once it is committed.
+        self.on_fire: list[Callable[[Action, Fire], None]] = []
+        self._batch_size = self._limit = self._settings.scheduler_batch_size
         #: No timer due after this fires.
         self.last_time = 2**62
         self._passed = asyncio.Event()
@@ -46,18 +70,20 @@ class Firing(Loop):
         self._since, self._reached = 0, (0, b"")
 
     def lead(self) -> int:
-        return LEAD if self._quiet() else 0
+        return LEAD_MS if self._quiet() else 0
 
     async def step(self, wanted_at: int) -> int | None:
-        clock = self._context.clock
+        clock = self._clock
         if wanted_at > self.last_time:
             return None
         if not self._quiet():
             await clock.sleep_until(wanted_at)
         now = max(clock.now(), wanted_at)
         behind = wanted_at - self._catch_up.local_horizon(now)
-        if behind > 0 or not self._context.publisher.ready:
-            await asyncio.sleep(0.001 if 0 < behind < 100 and wanted_at > AT_ONCE else HELD_UP * 2)
+        if behind > 0 or not self._publisher.ready:
+            await asyncio.sleep(
+                0.001 if 0 < behind < 100 and wanted_at > AT_ONCE else LOOK_AGAIN_SECONDS * 2
+            )
             return wanted_at
 
         # Whoever stores an earlier timer arms its own wake-up, and a sweep begins at the start.
@@ -68,14 +94,13 @@ class Firing(Loop):
         except _Overtaken:
             return wanted_at
         if first.full:
-            workers = self._context.database.backend.max_connections
-            drains = (self._drain() for _ in range(min(workers, 3)))
+            drains = (self._drain() for _ in range(min(self._connections, 3)))
             for outcome in await asyncio.gather(*drains, return_exceptions=True):
                 if outcome:
                     raise outcome
             return wanted_at
         if first.held_up:
-            await asyncio.sleep(HELD_UP)
+            await asyncio.sleep(LOOK_AGAIN_SECONDS)
         return first.earliest
 
     async def next_pass(self, seconds: float) -> None:
@@ -85,22 +110,22 @@ class Firing(Loop):
             await asyncio.wait_for(self._passed.wait(), seconds)
 
     async def _drain(self) -> None:
-        ends_at = time.monotonic() + DRAIN_FOR
+        ends_at = time.monotonic() + DRAIN_FOR_SECONDS
         while not self.stopping and time.monotonic() < ends_at and (await self._pass()).full:
             pass
 
     async def _pass(self, at_least: int = 0) -> _Pass:
-        result = await make_change(self._context, lambda change: self._fire(change, at_least))
+        result = await self._committer.commit(lambda tx: self._fire(tx, at_least))
         self.stepped_at = time.monotonic()
         self._passed.set()
         return result
 
-    async def _fire(self, change: Change, at_least: int) -> _Pass:
-        tx, clock, limit = change.tx, self._context.clock, self._limit
+    async def _fire(self, tx: TimerTransaction, at_least: int) -> _Pass:
+        session, clock, limit = tx.session, self._clock, self._limit
         early = clock.now() < at_least
         target = max(clock.now(), at_least)
-        until = min(await self._catch_up.horizon(tx, target), self.last_time)
-        claimed, more = await timers.claim(tx, self._reached, until, limit)
+        until = min(await self._catch_up.horizon(session, target), self.last_time)
+        claimed, more = await session.timers.claim(self._reached, until, limit)
         # Large timers fill a batch early; ask for no more than fit, to spare the server's reads.
         self._limit = min(2 * (len(claimed) if more else limit), self._batch_size)
 
@@ -111,14 +136,22 @@ class Firing(Loop):
         if rows:
             latest = rows[-1].at
             self._reached = max(self._reached, (latest, rows[-1].key))
-            batch = Batch(change, rows, until, max(clock.now(), until))
+            batch = DueTimers(
+                tx,
+                rows,
+                until,
+                max(clock.now(), until),
+                settings=self._settings,
+                catalog=self._catalog,
+                on_fire=self.on_fire,
+            )
             await batch.advance()
             if early:
                 await clock.sleep_until(until)
                 if self._catch_up.local_horizon(clock.now()) < latest:
                     raise _Overtaken
-            await batch.publish()
+            await batch.publish(self._publisher, clock, self._metrics)
         if more or len(rows) == limit:
             return _Pass(True, None)
-        earliest = await timers.earliest_due(tx, self._since)
+        earliest = await session.timers.earliest_due(self._since)
         return _Pass(False, earliest, not rows and 0 < (earliest or 0) <= min(allowed, target))

@@ -4,16 +4,28 @@ from collections.abc import Sequence
 
 from tornado.ioloop import PeriodicCallback
 
-from ..schedules import format_time
-from .context import Context
+from ...schedules import format_time
+from ..clock import Clock
+from ..hooks import Hooks
+from ..loop import Loop
+from ..metrics import Metrics
 from .firing import Firing
-from .loop import Loop
 
 
 class Sweep(PeriodicCallback):
-    def __init__(self, context: Context, firing: Firing, others: Sequence[Loop]) -> None:
-        super().__init__(self.sweep, context.settings.poll_every)
-        self._context = context
+    def __init__(
+        self,
+        every_ms: int,
+        clock: Clock,
+        hooks: Hooks,
+        metrics: Metrics,
+        firing: Firing,
+        others: Sequence[Loop],
+    ) -> None:
+        super().__init__(self.sweep, every_ms)
+        self._clock = clock
+        self._hooks = hooks
+        self._metrics = metrics
         self._firing = firing
         self._others = others
         self._counted = 0
@@ -23,18 +35,17 @@ class Sweep(PeriodicCallback):
             loop.alarm.set()
 
     async def sweep(self) -> None:
-        context = self._context
         self._tell_hooks("run:start")
         self.wake_all()
-        if context.hooks:
-            await self._firing.next_pass(context.settings.poll_every / 2000)
-            fired = context.metrics.fires.total()
+        if self._hooks:
+            await self._firing.next_pass(self.callback_time / 2000)
+            fired = self._metrics.fires.total()
             self._tell_hooks("run:complete", due_count=fired - self._counted)
             self._counted = fired
 
     def _tell_hooks(self, name: str, **facts: int) -> None:
-        at = format_time(self._context.clock.now())
-        self._context.hooks.dispatch({"event": name, "id": None, "at": at, **facts})
+        at = format_time(self._clock.now())
+        self._hooks.dispatch({"event": name, "id": None, "at": at, **facts})
 
     def _update_next(self, current_time: float) -> None:
         # tornado counts from the last tick by the wall clock, so a step back would stall it.

@@ -5,10 +5,14 @@ from collections import Counter
 from contextlib import AsyncExitStack
 from typing import Any
 
-from ..model.action import Failure, Message, Work
-from ..model.run import OUTPUT_KEPT, Route, Run
-from ..schedules import format_duration
-from .context import Context
+from ...bus.publisher import Publisher
+from ...model.action import Failure, Message, Work
+from ...model.catalog import Catalog
+from ...model.run import OUTPUT_KEPT, Route, Run
+from ...schedules import format_duration
+from ...settings import Settings
+from ..clock import Clock
+from ..loop import Alarm
 from .recorder import Recorder
 from .results import Result
 
@@ -16,19 +20,32 @@ CUT_OFF = "cut off: its node stopped, or lost the lease"
 
 
 class Attempts:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(
+        self,
+        settings: Settings,
+        clock: Clock,
+        catalog: Catalog,
+        publisher: Publisher,
+        recorder: Recorder,
+        run_due: Alarm,
+    ) -> None:
+        self._settings = settings
+        self._clock = clock
+        self._catalog = catalog
+        self._publisher = publisher
+        self._run_due = run_due
         self._resources = AsyncExitStack()
         self._shared: dict[str, Any] = {}
         self._tasks: dict[tuple[int, int], asyncio.Task[None]] = {}
         self._per_target: Counter[tuple[str, str]] = Counter()
-        self.recorder = Recorder(context, self._made_room)
+        self.recorder = recorder
+        recorder.on_recorded = self._made_room
         #: Whether a due run may be waiting for room, so that the runner wants to hear of any.
         self.crowded = False
 
     async def open(self) -> None:
-        for name, kind in self._context.work_types.items():
-            resources = kind.resources(self._context.settings)
+        for name, kind in self._catalog.work_types.items():
+            resources = kind.resources(self._settings)
             self._shared[name] = await self._resources.enter_async_context(resources)
 
     async def close(self) -> None:
@@ -41,7 +58,7 @@ class Attempts:
 
     def room(self, route: Route, planned: Counter[tuple[str, str]]) -> int:
         """How many more runs of this route may start, beyond those `planned` for each target."""
-        settings = self._context.settings
+        settings = self._settings
         target = route.type, route.target
         taken = self._per_target[target] + planned[target]
         # Results keep their slots until they are stored, so that they cannot pile up.
@@ -59,7 +76,7 @@ class Attempts:
             if not self._per_target[target]:
                 del self._per_target[target]
             if task.cancelled():
-                now = self._context.clock.now()
+                now = self._clock.now()
                 self.recorder.add(Result(run, now, failure=Failure(CUT_OFF)))
             self._made_room()
 
@@ -78,7 +95,7 @@ class Attempts:
 
     def _made_room(self) -> None:
         if self.crowded:
-            self._context.run_due.set()
+            self._run_due.set()
 
     async def _attempt(self, run: Run) -> None:
         output, failure = "", None
@@ -90,13 +107,13 @@ class Attempts:
         except (Exception, SystemExit) as error:
             failure = Failure(f"{type(error).__name__}: {error}")
         kept = str(output)[-OUTPUT_KEPT:]
-        self.recorder.add(Result(run, self._context.clock.now(), kept, failure))
+        self.recorder.add(Result(run, self._clock.now(), kept, failure))
 
     async def _perform(self, run: Run) -> str:
-        action, fire = self._context.catalog.read(run.job.action), run.job.fire
+        action, fire = self._catalog.read(run.job.action), run.job.fire
         if isinstance(action, Message):  # One that nsqd refused, retried by hand.
             bodies = {action.topic: [action.body(fire)]}
-            for refusal in await self._context.publisher.publish(bodies):
+            for refusal in await self._publisher.publish(bodies):
                 raise Failure(refusal.reason)
             return ""
         assert isinstance(action, Work)

@@ -6,20 +6,22 @@ A batch is whatever has arrived while the last one was written, so nothing waits
 import asyncio
 import time
 from collections import Counter, deque
+from collections.abc import Callable
 from itertools import count
 
 import structlog
 
-from ..errors import Invalid, Unavailable
-from ..model.commands import COMMANDS
-from ..model.request import Request
-from ..model.stamp import NS_PER_MS
-from .applying import apply_by_id, apply_by_tag
-from .change import Change, make_change
-from .context import Context
+from ...errors import Invalid, Unavailable
+from ...model.commands import COMMANDS
+from ...model.parser import Parser
+from ...model.request import Request
+from ...model.stamp import NS_PER_MS
+from ..clock import Clock
+from ..committer import Committer, TimerTransaction
+from ..loop import TimeSlice
+from ..metrics import Metrics
+from .applying import Applier
 from .dry_run import rehearse
-from .loop import Turn
-from .presence import BEHIND, Presence
 
 log = structlog.get_logger()
 
@@ -31,7 +33,7 @@ SMALL_BATCH = 50
 MAX_LOGGED = 200
 
 
-class _Parcel:
+class _Submission:
     """Requests that were handed in together."""
 
     def __init__(self, requests: list[Request]) -> None:
@@ -41,38 +43,51 @@ class _Parcel:
 
 
 class Intake:
-    def __init__(self, context: Context, presence: Presence) -> None:
-        self._context = context
-        self._presence = presence
-        self.batch_size = context.settings.scheduler_batch_size
-        self.workers = min(context.database.backend.max_connections, MAX_WORKERS)
+    def __init__(
+        self,
+        committer: Committer,
+        applier: Applier,
+        parser: Parser,
+        clock: Clock,
+        metrics: Metrics,
+        batch_size: int,
+        connections: int,
+    ) -> None:
+        self._committer = committer
+        self._applier = applier
+        self._clock = clock
+        self._metrics = metrics
+        self.parse = parser.parse
+        self.batch_size = batch_size
+        self.workers = min(connections, MAX_WORKERS)
+        #: Told the time of the oldest request, whenever some are handed in.
+        self.on_hand_in: Callable[[int], None] = lambda oldest: None
         #: When a request last came in, on the monotonic clock.
         self.active_at = 0.0
-        self._waiting: deque[_Parcel] = deque()
-        self._in_hand: set[_Parcel] = set()
+        self._waiting: deque[_Submission] = deque()
+        self._in_hand: set[_Submission] = set()
         self._tasks: set[asyncio.Task[None]] = set()
         self._writing: dict[asyncio.Event, set[str]] = {}
         self._serial = count()
 
     def oldest_in_hand(self) -> int | None:
-        return min([parcel.oldest for parcel in self._in_hand], default=None)
+        return min([submission.oldest for submission in self._in_hand], default=None)
 
     async def apply_now(
         self, body: bytes, wants_timer: bool = True, dry_run: bool = False
     ) -> list[Request]:
         """Apply a command or an array from a caller that waits: it outranks what is stored."""
-        context = self._context
         source = b"%x" % next(self._serial)
-        requests, turn = [], Turn()
-        for request in context.parser.parse(body, context.clock.latest_ns(), source):
+        requests, time_slice = [], TimeSlice()
+        for request in self.parse(body, self._clock.latest_ns(), source):
             request.direct, request.wants_timer = True, wants_timer
             if request.command.reply_to and not request.error:
                 request.error = Invalid("reply_to", "is for the bus; over HTTP, read the answer")
             requests.append(request)
-            if turn.is_over():
-                await turn.pass_on()
+            if time_slice.is_over():
+                await time_slice.pass_on()
         if dry_run:
-            await rehearse(context, self._presence, requests)
+            await rehearse(self._committer, self._applier, requests)
         else:
             await self.apply(requests)
         return requests
@@ -82,15 +97,20 @@ class Intake:
         self.active_at = time.monotonic()
         valid = [request for request in requests if request.error is None]
         size = self.batch_size
-        parcels = [_Parcel(valid[at : at + size]) for at in range(0, len(valid), size)]
-        if parcels:
-            self._waiting += parcels
-            self._in_hand.update(parcels)
-            self._context.heartbeat_due.set(parcels[0].oldest + BEHIND)
+        submissions = [_Submission(valid[at : at + size]) for at in range(0, len(valid), size)]
+        if submissions:
+            self._waiting += submissions
+            self._in_hand.update(submissions)
+            self.on_hand_in(submissions[0].oldest)
             if len(self._tasks) < self.workers:
                 self._tasks.add(asyncio.create_task(self._work()))
-            await asyncio.gather(*(parcel.committed for parcel in parcels))
+            await asyncio.gather(*(submission.committed for submission in submissions))
         self._count(requests)
+
+    async def apply_within(self, tx: TimerTransaction, requests: list[Request]) -> None:
+        """Apply requests by id as part of the caller's own transaction."""
+        while requests:
+            requests = await self._applier.by_id(tx, requests)
 
     async def stop(self) -> None:
         while self._tasks:
@@ -98,13 +118,13 @@ class Intake:
 
     async def _work(self) -> None:
         while self._waiting:
-            parcels = [self._waiting.popleft()]
-            requests = list(parcels[0].requests)
+            submissions = [self._waiting.popleft()]
+            requests = list(submissions[0].requests)
             while (
                 self._waiting and len(requests) + len(self._waiting[0].requests) <= self.batch_size
             ):
-                parcels.append(self._waiting.popleft())
-                requests += parcels[-1].requests
+                submissions.append(self._waiting.popleft())
+                requests += submissions[-1].requests
             if self._waiting and len(self._tasks) < self.workers:
                 self._tasks.add(asyncio.create_task(self._work()))
             failure = None
@@ -116,14 +136,14 @@ class Intake:
                 log.exception("unexpected error", job="Intake")
                 failure = Unavailable("an internal error; see the daemon's log")
                 await asyncio.sleep(1)  # The bus redelivers at once.
-            self._in_hand.difference_update(parcels)
-            for parcel in parcels:
-                if parcel.committed.cancelled():
+            self._in_hand.difference_update(submissions)
+            for submission in submissions:
+                if submission.committed.cancelled():
                     continue
                 if failure:
-                    parcel.committed.set_exception(failure)
+                    submission.committed.set_exception(failure)
                 else:
-                    parcel.committed.set_result(None)
+                    submission.committed.set_result(None)
         self._tasks.discard(asyncio.current_task())
 
     async def _commit_in_turn(self, requests: list[Request]) -> None:
@@ -141,32 +161,29 @@ class Intake:
             finished.set()
 
     async def _commit(self, requests: list[Request], has_tag_commands: bool) -> None:
-        context = self._context
         if has_tag_commands:
             # In a transaction of their own, which holds no timer while it waits for the gate.
             by_tag = [request for request in requests if not request.id]
-            await make_change(context, lambda change: apply_by_tag(change, by_tag))
+            await self._committer.commit(lambda tx: self._applier.by_tag(tx, by_tag))
             requests = [request for request in requests if request.id]
         most, retrying = len(requests), False
 
-        async def attempt(change: Change) -> list[Request]:
+        async def attempt(tx: TimerTransaction) -> list[Request]:
             # Nothing locks a new id, so a large batch could lose to other nodes time and again.
             nonlocal most, retrying
             if retrying:
                 most = max(most // 4, SMALL_BATCH)
             retrying = True
-            return await apply_by_id(change, self._presence, requests[:most]) + requests[most:]
+            return await self._applier.by_id(tx, requests[:most]) + requests[most:]
 
         while requests:
             retrying = False
-            requests = await make_change(context, attempt)
+            requests = await self._committer.commit(attempt)
 
     def _count(self, requests: list[Request]) -> None:
         outcomes = Counter([(request.command.type, request.status) for request in requests])
         for (kind, status), number in outcomes.items():
-            self._context.metrics.commands[kind if kind in COMMANDS else "unknown", status] += (
-                number
-            )
+            self._metrics.commands[kind if kind in COMMANDS else "unknown", status] += number
             log.debug("commands handled", type=kind, status=status, count=number)
         if any(status == "rejected" for _, status in outcomes):
             faults = [(request.command.id, request.error) for request in requests if request.error]

@@ -5,26 +5,28 @@ import time
 from collections import Counter
 from typing import NamedTuple
 
-from ..model.action import Failure
-from ..model.run import Route, Run, RunState
-from ..store import runs, timers
-from . import results
+from ...model.action import Failure
+from ...model.catalog import Catalog
+from ...model.run import Route, Run, RunState
+from ...settings import Settings
+from ...store.store import Store
+from ..clock import Clock
+from ..cluster.offers import Offers
+from ..cluster.presence import Presence
+from ..committer import Committer, TimerTransaction
+from ..firing.catch_up import CatchUp
+from ..loop import AT_ONCE, Loop
 from .attempts import Attempts
-from .catch_up import CatchUp
-from .change import Change, make_change
-from .context import Context
-from .loop import AT_ONCE, Loop
-from .presence import Presence
-from .results import Result
+from .results import Result, disowned
 
-#: How often (ms) a node with company looks for runs that another node made.
-LOOK_FOR_RUNS = 250
-#: How soon (ms) it looks again at a run that is due but held back.
-HELD_UP = 10
-#: Seconds between looks for leases that have run out.
-REAP_EVERY = 1
-#: Seconds that attempts get to clean up, and their results to be stored, when the daemon stops.
-LAST_WORDS = 5
+#: How often a node with company looks for runs that another node made.
+LOOK_FOR_RUNS_MS = 250
+#: How soon it looks again at a run that is due but held back.
+LOOK_AGAIN_MS = 10
+#: Between looks for leases that have run out.
+REAP_EVERY_SECONDS = 1
+#: How long attempts get to clean up, and their results to be stored, when the daemon stops.
+CLEAN_UP_SECONDS = 5
 
 
 class _Take(NamedTuple):
@@ -36,13 +38,29 @@ class _Take(NamedTuple):
 
 
 class Runner(Loop):
-    def __init__(self, context: Context, catch_up: CatchUp, presence: Presence) -> None:
-        super().__init__(context.run_due)
-        self._context = context
+    def __init__(
+        self,
+        settings: Settings,
+        clock: Clock,
+        store: Store,
+        committer: Committer,
+        catalog: Catalog,
+        catch_up: CatchUp,
+        presence: Presence,
+        offers: Offers,
+        attempts: Attempts,
+    ) -> None:
+        super().__init__(committer.wakeups.run_due)
+        self._settings = settings
+        self._clock = clock
+        self._store = store
+        self._committer = committer
+        self._catalog = catalog
         self._catch_up = catch_up
         self._presence = presence
-        self.attempts = Attempts(context)
-        self._lease = context.settings.run_lease
+        self._offers = offers
+        self.attempts = attempts
+        self._lease = self._settings.run_lease
         self._renewed_at = self._reaped_at = 0.0
         #: No run due after this starts.
         self.last_time = 2**62
@@ -58,35 +76,35 @@ class Runner(Loop):
             return await self._step()
 
     async def _step(self) -> int | None:
-        context, attempts = self._context, self.attempts
+        attempts = self.attempts
         await self._renew()
         await self._reap()
         attempts.crowded = True  # Until `_take` knows better: it may miss room made meanwhile.
-        leased, next_at, attempts.crowded = await make_change(context, self._take)
+        leased, next_at, attempts.crowded = await self._committer.commit(self._take)
         for run in leased:
             attempts.begin(run)
 
-        now = context.clock.now()
+        now = self._clock.now()
         if attempts.leases:
             # Within the alarm's reach, because there is no sweep while the node stops.
-            self.alarm.set(now + min(self._lease // 6, context.settings.poll_every))
+            self.alarm.set(now + min(self._lease // 6, self._settings.poll_every))
         if self._presence.others:
-            self.alarm.set(now + LOOK_FOR_RUNS)
+            self.alarm.set(now + LOOK_FOR_RUNS_MS)
         return next_at
 
     async def idle(self) -> bool:
         """Wait for the attempts under way. True if nothing due by `last_time` is left to do."""
         await self.attempts.wait()
-        database, now = self._context.database, self._context.clock.now()
+        store, now = self._store, self._clock.now()
         until = min(self.last_time, now)
         async with self._stepping:
             # First, because recording a result may let the next run in line start.
             if self.attempts.leases:
                 return False
-            waiting = await database.transact(runs.waiting_routes)
-            orphans = await database.transact(lambda tx: runs.expired(tx, until, 1))
+            waiting = await store.transact(lambda session: session.runs.waiting_routes())
+            orphans = await store.transact(lambda session: session.runs.expired(until, 1))
             if orphans or any(at <= until and self._can_run(route) for route, at in waiting):
-                self.alarm.set(now + HELD_UP)
+                self.alarm.set(now + LOOK_AGAIN_MS)
                 return False
             return True
 
@@ -98,60 +116,62 @@ class Runner(Loop):
         await attempts.wait(grace)
         for lease in attempts.leases:
             attempts.cut_off(lease)
-        deadline = time.monotonic() + LAST_WORDS
+        deadline = time.monotonic() + CLEAN_UP_SECONDS
         while attempts.leases and time.monotonic() < deadline:
             await asyncio.sleep(0.01)
         await asyncio.gather(self.stop(), attempts.recorder.stop())
 
     def _can_run(self, route: Route) -> bool:
-        if route.type in self._context.work_types:
-            return self._presence.can_run(*route)
+        if route.type in self._catalog.work_types:
+            return self._offers.can_run(*route)
         # A refused message that was retried by hand, or a damaged run that must fail.
-        return route.type in self._context.catalog.types or not route.type
+        return route.type in self._catalog.types or not route.type
 
-    async def _take(self, change: Change) -> _Take:
+    async def _take(self, tx: TimerTransaction) -> _Take:
         """Lease what this node has room for."""
-        tx, now = change.tx, self._context.clock.now()
-        routes = sorted((at, r) for r, at in await runs.waiting_routes(tx) if self._can_run(r))
+        session, now = tx.session, self._clock.now()
+        routes = sorted(
+            (at, r) for r, at in await session.runs.waiting_routes() if self._can_run(r)
+        )
         routes = [(at, route) for at, route in routes if at <= self.last_time]
         if not routes or routes[0][0] > now:
             return _Take([], routes[0][0] if routes else None, crowded=False)
-        until = min(await self._catch_up.horizon(tx, now), self.last_time)
+        until = min(await self._catch_up.horizon(session, now), self.last_time)
         # An outage or a long backlog is not worth a hundred looks a second.
-        soon = now + (HELD_UP if now - until < 1000 else LOOK_FOR_RUNS)
+        soon = now + (LOOK_AGAIN_MS if now - until < 1000 else LOOK_FOR_RUNS_MS)
         taken: list[Run] = []
         planned: Counter[tuple[str, str]] = Counter()
         again, crowded = [], False
         for at, route in routes:
             room = self.attempts.room(route, planned)
             may_take = room > 0 and at <= until
-            found = await runs.take_waiting(tx, route, until, room) if may_take else []
+            found = await session.runs.take_waiting(route, until, room) if may_take else []
             planned[route.type, route.target] += len(found)
             taken += found
             if len(found) < room:
                 again.append(max(at, soon))
             else:
                 crowded = True
-        leased = await self._begin(change, taken, now)
+        leased = await self._begin(tx, taken, now)
         next_at = AT_ONCE if len(leased) < len(taken) else min(again, default=None)
         return _Take(leased, next_at, crowded)
 
-    async def _begin(self, change: Change, taken: list[Run], now: int) -> list[Run]:
-        rows = await timers.read(change.tx, [run.job.fire.timer_id for run in taken], gated=True)
+    async def _begin(self, tx: TimerTransaction, taken: list[Run], now: int) -> list[Run]:
+        rows = await tx.session.timers.read([run.job.fire.timer_id for run in taken], gated=True)
         leased = []
         for run in taken:
             row = rows.get(run.job.fire.timer_id)
             if row is None:
                 continue
-            if results.disowned(run, row.timer):  # By a tag that has not been walked yet.
+            if disowned(run, row.timer):  # By a tag that has not been walked yet.
                 run.state, run.at = RunState.CANCELLED, now
                 continue
             run.state, run.at = RunState.RUNNING, now + self._lease
             run.begin_attempt(self._presence.node.name, now)
             facts = {"fire_id": run.job.fire.id, "attempt": run.attempts}
-            change.announce(row.timer, "task:start", now, **facts)
+            tx.announce(row.timer, "task:start", now, **facts)
             leased.append(run)
-        await runs.save(change.tx, taken)
+        await tx.session.runs.save(taken)
         return leased
 
     async def _renew(self) -> None:
@@ -160,21 +180,21 @@ class Runner(Loop):
             return
         began = time.monotonic()
         if leases:
-            until = self._context.clock.now() + self._lease
-            held = await self._context.database.transact(lambda tx: runs.renew(tx, leases, until))
+            until = self._clock.now() + self._lease
+            held = await self._store.transact(lambda session: session.runs.renew(leases, until))
             for lease in leases - held:
                 self.attempts.cut_off(lease)
         self._renewed_at = began
 
     async def _reap(self) -> None:
-        database, moment = self._context.database, time.monotonic()
+        store, moment = self._store, time.monotonic()
         # After an outage the owners get a turn to renew first.
-        recovered = moment - max(database.returned_at, database.stalled_at) > self._lease / 3000
-        if moment - self._reaped_at < REAP_EVERY or not recovered:
+        recovered = moment - max(store.returned_at, store.stalled_at) > self._lease / 3000
+        if moment - self._reaped_at < REAP_EVERY_SECONDS or not recovered:
             return
         self._reaped_at = moment
-        now, mine = self._context.clock.now(), self.attempts.leases
-        for run in await database.transact(lambda tx: runs.expired(tx, now, 200)):
+        now, mine = self._clock.now(), self.attempts.leases
+        for run in await store.transact(lambda session: session.runs.expired(now, 200)):
             if (run.id, run.attempts) not in mine:
                 failure = Failure("its node stopped answering before the attempt ended")
                 self.attempts.recorder.add(Result(run, now, failure=failure, expired=True))

@@ -3,15 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from ..model.action import Work
-from ..model.fire import Fire
-from ..model.run import ONE_PASS_ROLE, Job, Route, Run, RunState
-from ..model.timer import Timer
-from ..store import nodes, runs
-from ..store.nodes import Node
-from ..store.runs import OpenRun
-from ..store.timers import Row
-from .change import Change
+from ...model.action import Work
+from ...model.fire import Fire
+from ...model.run import ONE_PASS_ROLE, Job, Route, Run, RunState
+from ...model.timer import Timer
+from ...store.nodes import LIVE_FOR, Node
+from ...store.runs import OpenRun
+from ...store.timers import Row
+from ..committer import TimerTransaction
 
 #: A timer with this many runs open on one node stops firing until some finish.
 MAX_OPEN_RUNS = 100
@@ -20,21 +19,23 @@ HISTORY = 100
 TRIM_EVERY = 25
 
 
-class Dispatch:
+class RunPlanner:
     """The runs of one batch of fires."""
 
-    def __init__(self, change: Change) -> None:
-        self._change = change
+    def __init__(self, tx: TimerTransaction) -> None:
+        self._tx = tx
         self._open: dict[bytes, list[OpenRun]] = defaultdict(list)
         self._nodes: list[Node] = []
         self._new: list[Run] = []
         self._to_trim: set[bytes] = set()
 
     async def prepare(self, due: Sequence[tuple[Row, Work]], now: int) -> None:
-        tx = self._change.tx
-        self._open = await runs.open_runs(tx, [row.key for row, _ in due if row.timer.runs_made])
+        session = self._tx.session
+        self._open = await session.runs.open_runs(
+            [row.key for row, _ in due if row.timer.runs_made]
+        )
         if any(action.node.all for _, action in due):
-            recent = await nodes.read(tx, now - nodes.LIVE_FOR)
+            recent = await session.nodes.read(now - LIVE_FOR)
             self._nodes = [n for n in recent if n.is_live(now) and ONE_PASS_ROLE not in n.roles]
 
     def room(self, row: Row) -> int:
@@ -69,8 +70,8 @@ class Dispatch:
             self._to_trim.add(row.key)
 
     async def save(self) -> None:
-        await self._change.add_runs(self._new)
-        await runs.trim(self._change.tx, self._to_trim, HISTORY)
+        await self._tx.add_runs(self._new)
+        await self._tx.session.runs.trim(self._to_trim, HISTORY)
         self._new, self._to_trim = [], set()
 
     def _nodes_for(self, action: Work) -> list[str]:

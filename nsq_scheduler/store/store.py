@@ -1,4 +1,4 @@
-"""Runs transactions, and knows whether the database is there."""
+"""The way in to the store: it runs transactions, and knows whether the database is there."""
 
 import asyncio
 import random
@@ -16,6 +16,7 @@ from ..errors import Misconfigured, Unavailable
 from ..settings import Settings
 from . import schema
 from .connect import backend_for
+from .session import Session
 from .tables import Tables
 from .transaction import STATEMENT_DEADLINE, Transaction
 
@@ -28,10 +29,13 @@ CONTENTION_DEADLINE = 30
 STALL = 0.5
 
 
-class Database:
+class Store:
     def __init__(self, settings: Settings) -> None:
         self.backend = backend_for(settings)
         self.tables = Tables(settings.sql_table)
+        #: Where it is, without a password.
+        self.address = self.backend.address
+        self.max_connections = self.backend.max_connections
         #: Why the database cannot be used, or None if it can.
         self.problem: str | None = "not connected yet"
         #: Called when it goes away or returns.
@@ -40,9 +44,9 @@ class Database:
         self.returned_at = self.stalled_at = 0.0
         self.retries = 0
         # Waiting here rather than in the pool keeps turns fair and lets an outage end the wait.
-        self._turns = asyncio.Semaphore(self.backend.max_connections)
+        self._turns = asyncio.Semaphore(self.max_connections)
 
-    async def open(self, first: Callable[[Transaction], Awaitable[None]] | None = None) -> None:
+    async def open(self, first: Callable[[Session], Awaitable[None]] | None = None) -> None:
         """Connect, check the server and migrate. Call it again after an outage.
 
         `first` is committed before anyone else may use the database.
@@ -61,7 +65,7 @@ class Database:
             except (DBAPIError, OSError, RuntimeError) as error:
                 if not self._is_contention(error):
                     raise await self._lost(error) from error
-        log.info("database connected", address=self.backend.address)
+        log.info("database connected", address=self.address)
         self.returned_at = time.monotonic()
         self.set_problem(None)
 
@@ -78,7 +82,7 @@ class Database:
     async def close(self) -> None:
         await self.backend.engine.dispose()
 
-    async def transact(self, work: Callable[[Transaction], Awaitable[T]]) -> T:
+    async def transact(self, work: Callable[[Session], Awaitable[T]]) -> T:
         """Run `work` and commit. It runs again from the start after a deadlock or a lock wait.
 
         Raises Unavailable, in which case the commit may or may not have happened.
@@ -107,12 +111,12 @@ class Database:
             if not is_current:  # No deadline: a large table takes its time.
                 await connection.run_sync(schema.upgrade, self.backend, self.tables)
 
-    async def _attempt(self, work: Callable[[Transaction], Awaitable[T]]) -> T:
+    async def _attempt(self, work: Callable[[Session], Awaitable[T]]) -> T:
         async with self._connection() as connection:
             transaction = Transaction(connection, self.backend, self.tables)
             try:
                 await connection.begin()
-                result = await work(transaction)
+                result = await work(Session(transaction))
                 await transaction.commit()
                 return result
             except Exception:
@@ -143,7 +147,7 @@ class Database:
 
     def set_problem(self, problem: str | None) -> None:
         if problem and problem != self.problem:
-            log.error("database unavailable", address=self.backend.address, cause=problem)
+            log.error("database unavailable", address=self.address, cause=problem)
         changed = bool(problem) != bool(self.problem)
         self.problem = problem
         if changed:

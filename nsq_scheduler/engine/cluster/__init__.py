@@ -1,0 +1,1 @@
+"""This node among the others: heartbeats, clocks, and what each can run."""

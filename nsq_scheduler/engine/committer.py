@@ -1,0 +1,107 @@
+"""Transactions that change timers, with the events and wake-ups that follow from them."""
+
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+from ..model.run import Run, RunState
+from ..model.timer import Timer
+from ..store.session import Session
+from ..store.store import Store
+from ..store.timers import Row
+from .announcer import Announcer, Outgoing
+from .loop import Wakeups
+
+T = TypeVar("T")
+
+#: A batch is saved this many timers at a time, so the database writes while Python goes on.
+SAVE_SLICE_TIMERS = 200
+
+
+class TimerTransaction:
+    def __init__(self, session: Session, announcer: Announcer, wakeups: Wakeups) -> None:
+        self.session = session
+        self.wakeups = wakeups
+        #: A dry run turns this off: nothing reads its writes, so they need not be made and undone.
+        self.saves = True
+        self._announcer = announcer
+        self._saved: list[Row] = []
+        self._outgoing: list[Outgoing] = []
+        self._after_commit: list[Callable[[], None]] = []
+
+    async def save(self, rows: Collection[Row], statement_rows: int = 10_000) -> None:
+        if self.saves:
+            due = await self.session.timers.save(rows, statement_rows)
+            self._saved += rows
+            self.after_commit(partial(self.wakeups.timer_due.set, due))
+
+    async def add_runs(self, new: Sequence[Run]) -> None:
+        await self.session.runs.add(new)
+        if any(run.state is RunState.WAITING for run in new):
+            self.after_commit(self.wakeups.run_due.set)
+
+    def publish(self, messages: Iterable[Outgoing]) -> None:
+        """Through the outbox, so they go out if and only if this commits."""
+        self._outgoing += messages
+
+    def after_commit(self, callback: Callable[[], None]) -> None:
+        self._after_commit.append(callback)
+
+    def is_watched(self, timer: Timer) -> bool:
+        return self._announcer.wants_all_events or bool(timer.notify)
+
+    def announce(self, timer: Timer, name: str, at: int, **facts: Any) -> None:
+        if self.is_watched(timer):
+            event, messages = self._announcer.event(timer, name, at, **facts)
+            self.publish(messages)
+            self.after_commit(partial(self._announcer.tell_hooks, event))
+
+    def announce_ending(self, row: Row) -> None:
+        """Say so if the timer has ended since this was last asked."""
+        timer = row.timer
+        was, row.ending = row.ending, timer.ending
+        if timer.ending == was:
+            return
+        if timer.ending == "cancelled":
+            self.announce(timer, "timer:cancelled", timer.ended_at)
+        elif timer.ending:
+            self.announce(timer, "timer:completed", timer.ended_at, state=timer.ending)
+
+    def announce_failed(self, run: Run) -> None:
+        """Tell the failed topic of a run that is out of attempts."""
+        self.publish([self._announcer.failed_run(run)])
+
+    async def _before_commit(self) -> None:
+        all_events = self._announcer.wants_all_events
+        for row in self._saved:
+            if all_events or row.timer.notify:
+                self.announce_ending(row)
+        if self._outgoing:
+            await self.session.outbox.add(self._outgoing)
+            self.after_commit(self.wakeups.outbox_filled.set)
+
+    def _committed(self) -> None:
+        # Letting go of them breaks the cycles that would keep a whole batch in memory.
+        callbacks, self._after_commit = self._after_commit, []
+        for callback in callbacks:
+            callback()
+
+
+class Committer:
+    def __init__(self, store: Store, announcer: Announcer, wakeups: Wakeups) -> None:
+        self._store = store
+        self._announcer = announcer
+        self.wakeups = wakeups
+
+    async def commit(self, work: Callable[[TimerTransaction], Awaitable[T]]) -> T:
+        """Run `work` in a transaction. It may be run again, so it changes nothing else."""
+
+        async def attempt(session: Session) -> tuple[TimerTransaction, T]:
+            tx = TimerTransaction(session, self._announcer, self.wakeups)
+            result = await work(tx)
+            await tx._before_commit()
+            return tx, result
+
+        tx, result = await self._store.transact(attempt)
+        tx._committed()
+        return result

@@ -1,0 +1,1 @@
+"""Due timers out: the sweep, the horizon, claiming, publishing."""

@@ -1,0 +1,1 @@
+"""Commands in: batching, applying, dry runs."""

@@ -1,0 +1,1 @@
+"""Actions that take time: leasing, attempts, results."""

@@ -1,0 +1,1 @@
+"""The chores: walking tags, relaying the outbox, purging."""

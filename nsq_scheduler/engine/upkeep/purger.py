@@ -1,0 +1,70 @@
+"""Forgets what is long over, and fails the runs whose node will not come back."""
+
+from ...model.action import Failure
+from ...model.run import RunState
+from ..clock import Clock
+from ..committer import Committer, TimerTransaction
+from ..firing.catch_up import CatchUp
+from ..loop import AT_ONCE, Alarm, Loop
+from ..runs.results import Result, Results
+
+#: Small, so that a timer which falls due meanwhile does not wait long for the connection.
+BATCH_ROWS = 250
+#: The longest time between purges.
+PURGE_EVERY_MS = 60_000
+#: A run that only one node may take fails once that node has been gone this long.
+NODE_GONE_FOR_MS = 600_000
+
+
+class Purger(Loop):
+    def __init__(
+        self,
+        keep_finished_ms: int,
+        clock: Clock,
+        committer: Committer,
+        catch_up: CatchUp,
+        results: Results,
+    ) -> None:
+        super().__init__(Alarm(clock))
+        self._keep_finished_ms = keep_finished_ms
+        self._clock = clock
+        self._committer = committer
+        self._catch_up = catch_up
+        self._results = results
+        self._every = min(PURGE_EVERY_MS, keep_finished_ms // 2)
+        self._purged_at = 0
+
+    async def step(self, wanted_at: int) -> int | None:
+        now = self._clock.now()
+        if 0 <= now - self._purged_at < self._every:
+            return None
+        if await self._committer.commit(lambda tx: self._purge(tx, now)):
+            return AT_ONCE
+        self._purged_at = now
+        return None
+
+    async def _purge(self, tx: TimerTransaction, now: int) -> bool:
+        session = tx.session
+        # A command still on its way needs the tombstones of its time.
+        applied = await self._catch_up.applied_everywhere(session, now)
+        before = applied - self._keep_finished_ms
+        for purge in (session.timers.purge, session.runs.purge, session.tags.purge):
+            if await purge(before, BATCH_ROWS):
+                return True
+        await session.nodes.purge(min(before, now - NODE_GONE_FOR_MS))
+        return await self._fail_stranded(tx, now)
+
+    async def _fail_stranded(self, tx: TimerTransaction, now: int) -> bool:
+        session = tx.session
+        recent = {node.name for node in await session.nodes.read(now - NODE_GONE_FOR_MS)}
+        for route, _ in await session.runs.waiting_routes():
+            if route.node and route.node not in recent:
+                stranded = await session.runs.take_waiting(route, 2**62, BATCH_ROWS)
+                for run in stranded:
+                    run.state = RunState.RUNNING
+                    run.begin_attempt(route.node, now)
+                await session.runs.save(stranded)
+                failure = Failure(f"the node {route.node} is gone", final=True)
+                await self._results.record(tx, [Result(r, now, "", failure) for r in stranded])
+                return bool(stranded)
+        return False
