@@ -53,7 +53,7 @@ def _task(subject: ModelSubject) -> Task:
             result = instance.on_scheduler_event(subject.attribute, value)
         return _awaited(result) if inspect.isawaitable(result) else result
 
-    return Task(subject.name, call, schedule=None, options={}, arity=1)
+    return Task(subject.name, schedule=None, options={}, call=lambda row, _: call(row))
 
 
 async def _awaited(result: Awaitable[object]) -> object:

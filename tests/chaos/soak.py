@@ -111,7 +111,7 @@ def main(minutes):
             **nsqd.settings,
             "HTTP_ALLOW": "127.0.0.1",
             # A purge then comes between any two samples, long before the middle third.
-            "KEEP_FINISHED": round(seconds * 1000 / SAMPLES),
+            "KEEP_FINISHED": f"{round(seconds * 1000 / SAMPLES)}ms",
         }
         with Daemon(directory, **settings) as one, Daemon(directory, **settings) as two:
             url = f"http://127.0.0.1:{receiver.server_port}"
