@@ -1,11 +1,16 @@
-"""Runs an executable from SCRIPTS_DIR. No shell reads its name or its arguments."""
+"""Runs an executable from SCRIPTS_DIR, or a line that `shell` declared in TASK_MODULES.
+
+A command only names it. No shell reads the command's name or arguments as code.
+"""
 
 import asyncio
 import errno
 import os
 import re
+import shutil
 import signal
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, StrictStr
@@ -17,6 +22,7 @@ from ..model.fire import Fire
 from ..model.masks import MASK, kept, mask_output, refuse_partly_masked
 from ..schedules import format_time
 from ..settings import Settings
+from ..tasks import find_shells
 from .program import Program
 
 #: All that a script gets of the daemon's environment, along with LC_*. A list of what to withhold
@@ -104,8 +110,8 @@ class Script(Work):
         try:
             entries = list(os.scandir(settings.scripts_dir)) if settings.scripts_dir else []
         except OSError:  # A deploy may be replacing the directory.
-            return []
-        return [
+            entries = []
+        return list(find_shells(settings.task_modules)) + [
             entry.name
             for entry in entries
             if _is_plain(entry.name) and os.access(entry, os.X_OK) and entry.is_file()
@@ -114,11 +120,11 @@ class Script(Work):
     async def run(self, fire: Fire, shared: Settings) -> str:
         if "\0" in fire.timer_id:
             raise Failure("TIMER_ID cannot hold the NUL character in this id", final=True)
-        assert shared.scripts_dir
-        directory = shared.scripts_dir.absolute()
+        directory = (shared.scripts_dir or Path()).absolute()
         cwd = directory / (self.cwd or "")
-        argv = [str(directory / self.name), *self.args]
-        program = Program(argv, cwd, _environment(fire) | self.env)
+        program = Program(
+            [*self._command(shared, directory), *self.args], cwd, _environment(fire) | self.env
+        )
         ended = asyncio.wrap_future(in_thread(lambda: program.run(fire.payload)))
         try:
             status = await asyncio.shield(ended)
@@ -137,6 +143,14 @@ class Script(Work):
         if status:
             raise Failure(f"exit status {status}", output=output)
         return output
+
+    def _command(self, settings: Settings, directory: Path) -> list[str]:
+        if declared := find_shells(settings.task_modules).get(self.name):
+            # Without pipefail, `pg_dump | gzip` succeeds though the dump failed. Dash lacks it.
+            shell = shutil.which("bash") or "/bin/sh"
+            return [shell, "-o", "pipefail", "-c", declared.line, self.name]
+        assert settings.scripts_dir
+        return [str(directory / self.name)]
 
     def _output(self, program: Program) -> str:
         return mask_output(program.output, self.env.values())

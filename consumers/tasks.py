@@ -8,13 +8,13 @@ import msgspec
 from ..engine.consumer import Consumer, Host
 from ..engine.loop import RETRY_EVERY_SECONDS
 from ..errors import Misconfigured, Unavailable
-from ..tasks import Task, find_tasks
+from ..tasks import Declared, find_declared
 
 
 class TaskConsumer(Consumer):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        tasks = find_tasks(host.settings.task_modules).values()
+        tasks = find_declared(host.settings.task_modules).values()
         self._commands = [self._command(task) for task in tasks if task.schedule is not None]
 
     def start(self) -> None:
@@ -35,8 +35,8 @@ class TaskConsumer(Consumer):
             except Unavailable:
                 await asyncio.sleep(RETRY_EVERY_SECONDS)
 
-    def _command(self, task: Task) -> bytes:
-        action = {**task.options, "type": "call", "name": task.name}
+    def _command(self, task: Declared) -> bytes:
+        action = {**task.options, "type": task.action, "name": task.name}
         # The client's builders are mappings too. Anything else is for the parser to refuse.
         schedule = dict(task.schedule) if isinstance(task.schedule, Mapping) else task.schedule
         start = {"type": "start", "id": f"task:{task.name}", "schedule": schedule}

@@ -1,6 +1,6 @@
 """Durable timers for every service on an NSQ bus."""
 
-from .tasks import on, task
+from .tasks import on, shell, task
 
-__all__ = ["on", "task"]
+__all__ = ["on", "shell", "task"]
 __version__ = "0.1.0"

@@ -5,10 +5,12 @@ import sys
 import pytest
 
 from nsq_scheduler import task
+from nsq_scheduler.client import Rejected, after, script
 from nsq_scheduler.errors import Misconfigured
 from nsq_scheduler.tasks import find_hooks, find_tasks
+from nsq_scheduler.testing.scheduler import Scheduler
 
-HEAD = "from nsq_scheduler import on, task\n"
+HEAD = "from nsq_scheduler import on, shell, task\n"
 
 
 @pytest.fixture
@@ -60,6 +62,8 @@ def test_a_package_is_searched_whole_but_for_its_programs_and_tests(write):
         ("task('x')(lambda a, *, b: 0)", "a task takes"),
         ("task('x')(lambda fire, message: 0)", "message before fire"),
         ("task('x', timeout='1s')(lambda: 0)", "give a schedule"),
+        ("shell('x', 'true'); task('x')(lambda: 0)", "two tasks are named 'x'"),
+        ("shell('pg_dump shop > /backup', '')", "without a slash"),
     ],
 )
 def test_a_fault_in_a_module_is_named(write, source, words):
@@ -85,3 +89,26 @@ def test_a_fault_in_a_module_is_named(write, source, words):
 def test_a_default_is_not_overwritten(function, message, expected):
     [declared] = task("t")(function).__nsq_scheduler__
     assert declared.call(message, "fire") == expected
+
+
+def test_a_shell_line_runs_as_a_script_does(write, tmp_path, monkeypatch):
+    monkeypatch.setenv("SQL_PASSWORD", "hunter2")
+    monkeypatch.chdir(tmp_path)
+    write(
+        __init__="""
+shell("backup", 'echo "$TIMER_ID$SQL_PASSWORD" | tr a-z A-Z > out', schedule={"every": "1h"})
+shell("broken", "false | cat")
+shell("echo", 'printf %s "$1" > echoed')
+"""
+    )
+    with Scheduler({"task_modules": "app"}) as scheduler:
+        client = scheduler.client
+        client.start("broken", after("1m"), script("broken"))
+        client.start("echo", after("1m"), script("echo", ["$(touch owned); x"]))
+        with pytest.raises(Rejected, match="unknown script name"):
+            client.start("line", after("1m"), script("touch owned"))
+        scheduler.advance("1h")
+        assert client.get("broken").error == "exit status 1"
+    assert (tmp_path / "out").read_text() == "TASK:BACKUP\n"
+    assert (tmp_path / "echoed").read_text() == "$(touch owned); x"
+    assert not (tmp_path / "owned").exists()
