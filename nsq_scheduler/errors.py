@@ -26,5 +26,9 @@ class Unavailable(SchedulerError):
     """The store or the bus cannot be used now. What was asked may or may not have happened."""
 
 
+class Contended(Unavailable):
+    """Another transaction holds a lock that is needed. The store is there, and nothing changed."""
+
+
 class Misconfigured(SchedulerError):
     """The daemon cannot work with these settings, and waiting will not help."""

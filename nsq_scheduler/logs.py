@@ -1,7 +1,10 @@
 """One log, for people or as JSON lines, that the libraries write to as well."""
 
+import atexit
 import logging
 import sys
+import threading
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +13,40 @@ import structlog
 from .settings import Settings
 
 _LEVELS = {"warn": logging.WARNING, "trace": logging.DEBUG}
+#: The most lines of one kind in a window. One more line then counts those left out.
+MAX_LINES = 200
+WINDOW_SECONDS = 60.0
+
+
+class FloodGate:
+    """A structlog processor, so that no flood of one fault fills the disk or hides the others."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._lines: Counter[str] = Counter()
+
+    def __call__(
+        self, _logger: object, level: str, line: structlog.typing.EventDict
+    ) -> structlog.typing.EventDict:
+        if level == "debug" or "left_out" in line:
+            return line
+        with self._lock:
+            if not self._lines:
+                window = threading.Timer(WINDOW_SECONDS, self.end_window)
+                window.daemon = True
+                window.start()
+            self._lines[line["event"]] += 1
+            if self._lines[line["event"]] > MAX_LINES:
+                raise structlog.DropEvent
+        return line
+
+    def end_window(self) -> None:
+        with self._lock:
+            lines, self._lines = self._lines, Counter()
+        for event, count in lines.items():
+            if count > MAX_LINES:
+                log = structlog.get_logger()
+                log.error("too many lines", like=event, left_out=count - MAX_LINES)
 
 
 def configure_logging(settings: Settings) -> None:
@@ -30,8 +67,10 @@ def configure_logging(settings: Settings) -> None:
         structlog.processors.TimeStamper(fmt="iso", utc=True),
         *([structlog.processors.format_exc_info] if as_json else []),
     ]
+    gate = FloodGate()
+    atexit.register(gate.end_window)
     structlog.configure(
-        processors=[*stamp, renderer],
+        processors=[gate, *stamp, renderer],
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
     )

@@ -224,6 +224,8 @@ class Settings(Input):
     """The most connections to MySQL."""
     sql_ca: str | None = None
     """The CA that signed MySQL's certificate. Turns TLS on."""
+    sql_verify_name: bool = True
+    """Check that MySQL's certificate names SQL_HOST, besides its CA."""
     sql_client_cert: str | None = None
     """A client certificate for MySQL."""
     sql_client_key: SecretStr | None = None

@@ -12,19 +12,26 @@ from nsq import protocol
 from .config import BusConfig
 
 #: Long enough to spare nsqd a reconnect per publish, short enough to notice a new permission.
-DENIAL_LASTS = 10.0
+DENIAL_SECONDS = 10.0
+#: How long nsqd is spared a topic that it failed to write.
+REST_SECONDS = 1.0
+#: For how long after that failure the topic's messages go one to an MPUB.
+CAUTION_SECONDS = 60.0
 
 _size = struct.Struct(">i").pack
+_DENIED, _NOT_WRITTEN = "E_UNAUTHORIZED", "E_MPUB_FAILED"
 _TOO_BIG = re.compile(r"MPUB (message|body) too big \d+ > (\d+)")
 
 
 @dataclass(frozen=True)
 class Refusal:
-    """A message that nsqd can never take: the one at `index` in its topic's list."""
+    """A message that nsqd has not confirmed: the one at `index` in its topic's list."""
 
     topic: str
     index: int
     reason: str
+    #: True if it may go through later. Else nsqd can never take it.
+    temporary: bool = False
 
 
 class Chunk(NamedTuple):
@@ -42,10 +49,20 @@ class Chunk(NamedTuple):
         body = _size(len(self.bodies)) + b"".join(parts)
         return bytes(protocol._command(protocol.MPUB, body, self.topic))
 
+    def put_off(self, reason: str) -> list[Refusal]:
+        return [Refusal(self.topic, index, reason, temporary=True) for index in self.indexes]
+
 
 def valid_name(name: str) -> bool:
     """Whether nsqd takes this for a topic or channel. pynsq lets a final newline through."""
     return bool(protocol.valid_topic_name(name)) and not name.endswith("\n")
+
+
+class _Fault(NamedTuple):
+    """nsqd's last error for one topic, and when it came, on the monotonic clock."""
+
+    at: float
+    error: str
 
 
 class Limits:
@@ -53,7 +70,7 @@ class Limits:
 
     def __init__(self, config: BusConfig) -> None:
         self._sizes = {"message": config.max_msg_size, "body": config.max_body_size}
-        self._denied_until: dict[str, float] = {}
+        self._faults: dict[str, _Fault] = {}
 
     @property
     def max_msg_size(self) -> int:
@@ -71,19 +88,29 @@ class Limits:
 
     def learn(self, topic: str, error: str) -> bool:
         """Take note of nsqd's error for an MPUB. False if it tells nothing new."""
-        if error.startswith("E_UNAUTHORIZED"):
+        if error.startswith((_DENIED, _NOT_WRITTEN)):
             now = time.monotonic()
-            self._denied_until = {t: end for t, end in self._denied_until.items() if end > now}
-            self._denied_until[topic] = now + DENIAL_LASTS
+            self._faults = {t: f for t, f in self._faults.items() if now - f.at < CAUTION_SECONDS}
+            self._faults[topic] = _Fault(now, error)
             return True
         if (found := _TOO_BIG.search(error)) and int(found[2]) < self._sizes[found[1]]:
             self._sizes[found[1]] = int(found[2])
             return True
         return False
 
+    def cannot_write(self, topic: str) -> str | None:
+        """nsqd's error, if it has only just failed to write this topic."""
+        return self._recent(topic, _NOT_WRITTEN, REST_SECONDS)
+
+    def _recent(self, topic: str, code: str, seconds: float) -> str | None:
+        fault = self._faults.get(topic)
+        if fault and fault.error.startswith(code) and time.monotonic() - fault.at < seconds:
+            return fault.error
+        return None
+
     def _sift(self, chunk: Chunk, refusals: list[Refusal]) -> Chunk:
         topic, limit = chunk.topic, self.max_msg_size
-        fault = self._topic_fault(topic)
+        fault = self.topic_fault(topic)
         if not fault and all(chunk.bodies) and max(map(len, chunk.bodies), default=0) <= limit:
             return chunk
         indexes, bodies = [], []
@@ -100,20 +127,21 @@ class Limits:
                 bodies.append(body)
         return Chunk(topic, indexes, bodies)
 
-    def _topic_fault(self, topic: str) -> str | None:
+    def topic_fault(self, topic: str) -> str | None:
         if not valid_name(topic):
             return f"{topic[:80]!r} is not a topic name: use 1 to 64 of a-z A-Z 0-9 . _ -"
-        if self._denied_until.get(topic, 0) > time.monotonic():
+        if self._recent(topic, _DENIED, DENIAL_SECONDS):
             return f"nsqd does not authorise publishing to {topic!r}"
         return None
 
     def _split(self, chunk: Chunk) -> Iterator[Chunk]:
         topic, indexes, bodies = chunk
-        room = self._sizes["body"] - 4
+        # nsqd keeps the messages of an MPUB up to the one that fails, and does not say which.
+        room = 0 if self._recent(topic, _NOT_WRITTEN, CAUTION_SECONDS) else self._sizes["body"] - 4
         start = used = 0
         for end, size in enumerate(map(len, bodies)):
             used += 4 + size
-            if used > room:
+            if used > room and end > start:
                 yield Chunk(topic, indexes[start:end], bodies[start:end])
                 start, used = end, 4 + size
         if bodies:

@@ -3,22 +3,30 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing, suppress
+from itertools import product
 
-from ..errors import Unavailable
+from nsq import protocol
+
+from ..errors import Misconfigured, Unavailable
 from .cluster import Cluster
 from .config import Address, BusConfig
-from .connection import Connection
+from .connection import Connection, Request
 from .limits import Chunk, Limits, Refusal
 from .links import Link, Links
 
 __all__ = ["Publisher", "Refusal"]
 
-#: A publish ends within four seconds, and one connection gets half of that: a node that waits for
-#: an OK holds its database connection, and so cannot tell the others that it is cut off.
-TIMEOUT = 3.9
-QUESTION_TIMEOUT = 0.5
+#: nsqd waits up to 5 s for a hung nsqlookupd before it takes a new topic's first message, and to
+#: send that again would double it. A dead nsqd is found sooner, by its missing heartbeats. The
+#: caller may hold a database connection, which the server drops after 10 s.
+TIMEOUT_SECONDS = 8.0
+#: A publish that takes this long may be waiting for nsqlookupd.
+SLOW_SECONDS = 0.5
+QUESTION_SECONDS = 0.5
+#: The most topics that are opened at once, each on a connection of its own.
+MAX_OPENED = 100
 FAILURES_PER_NSQD = 2
 
 
@@ -39,15 +47,39 @@ class _Outlet(Link):
             self.limits = Limits(self.config)
         return await super().dial()
 
+    async def probe(self, command: bytes) -> str:
+        """Try a command on a connection of its own. Returns nsqd's error, if it gives one."""
+        with suppress(Unavailable, TimeoutError):
+            async with asyncio.timeout(QUESTION_SECONDS):
+                with closing(await super().dial()) as spare:
+                    await spare.request([command], QUESTION_SECONDS)
+                    return spare.lost.result() if spare.hung_up else ""
+        return ""
+
+    async def ask(self, topic: str) -> str:
+        """Have nsqd open a topic, and name the first limit in the way of publishing to it."""
+        return await self.probe(self.limits.question(topic))
+
+    async def send(self, connection: Connection, chunks: list[Chunk], seconds: float) -> Request:
+        def open_the_rest() -> None:
+            # Each new topic would wait for nsqlookupd in turn. Once opened elsewhere, none does.
+            for topic in list(dict.fromkeys(chunk.topic for chunk in chunks))[1:MAX_OPENED]:
+                asking.append(asyncio.create_task(self.ask(topic)))
+
+        asking: list[asyncio.Task[str]] = []
+        if_slow = asyncio.get_running_loop().call_later(SLOW_SECONDS, open_the_rest)
+        try:
+            return await connection.request([chunk.encode() for chunk in chunks], seconds)
+        finally:
+            if_slow.cancel()
+            for task in asking:
+                task.cancel()
+
     async def learn(self, topic: str, cause: str) -> bool:
         """Find out whether nsqd hung up on an MPUB because of a limit that we did not know."""
         if not cause.startswith("E_"):
             # It closes with our bytes unread, and the reset can overtake its error: ask again.
-            with suppress(Unavailable, TimeoutError):
-                async with asyncio.timeout(QUESTION_TIMEOUT):
-                    with closing(await super().dial()) as spare:
-                        await spare.request([self.limits.question(topic)], QUESTION_TIMEOUT)
-                        cause = spare.lost.result() if spare.lost.done() else cause
+            cause = await self.ask(topic) or cause
         learnt = self.limits.learn(topic, cause)
         text = "nsqd refused a publish" if learnt else "publish interrupted"
         self.config.log.warning(text, nsqd=self.name, topic=topic, cause=cause)
@@ -93,18 +125,18 @@ class Publisher:
             await self._change.wait()
 
     async def publish(self, messages: Mapping[str, list[bytes]]) -> list[Refusal]:
-        """Return once nsqd has confirmed every message, except those that it can never take.
+        """Returns the messages that nsqd has not confirmed.
 
-        After Unavailable any of them may have been published. After a failover, those that
-        were unconfirmed may have been published twice.
+        Raises Unavailable only if it has confirmed none. An unconfirmed message may still have
+        been published, and so twice after a failover.
         """
-        deadline = time.monotonic() + TIMEOUT
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         chunks = [
             Chunk(topic, range(len(bodies)), bodies) for topic, bodies in messages.items() if bodies
         ]
         refusals: list[Refusal] = []
         failures: Counter[_Outlet] = Counter()
-        cause = "no answer in time"
+        cause, any_confirmed = "no answer in time", False
         while chunks:
             left = deadline - time.monotonic()
             hopeful = [
@@ -113,30 +145,50 @@ class Publisher:
                 if outlet.problem is None and failures[outlet] < FAILURES_PER_NSQD
             ]
             if not hopeful or left <= 0:
-                raise Unavailable(self.problem or f"nsqd did not confirm a publish: {cause}")
-            outlet = min(hopeful, key=lambda outlet: (not outlet.usable, outlet.failed_at))
+                reason = self.problem or f"nsqd did not confirm a publish: {cause}"
+                if not any_confirmed:
+                    raise Unavailable(reason)
+                return refusals + [each for chunk in chunks for each in chunk.put_off(reason)]
+            willing = [each for each in hopeful if not each.limits.cannot_write(chunks[0].topic)]
+            if not willing:
+                chunk = chunks.pop(0)
+                refusals += chunk.put_off(hopeful[0].limits.cannot_write(chunk.topic) or cause)
+                continue
+            outlet = min(willing, key=lambda outlet: (not outlet.usable, outlet.failed_at))
             if not (outlet.usable and (connection := outlet.connection)):
                 with suppress(TimeoutError):  # it hung up on someone, and is being redialled
                     async with asyncio.timeout(left):
                         await self._change.wait()
                 continue
 
-            chunks = outlet.limits.pack(chunks, refusals)
-            if not chunks:
-                break
-            patience = min(left, TIMEOUT / 2)
-            request = await connection.request([chunk.encode() for chunk in chunks], patience)
-            chunks = chunks[request.confirmed :]
+            elsewhere = [chunk for chunk in chunks if outlet.limits.cannot_write(chunk.topic)]
+            spared = {chunk.topic for chunk in elsewhere}
+            chunks = outlet.limits.pack([c for c in chunks if c.topic not in spared], refusals)
             if chunks:
-                cause = connection.lost.result()
-                if request.was_first and not (
-                    connection.hung_up
-                    and deadline - time.monotonic() > QUESTION_TIMEOUT
-                    and await outlet.learn(chunks[0].topic, cause)
-                ):
+                request = await outlet.send(connection, chunks, left)
+                any_confirmed |= request.confirmed > 0
+                del chunks[: request.confirmed]
+            if chunks and request.was_first:
+                cause, topic = connection.lost.result(), chunks[0].topic
+                if not (connection.hung_up and await outlet.learn(topic, cause)):
                     failures[outlet] += 1
                     outlet.failed_at = time.monotonic()
+                    chunks.sort(key=lambda chunk: chunk.topic == topic)  # It may be the cause.
+            chunks += elsewhere
         return refusals
+
+    async def check(self, topics: Iterable[str]) -> None:
+        """Raise Misconfigured if an nsqd does not authorise one of these. It sends no message."""
+        for outlet, topic in product(list(self._outlets), topics):
+            outlet.limits.learn(topic, await outlet.ask(topic))
+            if fault := outlet.limits.topic_fault(topic):
+                raise Misconfigured(f"{outlet.name}: {fault}")
+
+    async def visit(self, topic: str, channel: str) -> list[str]:
+        """Subscribe on every nsqd, ask for no message, and leave. Returns nsqd's errors."""
+        outlets, command = list(self._outlets), protocol.subscribe(topic, channel)
+        errors = await asyncio.gather(*(outlet.probe(command) for outlet in outlets))
+        return [f"{o.name}: {error}" for o, error in zip(outlets, errors, strict=True) if error]
 
     def _changed(self) -> None:
         self._wake()

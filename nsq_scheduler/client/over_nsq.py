@@ -101,7 +101,7 @@ class OverNsq(Transport):
     async def _tell(self, commands: list[Command]) -> list[Reply]:
         arrays = map(array, groups(map(encode, commands), self._publisher.max_msg_size))
         for refusal in await self._publisher.publish({self._topic: list(arrays)}):
-            raise Invalid("", refusal.reason)
+            raise Unavailable(refusal.reason) if refusal.temporary else Invalid("", refusal.reason)
         return [Reply(c["type"], str(c["id"]) if "id" in c else None, "sent") for c in commands]
 
     async def _ask(self, commands: list[Command]) -> list[Reply]:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Sequence
 from contextlib import AbstractContextManager
+from enum import Enum, auto
 from typing import Any, ClassVar
 
 from sqlalchemy import Connection
@@ -11,11 +12,23 @@ from sqlalchemy.ext.asyncio import AsyncEngine
 Rows = Sequence[tuple[Any, ...]]
 
 
+class Fault(Enum):
+    """What an error from the driver means."""
+
+    CONFLICT = auto()  # Another transaction was in the way for a moment. Trying again will do.
+    LOCKED = auto()  # A lock was held for longer than we wait.
+    BAD_VALUE = auto()  # One of the rows can never be stored.
+    REFUSED = auto()  # The server is there and will not work: read-only, full, a table missing.
+    GONE = auto()
+
+
 class Backend(ABC):
     engine: AsyncEngine
     #: Where the store is, without a password.
     address: str
     max_connections: int
+    #: The most SQL that the server takes at once.
+    max_statement_bytes = 1_000_000_000
     driver_error: ClassVar[type[Exception]]
 
     # Fragments of SQL.
@@ -42,8 +55,7 @@ class Backend(ABC):
         """A DELETE that touches, and locks, only the rows with these primary keys."""
 
     @abstractmethod
-    def is_contention(self, error: BaseException) -> bool:
-        """Whether another transaction was in the way, so that trying again will do."""
+    def classify(self, error: BaseException) -> Fault: ...
 
     @abstractmethod
     def migration_lock(self, connection: Connection, name: str) -> AbstractContextManager[None]: ...

@@ -29,13 +29,14 @@ def backend_for(settings: Settings) -> Backend:
 
 
 def store_tls(settings: Settings) -> ssl.SSLContext | None:
-    if not (settings.sql_ca or settings.sql_client_cert):
+    if settings.sql_verify_name and not (settings.sql_ca or settings.sql_client_cert):
         return None
     return client_context(
         "SQL_CA, SQL_CLIENT_CERT or SQL_CLIENT_KEY",
         settings.sql_ca,
         settings.sql_client_cert,
         settings.sql_client_key,
+        settings.sql_verify_name,
     )
 
 

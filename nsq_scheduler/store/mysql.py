@@ -15,23 +15,33 @@ from sqlalchemy.exc import DisconnectionError
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from ..errors import Misconfigured
-from .backend import Backend, Rows
+from .backend import Backend, Fault, Rows
 from .mysql_rows import BufferedRows
 
 CONNECT_DEADLINE = 2.5
 #: Seconds after which the server drops a silent client, and so frees a frozen node's locks.
 IDLE_TIMEOUT = 10
+#: A migration waits this long for a dump to end.
+MIGRATION_LOCK_WAIT_SECONDS = 3600
 
 _SESSION = (
     "SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', time_zone = '+00:00',"
     f" wait_timeout = {IDLE_TIMEOUT}, net_write_timeout = {IDLE_TIMEOUT},"
-    f" net_read_timeout = {IDLE_TIMEOUT}, innodb_lock_wait_timeout = 1"
+    f" net_read_timeout = {IDLE_TIMEOUT}, innodb_lock_wait_timeout = 1,"
+    # For the locks of a dump or an ALTER. The server would wait on, long after we had left.
+    " lock_wait_timeout = 1"
     # MariaDB would turn a long IN list into a subquery, and lock more rows than it names.
     " /*M! , in_predicate_conversion_threshold = 0 */"
     # MySQL would scan, and so wait for every lock, once such a list outgrows its planner's memory.
     " /*!80000 , range_optimizer_max_mem_size = 0 */"
 )
-_CONTENTION = (ER.DUP_ENTRY, ER.LOCK_WAIT_TIMEOUT, ER.LOCK_DEADLOCK)
+_IS_GALERA = "SHOW VARIABLES WHERE Variable_name = 'wsrep_on' AND Value = 'ON'"
+_FAULTS = {
+    ER.DUP_ENTRY: Fault.CONFLICT,
+    ER.LOCK_DEADLOCK: Fault.CONFLICT,
+    ER.LOCK_WAIT_TIMEOUT: Fault.LOCKED,
+    1644: Fault.BAD_VALUE,  # Raised by a trigger.
+}
 _DENIED = (ER.ACCESS_DENIED_ERROR, ER.DBACCESS_DENIED_ERROR, 1698)
 
 
@@ -105,6 +115,9 @@ class MySQL(Backend):
             async with asyncio.timeout(CONNECT_DEADLINE):
                 await connection._connect()
                 await self._select_database(connection)
+                if await connection.query(_IS_GALERA):
+                    # After a failover, Galera's new writer may not yet have applied a cancel.
+                    await connection.query("SET SESSION wsrep_sync_wait = 1")
         except BaseException as error:
             connection.close()
             cause = error.__cause__
@@ -128,13 +141,16 @@ class MySQL(Backend):
             await connection.select_db(name)
 
     def check_server(self, connection: Connection) -> None:
-        version, logs, log_format = connection.exec_driver_sql(
-            "SELECT VERSION(), @@log_bin, @@binlog_format"
-        ).one()
+        # SHOW leaves out a variable that the server lacks, and MySQL is to drop binlog_format.
+        names = "'version', 'log_bin', 'binlog_format', 'max_allowed_packet'"
+        query = f"SHOW VARIABLES WHERE Variable_name IN ({names})"
+        found: dict[str, str] = dict(map(tuple, connection.exec_driver_sql(query)))
+        version = found["version"]
+        self.max_statement_bytes = int(found["max_allowed_packet"]) - 16
         needed = (10, 6) if "mariadb" in version.lower() else (8, 0, 1)
         if (connection.dialect.server_version_info or ()) < needed:
             raise Misconfigured(f"the server is {version}; MariaDB 10.6 or MySQL 8.0 is the least")
-        if logs and log_format == "STATEMENT":
+        if found.get("log_bin") == "ON" and found.get("binlog_format") == "STATEMENT":
             raise Misconfigured("the server's binlog_format is STATEMENT; set it to ROW or MIXED")
 
     async def send(self, driver_connection: Any, statements: list[str]) -> Awaitable[Rows]:
@@ -151,8 +167,16 @@ class MySQL(Backend):
         where = f"({', '.join(key)}) IN ({values})"
         return f"DELETE d FROM `{table}` d {self.by_primary_key} WHERE {where}"
 
-    def is_contention(self, error: BaseException) -> bool:
-        return bool(error.args) and error.args[0] in _CONTENTION
+    def classify(self, error: BaseException) -> Fault:
+        if not (isinstance(error, aiomysql.DatabaseError) and error.args):
+            return Fault.GONE
+        if (code := error.args[0]) in _FAULTS:
+            return _FAULTS[code]
+        if isinstance(error, aiomysql.DataError | aiomysql.IntegrityError):
+            return Fault.BAD_VALUE
+        # Codes from 2000 to 2999 are the driver's own.
+        from_server = isinstance(code, int) and not 2000 <= code < 3000
+        return Fault.REFUSED if from_server else Fault.GONE
 
     @contextmanager
     def migration_lock(self, connection: Connection, name: str) -> Iterator[None]:
@@ -161,8 +185,10 @@ class MySQL(Backend):
         lock = f"nsq-scheduler:{digest}"
         while not connection.scalar(select(func.get_lock(lock, 1))):
             pass
+        connection.exec_driver_sql(f"SET lock_wait_timeout = {MIGRATION_LOCK_WAIT_SECONDS}")
         yield
         connection.commit()
+        connection.exec_driver_sql(_SESSION)
         connection.execute(select(func.release_lock(lock)))
 
     def time_ns(self, connection: Connection) -> int:

@@ -2,7 +2,19 @@
 
 from pathlib import Path
 
-from sqlalchemy import Connection, column, inspect, select, table
+from sqlalchemy import (
+    Column,
+    Connection,
+    Integer,
+    MetaData,
+    Table,
+    column,
+    false,
+    inspect,
+    select,
+    table,
+)
+from sqlalchemy.schema import DropTable
 
 from ..errors import Misconfigured
 from .backend import Backend
@@ -43,6 +55,23 @@ def check_upgradable(connection: Connection, tables: Tables) -> None:
             f"the tables are at revision {revision}, and this version knows only up to {REVISION}; "
             "upgrade nsq-scheduler"
         )
+
+
+def check_usable(connection: Connection, tables: Tables) -> None:
+    """Fail if a table is missing, or may not be read and written. It changes no row."""
+    for each in tables.metadata.tables.values():
+        connection.execute(each.insert().from_select(list(each.c), each.select().where(false())))
+        connection.execute(each.update().where(false()).values({c: c for c in each.c}))
+        connection.execute(each.delete().where(false()))
+
+
+def check_creatable(connection: Connection, tables: Tables) -> None:
+    """Fail if this account could not migrate."""
+    trial = Table(f"{tables.prefix}_trial", MetaData(), Column("id", Integer, primary_key=True))
+    # First, so that an account which may create and not drop leaves nothing behind.
+    connection.execute(DropTable(trial, if_exists=True))
+    trial.create(connection)
+    trial.drop(connection)
 
 
 def _migrate(connection: Connection, tables: Tables) -> None:

@@ -11,7 +11,7 @@ from sqlalchemy import URL, Connection, event
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from ..errors import Misconfigured
-from .backend import Backend, Rows
+from .backend import Backend, Fault, Rows
 
 
 class SQLite(Backend):
@@ -59,8 +59,12 @@ class SQLite(Backend):
         rows = f"SELECT {columns} FROM (VALUES {values})"
         return f"DELETE FROM `{table}` WHERE ({', '.join(reversed(key))}) IN ({rows})"
 
-    def is_contention(self, error: BaseException) -> bool:
-        return getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+    def classify(self, error: BaseException) -> Fault:
+        if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
+            return Fault.CONFLICT
+        if isinstance(error, sqlite3.DataError | sqlite3.IntegrityError):
+            return Fault.BAD_VALUE
+        return Fault.REFUSED
 
     def migration_lock(self, connection: Connection, name: str) -> AbstractContextManager[None]:
         return nullcontext()

@@ -12,19 +12,22 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
 from sqlalchemy.util import greenlet_spawn
 
-from ..errors import Misconfigured, Unavailable
+from ..errors import Contended, Invalid, Misconfigured, Unavailable
 from ..settings import Settings
 from . import schema
+from .backend import Fault
 from .connect import backend_for
 from .session import Session
 from .tables import Tables
-from .transaction import STATEMENT_DEADLINE, Transaction
+from .transaction import STATEMENT_DEADLINE, Transaction, driver_errors
 
 log = structlog.get_logger()
 T = TypeVar("T")
 
-#: Seconds for which a transaction is retried while others are in its way.
-CONTENTION_DEADLINE = 30
+#: How long a transaction is retried while it keeps running into others.
+CONFLICT_DEADLINE_SECONDS = 30
+#: The pause before dialling a server that has refused to work.
+REST_SECONDS = 1
 #: A statement that takes this many seconds means that every node was kept waiting.
 STALL = 0.5
 
@@ -43,6 +46,7 @@ class Store:
         #: On the monotonic clock: when it last returned, and when a stall last ended.
         self.returned_at = self.stalled_at = 0.0
         self.retries = 0
+        self._rest_until = 0.0
         # Waiting here rather than in the pool keeps turns fair and lets an outage end the wait.
         self._turns = asyncio.Semaphore(self.max_connections)
 
@@ -52,18 +56,20 @@ class Store:
         `first` is committed before anyone else may use the database.
         Raises Unavailable, or Misconfigured if waiting will not help.
         """
+        await asyncio.sleep(self._rest_until - time.monotonic())
         while True:
             try:
                 async with self._turns:
-                    await self._prepare()
+                    with driver_errors(self.backend):
+                        await self._prepare()
                     if first:
                         await self._attempt(first)
                 break
             except Misconfigured:
                 await self.close()  # The connection may hold the migration lock.
                 raise
-            except (DBAPIError, OSError, RuntimeError) as error:
-                if not self._is_contention(error):
+            except DBAPIError as error:
+                if self._fault(error) is not Fault.CONFLICT:
                     raise await self._lost(error) from error
         log.info("database connected", address=self.address)
         self.returned_at = time.monotonic()
@@ -72,34 +78,44 @@ class Store:
     async def probe(self) -> bool:
         """Fail as `open` would, but migrate nothing. Returns whether the tables are up to date."""
         try:
-            async with self._connection() as connection, asyncio.timeout(STATEMENT_DEADLINE):
-                await connection.run_sync(self.backend.check_server)
-                await connection.run_sync(schema.check_upgradable, self.tables)
-                return await connection.run_sync(schema.is_current, self.tables)
-        except (DBAPIError, OSError, RuntimeError) as error:
+            with driver_errors(self.backend):
+                async with self._connection() as connection, asyncio.timeout(STATEMENT_DEADLINE):
+                    await connection.run_sync(self.backend.check_server)
+                    await connection.run_sync(schema.check_upgradable, self.tables)
+                    is_current = await connection.run_sync(schema.is_current, self.tables)
+                    check = schema.check_usable if is_current else schema.check_creatable
+                    await connection.run_sync(check, self.tables)
+                    return is_current
+        except DBAPIError as error:
             raise await self._lost(error) from error
 
     async def close(self) -> None:
         await self.backend.engine.dispose()
 
     async def transact(self, work: Callable[[Session], Awaitable[T]]) -> T:
-        """Run `work` and commit. It runs again from the start after a deadlock or a lock wait.
+        """Run `work` and commit. It runs again from the start after a deadlock.
 
-        Raises Unavailable, in which case the commit may or may not have happened.
+        Raises Contended after waiting a second for a lock, and Invalid if a row cannot be stored.
+        After any other Unavailable, the commit may or may not have happened.
         """
-        give_up_at = time.monotonic() + CONTENTION_DEADLINE
+        give_up_at = time.monotonic() + CONFLICT_DEADLINE_SECONDS
         while True:
             try:
                 async with self._turns:
                     if self.problem:
                         raise Unavailable(f"the database is unavailable: {self.problem}")
                     return await self._attempt(work)
-            # Under uvloop a write to a closed socket is a bare RuntimeError.
-            except (DBAPIError, OSError, RuntimeError, Misconfigured) as error:
-                if not self._is_contention(error) or time.monotonic() > give_up_at:
+            except (DBAPIError, Misconfigured) as error:
+                fault, cause = self._fault(error), _cause(error)
+                if fault is Fault.BAD_VALUE:
+                    raise Invalid("", f"the database refuses it: {cause}") from None
+                if fault in (Fault.REFUSED, Fault.GONE):
                     raise await self._lost(error) from error
                 self.retries += 1
-                log.debug("transaction retried", cause=_cause(error))
+                if fault is Fault.LOCKED or time.monotonic() > give_up_at:
+                    log.warning("another transaction is in the way", cause=cause)
+                    raise Contended(f"another transaction is in the way: {cause}") from None
+                log.debug("transaction retried", cause=cause)
             await asyncio.sleep(random.uniform(0, 0.01))
 
     async def _prepare(self) -> None:
@@ -107,6 +123,8 @@ class Store:
             async with asyncio.timeout(STATEMENT_DEADLINE):
                 await connection.run_sync(self.backend.check_server)
                 is_current = await connection.run_sync(schema.is_current, self.tables)
+                if is_current:
+                    await connection.run_sync(schema.check_usable, self.tables)
                 await connection.commit()
             if not is_current:  # No deadline: a large table takes its time.
                 await connection.run_sync(schema.upgrade, self.backend, self.tables)
@@ -120,7 +138,7 @@ class Store:
                 await transaction.commit()
                 return result
             except Exception:
-                with suppress(DBAPIError, OSError, RuntimeError):
+                with suppress(DBAPIError):
                     await transaction.rollback()
                 raise
             finally:
@@ -131,8 +149,9 @@ class Store:
     async def _connection(self) -> AsyncIterator[AsyncConnection]:
         engine = self.backend.engine
         pool = engine.pool
-        async with asyncio.timeout(STATEMENT_DEADLINE):  # SQLAlchemy sets a new one up.
-            connection = await engine.connect()
+        with driver_errors(self.backend):
+            async with asyncio.timeout(STATEMENT_DEADLINE):  # SQLAlchemy sets a new one up.
+                connection = await engine.connect()
         cancelled = False
         try:
             yield connection
@@ -141,9 +160,10 @@ class Store:
             raise
         finally:
             # In a pool that an outage has replaced, it would stay open beside the new ones.
-            if cancelled or engine.pool is not pool:
-                await connection.invalidate()
-            await connection.close()
+            with driver_errors(self.backend):
+                if cancelled or engine.pool is not pool:
+                    await connection.invalidate()
+                await connection.close()
 
     def set_problem(self, problem: str | None) -> None:
         if problem and problem != self.problem:
@@ -154,10 +174,12 @@ class Store:
             for callback in self.on_change:
                 callback()
 
-    def _is_contention(self, error: Exception) -> bool:
-        return isinstance(error, DBAPIError) and self.backend.is_contention(error.orig or error)
+    def _fault(self, error: Exception) -> Fault:
+        return self.backend.classify(getattr(error, "orig", None) or error)
 
     async def _lost(self, error: Exception) -> Unavailable:
+        if self._fault(error) is not Fault.GONE:
+            self._rest_until = time.monotonic() + REST_SECONDS
         self.set_problem(_cause(error))
         # The idle connections may be dead too. Replace the pool before closing them, or whoever
         # reconnects meanwhile would wait in the old one for a connection that never returns.

@@ -3,13 +3,14 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from sqlalchemy import CursorResult, Executable, Integer, Table
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from ..errors import Invalid
 from .backend import Backend, Rows
 from .tables import Tables
 
@@ -18,8 +19,18 @@ Cells = tuple[int | bytes, ...]
 
 #: Seconds. The driver has no read timeout, and a silent server would hang us for good.
 STATEMENT_DEADLINE = 5
-#: Two of these stay well under the smallest default `max_allowed_packet`.
+#: About the most SQL that is sent at once, unless the server takes less.
 STATEMENT_BYTES = 2 * 1024 * 1024
+
+
+@contextmanager
+def driver_errors(backend: Backend) -> Iterator[None]:
+    """Around calls to the driver alone, so that an OSError of our own is no outage."""
+    try:
+        yield
+    # Under uvloop a write to a closed socket is a bare RuntimeError.
+    except (backend.driver_error, OSError, RuntimeError) as error:
+        raise DBAPIError(None, None, error) from error
 
 
 class Transaction:
@@ -38,6 +49,7 @@ class Transaction:
         assert connection.sync_connection is not None
         self._driver = connection.sync_connection.connection.driver_connection
         self._posted: list[str] = []
+        self._room = min(STATEMENT_BYTES, backend.max_statement_bytes // 2)
         self._answer: Awaitable[Rows] | None = None
 
     async def execute(self, statement: Executable) -> CursorResult[Any]:
@@ -53,7 +65,11 @@ class Transaction:
 
     async def post(self, statement: str) -> None:
         """The text may hold only table names, integers and what `literals` or `tuples` made."""
-        if sum(map(len, self._posted)) > STATEMENT_BYTES:
+        if len(statement) > self.backend.max_statement_bytes:
+            # The server would hang up, and that would look like an outage.
+            needed = f"the database needs a max_allowed_packet of {len(statement) + 16:,} bytes"
+            raise Invalid("", f"too large to store: {needed}")
+        if sum(map(len, self._posted)) + len(statement) > self._room:
             await self.send()
         self._posted.append(statement)
 
@@ -99,7 +115,7 @@ class Transaction:
         verb = self.backend.insert_ignore if ignore else "INSERT"
         head = f"{verb} INTO `{table.name}` ({', '.join(columns)}) VALUES"
         tail = self.backend.upsert_clause(update) if update else ""
-        for values in _joined(tuples(table, columns, rows)):
+        for values in _joined(tuples(table, columns, rows), self._room):
             await self.post(f"{head} {values} {tail}")
 
     async def delete(self, table: Table, keys: Sequence[Cells]) -> None:
@@ -107,7 +123,7 @@ class Transaction:
         if not keys:
             return
         columns = table.primary_key.columns.keys()
-        for values in _joined(tuples(table, columns, keys)):
+        for values in _joined(tuples(table, columns, keys), self._room):
             await self.post(self.backend.delete_by_key(table.name, columns, values))
 
     async def _dispatch(self) -> None:
@@ -124,9 +140,8 @@ class Transaction:
         deadline = asyncio.get_running_loop().call_later(STATEMENT_DEADLINE, abort, self._driver)
         began = time.monotonic()
         try:
-            return await statement
-        except self.backend.driver_error as error:
-            raise DBAPIError(None, None, error) from error
+            with driver_errors(self.backend):
+                return await statement
         finally:
             deadline.cancel()
             self.slowest = max(self.slowest, time.monotonic() - began)
@@ -149,11 +164,11 @@ def tuples(table: Table, columns: Sequence[str], rows: Iterable[tuple[Any, ...]]
     return list(map(template.__mod__, zip(*cells, strict=True)))
 
 
-def _joined(values: list[str]) -> Iterator[str]:
+def _joined(values: list[str], room: int) -> Iterator[str]:
     """Comma-separated, in pieces that fit in a statement."""
-    if len(values) > 1 and sum(map(len, values)) > STATEMENT_BYTES:
+    if len(values) > 1 and sum(map(len, values)) > room:
         half = len(values) // 2
-        yield from _joined(values[:half])
-        yield from _joined(values[half:])
+        yield from _joined(values[:half], room)
+        yield from _joined(values[half:], room)
     else:
         yield ",".join(values)

@@ -6,6 +6,7 @@ import pytest
 from nsq_scheduler.errors import Unavailable
 from tests.support.nsq import Tap
 from tests.support.proxy import Proxy
+from tests.support.servers import Lookupd
 from tests.support.waiting import until_async
 
 MIB = 1024 * 1024
@@ -106,8 +107,10 @@ async def test_failover(bus, launch, fault):
     assert publisher.ready
 
 
-@pytest.mark.real_nsqd
-async def test_only_unconfirmed_chunks_fail_over(bus, launch):
+@pytest.fixture
+async def flaky_port():
+    """An nsqd that confirms one MPUB, and then goes for good."""
+
     async def confirm_one(reader, writer):
         await reader.readuntil(b"}")
         offer = b'{"max_rdy_count": 1}'
@@ -117,10 +120,65 @@ async def test_only_unconfirmed_chunks_fail_over(bus, launch):
         flaky.close()
         writer.close()
 
-    flaky, nsqd = await asyncio.start_server(confirm_one, "127.0.0.1"), launch()
-    publisher = await bus.ready_publisher(flaky.sockets[0].getsockname()[1], nsqd.tcp_port)
+    flaky = await asyncio.start_server(confirm_one, "127.0.0.1")
+    return flaky.sockets[0].getsockname()[1]
+
+
+@pytest.mark.real_nsqd
+async def test_only_unconfirmed_chunks_fail_over(bus, launch, flaky_port):
+    nsqd = launch()
+    publisher = await bus.ready_publisher(flaky_port, nsqd.tcp_port)
     await publisher.publish({"t": [b"1"], "u": [b"2"]})
     assert (count(nsqd, "t"), count(nsqd, "u")) == (0, 1)
+
+
+async def test_an_outage_does_not_hide_what_was_confirmed(bus, flaky_port):
+    publisher = await bus.ready_publisher(flaky_port)
+    refusals = await publisher.publish({"t": [b"1"], "u": [b"2"]})
+    assert [(refusal.topic, refusal.temporary) for refusal in refusals] == [("u", True)]
+
+
+@pytest.mark.real_nsqd
+async def test_a_topic_that_nsqd_cannot_write_is_put_off_alone(bus, launch, monkeypatch):
+    nsqd = launch("--mem-queue-size=2")
+    nsqd.spoil("bad")
+    publisher = await bus.ready_publisher(nsqd.tcp_port)
+    refusals = await publisher.publish({"a": [b"1"], "bad": [b"2"] * 3, "z": [b"3"]})
+    assert [(r.topic, r.index, r.temporary) for r in refusals] == [
+        ("bad", index, True) for index in range(3)
+    ]
+    assert "E_MPUB_FAILED" in refusals[0].reason
+    assert (count(nsqd, "a"), count(nsqd, "z")) == (1, 1)
+
+    # From then on it is known which messages nsqd took before it failed.
+    monkeypatch.setattr("nsq_scheduler.bus.limits.REST_SECONDS", 0.2)
+    nsqd.request("POST", "/topic/empty?topic=bad")
+    nsqd.spoil("bad", file=1)
+    await asyncio.sleep(0.2)
+    refusals = await publisher.publish({"bad": [b"2"] * 3})
+    assert [refusal.index for refusal in refusals] == [2]
+
+
+@pytest.mark.real_nsqd
+async def test_another_nsqd_takes_the_topic_that_one_cannot_write(bus, launch):
+    first, second = launch("--mem-queue-size=0"), launch()
+    first.spoil("bad")
+    publisher = await bus.ready_publisher(first.tcp_port, second.tcp_port)
+    assert await publisher.publish({"a": [b"1"], "bad": [b"2"], "z": [b"3"]}) == []
+    assert [count(first, t) + count(second, t) for t in ("a", "bad", "z")] == [1, 1, 1]
+
+
+@pytest.mark.real_nsqd
+async def test_a_hung_nsqlookupd_doubles_no_message(bus, launch):
+    lookupd = launch(kind=Lookupd)
+    nsqd = launch(
+        f"--lookupd-tcp-address={lookupd.tcp_address}", "--http-client-request-timeout=3s"
+    )
+    await until_async(lambda: lookupd.request("GET", "/nodes")["producers"])
+    publisher = await bus.ready_publisher(nsqd.tcp_port)
+    lookupd.freeze()
+    assert await publisher.publish({topic: [b"x"] for topic in "abcde"}) == []
+    assert [count(nsqd, topic) for topic in "abcde"] == [1] * 5
 
 
 async def test_silence_ends_a_publish_and_a_subscription(bus, nsqd, topic):
@@ -131,7 +189,7 @@ async def test_silence_ends_a_publish_and_a_subscription(bus, nsqd, topic):
         proxy.stall()
         publishing = asyncio.create_task(publisher.publish({topic: [b"x"]}))
         await until_async(lambda: subscriber.silence() > 2)
-        with pytest.raises(Unavailable, match="in time"):
+        with pytest.raises(Unavailable, match="silent"):
             await publishing
         await until_async(lambda: not subscriber.connected)
         proxy.heal()
@@ -140,7 +198,7 @@ async def test_silence_ends_a_publish_and_a_subscription(bus, nsqd, topic):
 
 async def test_our_own_blocked_loop_is_not_taken_for_silence(bus, nsqd, topic, logs, monkeypatch):
     monkeypatch.setattr("nsq_scheduler.bus.connection.SILENCE_LIMIT", 0.3)
-    monkeypatch.setattr("nsq_scheduler.bus.publisher.TIMEOUT", 0.3)
+    monkeypatch.setattr("nsq_scheduler.bus.publisher.TIMEOUT_SECONDS", 0.3)
     publisher = await bus.ready_publisher(nsqd.tcp_port)
     asyncio.get_running_loop().call_soon(time.sleep, 0.5)
     assert await publisher.publish({topic: [b"x"]}) == []

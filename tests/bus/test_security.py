@@ -2,14 +2,17 @@
 
 import asyncio
 import json
-import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+from pydantic import SecretStr
 
 from nsq_scheduler.bus.config import BusConfig
+from nsq_scheduler.cli.node.check import run_check
+from nsq_scheduler.settings import Settings
+from nsq_scheduler.tls import client_context
 from tests.support.certs import Authority
 from tests.support.waiting import until_async
 
@@ -26,7 +29,7 @@ def auth():
         def do_GET(self):
             query = parse_qs(urlsplit(self.path).query)
             server.asked.append((query["secret"][0], query["tls"][0]))
-            grant = {"topic": "^ok", "channels": [".*"], "permissions": ["subscribe", "publish"]}
+            grant = {"topic": "^ok", "channels": [".*"], "permissions": server.permissions}
             grants = [grant] if query["secret"] == [SECRET] else []
             self.send_response(200)
             self.end_headers()
@@ -36,7 +39,7 @@ def auth():
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.asked = []
+        server.asked, server.permissions = [], ["subscribe", "publish"]
         server.flag = f"--auth-http-address=127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
@@ -59,10 +62,9 @@ def strict(ca, server=None):
 
 
 def trusting(ca, client=None):
-    context = ssl.create_default_context(cafile=ca.cert)
-    if client:
-        context.load_cert_chain(*client)
-    return context
+    bundle = f"# Főtanúsítvány\n{ca.cert.read_text()}"  # Real bundles have such comments.
+    cert, key = (str(client.cert), SecretStr(str(client.key))) if client else (None, None)
+    return client_context("TLS", bundle, cert, key)
 
 
 async def test_tls_with_a_client_certificate_and_a_secret(bus, launch, auth, ca):
@@ -146,6 +148,28 @@ async def test_an_unauthorised_topic_fails_alone(bus, launch, auth, size):
     )
     counts = {topic["topic_name"]: topic["message_count"] for topic in nsqd.stats()["topics"]}
     assert counts == {"ok1": 1, "ok2": 1, "ok3": 1}
+
+
+@pytest.mark.parametrize(
+    ("permissions", "settings", "verdict"),
+    [
+        (["subscribe", "publish"], {}, "bus       ok"),
+        (["publish"], {}, "AUTH failed for SUB"),
+        (["subscribe"], {}, "does not authorise publishing to 'ok.rejected'"),
+        (["subscribe", "publish"], {"events_topic": "no"}, "does not authorise publishing to 'no'"),
+    ],
+)
+async def test_check_tries_the_grants(
+    launch, auth, tmp_path, capsys, permissions, settings, verdict
+):
+    auth.permissions = permissions
+    nsqd = launch(auth.flag)
+    settings = settings | {name.lower(): value for name, value in nsqd.settings.items()}
+    settings |= {"sql_url": f"sqlite:///{tmp_path}/t.db", "scheduler_topic": "ok"}
+    code = await run_check(lambda: Settings(nsq_auth_secret=SECRET, **settings), as_json=False)
+    assert verdict in capsys.readouterr().out
+    assert code == (0 if verdict.endswith("ok") else 2)
+    assert not any(topic["message_count"] for topic in nsqd.stats()["topics"])
 
 
 def test_the_secret_is_not_in_the_repr():

@@ -26,6 +26,16 @@ async def test_writes_that_were_sent_ahead_are_undone_with_the_rest(node):
     assert await node.sql("SELECT id FROM scheduler_tags") == []
 
 
+@pytest.mark.parametrize("kind", [OSError, RuntimeError, TimeoutError])
+async def test_an_error_of_our_own_is_no_outage(node, kind):
+    async def fail(session):
+        raise kind
+
+    with pytest.raises(kind):
+        await node.engine.store.transact(fail)
+    assert node.engine.store.problem is None
+
+
 async def test_a_conflict_in_a_posted_write_retries_the_whole_transaction(mysql_url):
     database = Store(Settings(sql_url=mysql_url))
     await database.open()

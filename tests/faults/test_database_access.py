@@ -94,6 +94,17 @@ def test_tls_that_does_not_check_out_is_refused(service, server, ca, tls_flags, 
     assert "Access denied" in refusal(anonymous)
 
 
+def test_the_ca_can_be_verified_alone(service, server, ca, tls_flags, tmp_path):
+    restart(server, *tls_flags)
+    service.settings |= {"SQL_HOST": "localhost", "SQL_VERIFY_NAME": "false"}
+    wrong_ca = service.daemon(wait=False, SQL_CA=Authority(tmp_path, "other").cert)
+    no_ca = service.daemon(wait=False)
+    assert "certificate" in refusal(wrong_ca)
+    assert "only with a CA of your own" in refusal(no_ca)
+    service.daemon(SQL_CA=ca.cert)
+    assert_works(service)
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [

@@ -24,10 +24,8 @@ class Authority:
         self._directory.mkdir(parents=True)
         self._name = name
         self._key = ec.generate_private_key(ec.SECP256R1())
-        signs_certificates = x509.KeyUsage(*[False] * 5, True, True, False, False)
-        self.cert = self._issue(
-            name, self._key, x509.BasicConstraints(ca=True, path_length=0), signs_certificates
-        ).cert
+        # No key usage, as from a plain `openssl req -x509`. Python 3.13 refuses that by default.
+        self.cert = self._issue(name, self._key, x509.BasicConstraints(ca=True, path_length=0)).cert
 
     def server(self, names=("localhost",), addresses=("127.0.0.1",)):
         hosts = [x509.DNSName(name) for name in names]

@@ -155,6 +155,12 @@ class Nsqd(NsqProgram):
             *self.flags,
         ]
 
+    def spoil(self, topic, file=0):
+        """Keep nsqd from writing a topic's disk queue, until the returned directory is removed."""
+        obstacle = self.directory / f"nsqd-{self.tcp_port}" / f"{topic}.diskqueue.{file:06}.dat"
+        obstacle.mkdir()
+        return obstacle
+
 
 class StandInNsqd(NsqProgram):
     """The project's own stand-in, for machines without nsqd. A restart loses its messages."""

@@ -65,6 +65,12 @@ async def _bus(engine: Engine) -> str:
                 down = [name for name, up in publisher.connections().items() if not up]
                 raise Unavailable(publisher.problem or f"cannot use nsqd {', '.join(down)}")
             await asyncio.sleep(0.02)
+        settings = engine.settings
+        topics = (settings.rejected_topic, settings.failed_topic, settings.events_topic)
+        await publisher.check(filter(None, topics))
+        # The real channel: any other could take a new topic's backlog from it.
+        for error in await publisher.visit(settings.scheduler_topic, settings.scheduler_channel):
+            raise Misconfigured(error)
         return f"nsqd {', '.join(publisher.connections())}"
     finally:
         publisher.close()

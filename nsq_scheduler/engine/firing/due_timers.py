@@ -84,7 +84,9 @@ class DueTimers:
         tx = self._tx
         refusals = await publisher.publish(self._bodies)
         sent_at = clock.now()
-        refused = {(refusal.topic, refusal.index): refusal.reason for refusal in refusals}
+        # To undo these fires would undo those that nsqd has confirmed, and send them twice.
+        tx.publish((r.topic, self._bodies[r.topic][r.index]) for r in refusals if r.temporary)
+        refused = {(r.topic, r.index): r.reason for r in refusals if not r.temporary}
         amended = {}
         for topic, senders in self._senders.items():
             for index, (row, fire) in enumerate(senders):

@@ -27,6 +27,10 @@ class Relay(Loop):
 
     async def _relay(self, session: Session) -> bool:
         messages = await session.outbox.take()
-        for refusal in await self._publisher.publish(messages):
-            log.error("nsqd refused an event", topic=refusal.topic, cause=refusal.reason)
-        return bool(messages)
+        refusals = await self._publisher.publish(messages)
+        later = [(r.topic, messages[r.topic][r.index]) for r in refusals if r.temporary]
+        await session.outbox.add(later)
+        for refusal in refusals:
+            if not refusal.temporary:
+                log.error("nsqd refused an event", topic=refusal.topic, cause=refusal.reason)
+        return bool(messages) and not later
