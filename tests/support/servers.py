@@ -52,6 +52,7 @@ class MariaDB(Process, Database):
         Process.__init__(self, directory)
         Database.__init__(self, f"mysql://tester:tester-password@127.0.0.1:{free_port()}")
         self.flags = flags
+        self.account = getpass.getuser()
         self._data = self.directory / "mariadb"
         self._accounts = self.directory / "accounts.sql"
         # Servers that share a tmpdir delete each other's files, and a socket's path must be short.
@@ -81,7 +82,7 @@ class MariaDB(Process, Database):
         return [
             find_program("mariadbd"),
             *self._options,
-            f"--user={getpass.getuser()}",
+            f"--user={self.account}",
             "--bind-address=127.0.0.1",
             f"--port={self.port}",
             f"--socket={self._scratch.name}/socket",
