@@ -84,11 +84,16 @@ def explain(error: ValidationError, model: type[BaseModel]) -> Invalid:
         for parent in parents:
             if parent in model.model_fields:
                 model = _model_in(model.model_fields[str(parent)].annotation) or model
-        return Invalid(path, unknown("field", name, model.model_fields))
+        return Invalid(path, unknown("field", name, field_names(model)))
     if fault["type"] == "missing":
         return Invalid(path, "this field is required")
     message = fault["msg"].replace("Input should", "should", 1)
     return Invalid(path, message.replace("Tuple", "List").replace("tuple", "list"))
+
+
+def field_names(model: type[BaseModel]) -> list[str]:
+    """As users write them."""
+    return [field.alias or name for name, field in model.model_fields.items()]
 
 
 def _model_in(annotation: Any) -> type[BaseModel] | None:

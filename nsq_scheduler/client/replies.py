@@ -19,11 +19,15 @@ class Timer(Struct, frozen=True):
     _action: dict[str, Raw] | None = msgspec.field(name="action")
     tags: list[str]
     notify: str | None
+    note: str | None
     next_at: datetime | None
     runs: int
     missed: int
     last_fired_at: datetime | None
     error: str | None
+    created_at: datetime | None
+    updated_at: datetime | None
+    version: str | None
 
     @property
     def action(self) -> dict[str, Any]:
@@ -51,7 +55,9 @@ class Reply(Struct, frozen=True):
     type: str | None
     id: str | None
     #: "sent" if nsqd has the command and the client did not wait for the scheduler.
-    status: Literal["sent", "applied", "unchanged", "stale", "not_found", "rejected"]
+    status: Literal[
+        "sent", "applied", "unchanged", "stale", "not_found", "conflict", "expired", "rejected"
+    ]
     timer: Timer | None = None
     error: Fault | None = None
 

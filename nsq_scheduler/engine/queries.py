@@ -61,7 +61,7 @@ class Queries:
                     if len(page) == limit or size > timers.BATCH_BYTES:
                         return page, after
                     page.append(timer)
-                    size, after = size + len(timer.payload if timer.start else b""), place
+                    size, after = size + len(timer.payload if timer.definition else b""), place
                 if len(found) < STEP and time.monotonic() > give_up_at:
                     return page, reached
         return page, None

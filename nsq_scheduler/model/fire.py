@@ -35,6 +35,11 @@ class Fire(Struct, gc=False):
         key = b"%d:%b:%b" % (self.due_at, self.trigger, self.timer_id.encode())
         return blake2b(key, digest_size=16).hexdigest()
 
+    @property
+    def manual(self) -> bool:
+        """True for a trigger or a backfill."""
+        return bool(self.trigger)
+
     def body(self, meta_path: str | None) -> bytes:
         """The payload, with the facts of this fire written at `meta_path` if one is given."""
         if meta_path is None:
@@ -48,6 +53,7 @@ class Fire(Struct, gc=False):
             "fired_at": format_time(self.fired_at),
             "duration_ms": self.fired_at - self.started_at,
             "completed": self.completed,
+            "manual": self.manual,
         }
         return _write_at(self.payload, meta_path.split("."), msgspec.json.encode(meta))
 

@@ -1,179 +1,257 @@
 """Moves a timer along its schedule. Every function changes the timer in place."""
 
-from bisect import bisect, insort
+from msgspec.structs import replace
 
+from ..schedules import Schedule
+from .definition import Definition
 from .fire import Fire
-from .stamp import Stamp
-from .timer import Timer
-
-#: How many published messages a timer remembers.
-PUBLISHED_HISTORY = 10
-#: A fired trigger is told from a late one for this long (ms), and up to this many.
-TRIGGER_MEMORY = 3_600_000
-TRIGGERS_REMEMBERED = 1000
+from .history import Fired, Missed, Why
+from .instruction import Instruction
+from .journal import Journal
+from .timer import Progress, Timer
 
 
-def restart(timer: Timer) -> None:
-    """Begin the winning start's schedule afresh."""
-    start = timer.definition
-    timer.ending = timer.since = None
-    timer.ended_at = timer.missed = 0
-    timer.runs, timer.tagged_at = start.runs, ()
-    if timer.switch and timer.switch.stamp < start.stamp:
-        timer.switch = None
-    plan(timer)
+def follow(timer: Timer, old: Definition | None) -> None:
+    """Bring the progress in line with a definition that has changed. No fire is undone."""
+    new, progress, work = timer.defined, timer.progress, timer.work
+    if work.busy and old and (new.ending == "cancelled" or new.created > old.created):
+        work.busy = False
+        work.generation += 1
+    if new.ending in ("done", "failed") or (old and _has_had_its_fire(new, old, progress)):
+        return
+    _recount(timer, old)
+    if old is None or new.planned != old.planned:
+        progress.error, progress.held_until = "", 0
+    progress.next_at = _next_time(new, progress)
 
 
-def plan(timer: Timer) -> None:
-    """Find the first time of the schedule now in force."""
-    stamp, schedule, start = timer.schedule_stamp, timer.schedule, timer.definition
-    timer.error, timer.held_until = "", 0
-    if schedule.max_runs and timer.runs >= schedule.max_runs:
-        timer.next_at = None
-    elif start.next_at is not None and stamp is start.stamp:
-        timer.next_at = start.next_at
-    else:
-        timer.next_at = schedule.first_time(stamp.received, timer.last_due)
-    if timer.next_at is None:
-        finish_if_idle(timer, stamp.received)
+def _recount(timer: Timer, old: Definition | None) -> None:
+    new, progress, journal = timer.defined, timer.progress, timer.journal
+    assert journal
+    if old is None or new.began > old.began:
+        if old and progress.runs and old.ending != "done":
+            journal.dropped_runs = progress.runs, old.began
+        progress.runs, progress.missed = new.restored_runs, 0
+    elif journal.dropped_runs and new.began <= journal.dropped_runs[1]:
+        progress.runs += journal.dropped_runs[0]
+        journal.dropped_runs = None
 
 
-def skip_pause(timer: Timer, resumed_at: int) -> None:
-    """Drop the times of a repeating timer that fell before it was resumed."""
-    schedule = timer.schedule
-    if schedule.repeats and timer.next_at is not None and timer.next_at < resumed_at:
-        timer.next_at = schedule.next_time(resumed_at, timer.next_at)
-        finish_if_idle(timer, resumed_at)
+def _has_had_its_fire(new: Definition, old: Definition, progress: Progress) -> bool:
+    """Whether `new` is a one-shot that would only repeat the fire of `old`."""
+    if new.schedule.repeats or progress.next_at is not None:
+        return False
+    same_time = new.first_at == progress.last_due
+    return new.planned <= old.planned or (
+        same_time and new.planned.received <= (progress.last_fired_at or 0)
+    )
 
 
-def disown_runs(timer: Timer, cancel: Stamp) -> None:
-    """Call off what a cancel finds waiting: runs, retries and triggers."""
-    if timer.busy:
-        timer.busy = False
-        timer.generation += 1
-    del timer.triggers[: bisect(timer.triggers, cancel)]
+def _next_time(definition: Definition, progress: Progress) -> int | None:
+    """The earliest time that is not over. It drops the owed stretches that are."""
+    while definition.owed:
+        stretch = definition.owed[0]
+        if (time := _next_of(stretch.schedule, stretch.first_at, progress)) is not None:
+            return time
+        definition.owed = definition.owed[1:]
+    return _next_of(definition.schedule, definition.first_at, progress)
+
+
+def _next_of(schedule: Schedule, first_at: int | None, progress: Progress) -> int | None:
+    if first_at is None or (schedule.max_runs and progress.runs >= schedule.max_runs):
+        return None
+    if first_at > progress.reached or not schedule.repeats:
+        return first_at
+    return schedule.next_time(progress.reached, first_at)
 
 
 def used_up(timer: Timer) -> bool:
     """A plan of several runs that has had them all. It is remembered until it is cancelled."""
-    if timer.ending != "done" or timer.runs < 2:
+    runs = timer.progress.runs
+    if runs < 2 or timer.ending != "done":
         return False
-    return timer.runs >= (timer.schedule.max_runs or timer.runs + 1) > 1
+    return runs >= (timer.schedule.max_runs or runs + 1) > 1
 
 
 def scheduled_at(timer: Timer) -> int | None:
     """When the next scheduled time is to fire, jitter included."""
-    if timer.next_at is None or timer.paused:
+    definition, due = timer.definition, timer.progress.next_at
+    if due is None or definition is None or definition.paused:
         return None
-    schedule = timer.schedule
-    due = timer.next_at
+    schedule = (definition.owed[0] if definition.owed else definition).schedule
     if schedule.jitter:
         due += schedule.delay(timer.id, due)
-    # A time in the past is due from when it was asked for, which is what catch-up must cover.
-    return due if schedule.repeats else max(due, timer.schedule_stamp.received)
+    # A time in the past is due from when it was asked for or resumed. Only then does it wait for
+    # the commands that were sent in between.
+    if not schedule.repeats:
+        due = max(due, definition.planned.received)
+    return max(due, definition.resumed_at)
 
 
 def wakes_at(timer: Timer) -> int | None:
     """When a live timer next has something to fire."""
     due = scheduled_at(timer)
-    if timer.triggers:
-        asked = timer.triggers[0].received
+    if timer.triggers and (waiting := timer.waiting_triggers()):
+        asked = waiting[0].stamp.received
         due = asked if due is None else min(due, asked)
-    return due and max(due, timer.held_until)
+    return due and max(due, timer.progress.held_until)
 
 
-def take_due(timer: Timer, until: int, now: int, most: int) -> list[Fire]:
+def take_due(timer: Timer, until: int, now: int, most: int, as_runs: bool = False) -> list[Fire]:
     """Consume up to `most` of the triggers and scheduled times that are due by `until`."""
-    fires: list[Fire] = []
-    while timer.triggers and timer.triggers[0].received <= until and len(fires) < most:
-        fires.append(_take_trigger(timer, now))
+    fires = _take_triggers(timer, until, now, most) if timer.triggers else []
     while (due := scheduled_at(timer)) is not None and due <= until:
         if len(fires) >= most:
-            timer.held_until = now  # To the back of the line, so that it starves no other timer.
+            timer.progress.held_until = now  # To the back of the line, so that it starves no other.
             break
         if fire := _take_scheduled(timer, until, now):
             fires.append(fire)
+    for fire in fires:
+        timer.history.fires.append(Fired(now, fire.due_at, as_runs, fire.trigger))
+        if not as_runs:
+            timer.progress.error = ""
     return fires
 
 
 def _take_scheduled(timer: Timer, until: int, now: int) -> Fire | None:
     """Consume the scheduled time that is due. None if the misfire rule drops it."""
-    schedule, next_at = timer.schedule, timer.next_at
+    definition, progress = timer.defined, timer.progress
+    stretch = definition.owed[0] if definition.owed else None
+    schedule, next_at = (stretch or definition).schedule, progress.next_at
     assert next_at is not None
     # A time is not missed while it is within its jitter.
-    owed = schedule.owed(next_at, max(next_at, now - (schedule.jitter or 0)))
+    reckoned_at = max(next_at, now - schedule.jitter)
+    owed = schedule.owed(next_at, reckoned_at)
     if owed.missed and schedule.jitter and schedule.misfire == "once":
-        owed = schedule.owed(next_at, now)  # After an outage, this one fire stands for them all.
-    due, missed, timer.next_at = owed
-    timer.missed += missed
-    if due is None:
+        reckoned_at = now  # After an outage, this one fire stands for them all.
+        owed = schedule.owed(next_at, now)
+    due, missed, progress.next_at = owed
+    if missed:
+        _pass_over(timer, schedule, next_at, missed, reckoned_at, now)
+    if due is not None and due != next_at and due + schedule.delay(timer.id, due) > until:
+        progress.next_at = (
+            due  # `skip` landed on a time that must wait for its jitter, or catch-up.
+        )
         return None
-    if due != next_at and due + schedule.delay(timer.id, due) > until:
-        timer.next_at = due  # `skip` landed on a time that must wait for its jitter, or catch-up.
-        return None
-    timer.runs += 1
-    if schedule.max_runs and timer.runs >= schedule.max_runs:
-        timer.next_at = None
-    timer.last_due = due
-    return _fire(timer, due, now)
+    if due is not None:
+        if due < progress.last_due:
+            progress.passed = progress.reached
+        progress.last_due = due
+        if stretch is None or stretch.counts:
+            progress.runs += 1
+        if schedule.max_runs and progress.runs >= schedule.max_runs:
+            progress.next_at = None
+    if stretch and progress.next_at is None:
+        definition.owed = definition.owed[1:]
+        progress.next_at = _next_time(definition, progress)
+        if due is not None and schedule.misfire == "once":
+            _stand_for_the_rest(timer, now)
+    return None if due is None else _fire(timer, due, now)
 
 
-def _take_trigger(timer: Timer, now: int) -> Fire:
-    """Consume the oldest trigger."""
-    stamp = timer.triggers.pop(0)
-    fired = timer.triggered
-    insort(fired, stamp)
-    while len(fired) > TRIGGERS_REMEMBERED or fired[0].order < fired[-1].order - TRIGGER_MEMORY:
-        forget_trigger(timer, fired.pop(0))
-    unique = b"%d.%b.%d" % (stamp.received_ns, stamp.source, stamp.position)
-    return _fire(timer, stamp.received, now, unique)
+def _stand_for_the_rest(timer: Timer, now: int) -> None:
+    """Under `once`, one fire is all that an outage earns, however often commands divided it."""
+    definition, progress = timer.defined, timer.progress
+    while (next_at := progress.next_at) is not None:
+        schedule = (definition.owed[0] if definition.owed else definition).schedule
+        if next_at > now or not schedule.repeats or schedule.misfire != "once":
+            return
+        missed = 1 + schedule.owed(next_at, now).missed
+        _pass_over(timer, schedule, next_at - 1, missed, now, now)
+        progress.next_at = _next_time(definition, progress)
 
 
-def forget_trigger(timer: Timer, stamp: Stamp) -> None:
-    """From now on, this trigger and any older one is stale."""
-    timer.trigger_floor = max(stamp, timer.trigger_floor or stamp)
+def _pass_over(timer: Timer, schedule: Schedule, first: int, count: int, at: int, now: int) -> None:
+    """Give up the times that the misfire rule drops at `at`. Under `once` they follow `first`."""
+    skipping = schedule.misfire == "skip"
+    since = first if skipping else schedule.next_time(first, timer.progress.next_at or first)
+    until = min(at - schedule.grace - 1 if skipping else at, schedule.end_at or at)
+    timer.progress.passed = max(timer.progress.passed, until)
+    note_missed(timer, now, since or first, until, count, "grace" if skipping else "outage")
 
 
-def note_published(timer: Timer, due: int, now: int, trigger: bytes = b"") -> None:
-    timer.error = ""
-    timer.published.append((due, now, trigger))
-    del timer.published[:-PUBLISHED_HISTORY]
+def note_missed(timer: Timer, now: int, since: int, until: int, count: int, why: Why) -> None:
+    timer.progress.missed += count
+    timer.history.fires.append(Missed(now, since, until, count, why))
+
+
+def _take_triggers(timer: Timer, until: int, now: int, most: int) -> list[Fire]:
+    assert timer.triggers
+    fires: list[Fire] = []
+    for trigger in timer.waiting_triggers():
+        stamp, times = trigger.stamp, trigger.times or []
+        if stamp.received > until:
+            break
+        unique = b"%d.%b.%d" % (stamp.received_ns, stamp.source, stamp.position)
+        room = most - len(fires)
+        fires += [_fire(timer, time, now, unique) for time in times[:room]]
+        del times[:room]
+        if times:
+            break
+        timer.triggers.finish(trigger)
+    return fires
 
 
 def note_refused(timer: Timer, fire: Fire, reason: str) -> None:
-    """Correct `note_published` for a message that nsqd can never take."""
-    refused = (fire.due_at, fire.fired_at, fire.trigger)
-    timer.published = [entry for entry in timer.published if entry != refused]
-    timer.error = reason
+    """For a message that nsqd can never take. It is recorded as a failed run."""
+    for entry in timer.history.fires:
+        if entry == Fired(fire.fired_at, fire.due_at, False, fire.trigger):
+            assert isinstance(entry, Fired)
+            entry.has_run = True
+    timer.progress.error = reason
     if timer.ending == "done" and not timer.schedule.repeats:
-        timer.ending = "failed"
-
-
-def replay_only_fire(timer: Timer, fired_at: int) -> None:
-    """Bring a stored one-shot up to date: its fire is recorded in the queue, not on it."""
-    assert timer.next_at is not None
-    timer.runs += 1
-    timer.last_due, timer.last_fired_at, timer.next_at = timer.next_at, fired_at, None
-    note_published(timer, timer.last_due, fired_at)
-    finish_if_idle(timer, fired_at)
+        ended_at = timer.ended_at
+        revive(timer)
+        finish_if_idle(timer, ended_at)
 
 
 def finish_if_idle(timer: Timer, now: int) -> None:
     """End a live timer that has nothing left to fire and no run to wait for."""
-    if timer.next_at is None and timer.live and not (timer.busy or timer.triggers):
-        timer.ending = "failed" if timer.error and not timer.schedule.repeats else "done"
-        timer.ended_at = now
-        timer.standby = None
+    definition, progress = timer.definition, timer.progress
+    if progress.next_at is not None or definition is None or definition.ending or timer.work.busy:
+        return
+    if not (timer.triggers and timer.waiting_triggers()):
+        failed = progress.error and not definition.schedule.repeats
+        definition.ending, definition.ended_at = "failed" if failed else "done", now
+        if timer.journal:
+            mark_end(timer.journal, definition)
+
+
+def mark_end(journal: Journal, definition: Definition) -> None:
+    """If the schedule has run out, say so after the commands that came before that."""
+    if definition.ending == "done" or definition.ending == "failed":
+        ran_out = definition.planned, definition.ended_at
+        stamp = journal.newest() or definition.stamp
+        journal.recent.append(Instruction(stamp, definition.ending, ran_out=ran_out))
+
+
+def revive(timer: Timer) -> None:
+    """Make a done or failed timer live again, for a run that is retried by hand."""
+    if timer.live:
+        return
+    definition, journal = timer.defined, timer.journal
+    timer.definition = replace(definition, ending=None, ended_at=0, released=False)
+    if timer.triggers:
+        timer.triggers.waiting = []  # They were answered `not_found`.
+    if journal:
+        # The commands that found it finished must not take effect at a later replay.
+        base = replace(timer.defined)
+        timer.journal = Journal([], journal.changes, journal.updated_at, base, journal.newest())
 
 
 def set_aside(timer: Timer, reason: str, now: int) -> None:
     """Fail a timer that cannot be fired, so that it is out of the way of the others."""
-    timer.error, timer.ending, timer.ended_at = reason, "failed", now
-    timer.triggers = []
+    timer.progress.error = reason
+    if timer.definition is None:
+        timer.progress.held_until = now
+        return
+    timer.definition.ending, timer.definition.ended_at = "failed", now
+    if timer.journal:
+        mark_end(timer.journal, timer.definition)
 
 
 def _fire(timer: Timer, due: int, now: int, trigger: bytes = b"") -> Fire:
-    timer.last_fired_at = now
-    completed = timer.next_at is None
-    started = timer.began.received
-    return Fire(timer.id, due, now, started, timer.runs, completed, timer.payload, trigger)
+    definition, progress = timer.defined, timer.progress
+    progress.last_fired_at = now
+    completed, started = progress.next_at is None, definition.began.received
+    return Fire(timer.id, due, now, started, progress.runs, completed, definition.payload, trigger)

@@ -5,11 +5,13 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from ..errors import Invalid
+from ..schedules import format_time
 from .action import Action
-from .commands import Command
+from .commands import Command, Control, Modify, Start
+from .instruction import Author, Instruction
 from .stamp import Stamp
 
-Status = Literal["applied", "unchanged", "stale", "not_found", "rejected"]
+Status = Literal["applied", "unchanged", "stale", "not_found", "conflict", "expired", "rejected"]
 
 
 class Request(Struct):
@@ -27,14 +29,59 @@ class Request(Struct):
     direct: bool = False
     #: Whether the reply should show the timer.
     wants_timer: bool = False
+    #: The way it came in. The command adds `by` and `reason`.
+    sender: Author = Author()
 
     status: Status = "rejected"
     error: Invalid | None = None
     timer: dict[str, Any] | None = None
+    #: The old and new value of each field that an `update` start changed.
+    changes: dict[str, tuple[Any, Any]] | None = None
+    #: The due times that a backfill fires for.
+    times: list[int] | None = None
 
     @property
     def tag(self) -> str:
         return getattr(self.command, "tag", None) or ""
+
+    def author(self) -> Author:
+        command, sender = self.command, self.sender
+        if command.by or command.reason:
+            return Author(sender.via, command.by or "", command.reason or "", sender.token)
+        return sender
+
+    def instruction(self, stamp: Stamp, action: Action | None) -> Instruction:
+        """For any command but a trigger. `action` is its own, with the secrets unmasked."""
+        command, author = self.command, self.author()
+        if type(command) is Control:
+            tag = command.tag or ""
+            if command.type == "cancel":
+                return Instruction(stamp, "cancel", tag=tag, author=author)
+            paused = command.type == "pause"
+            return Instruction(stamp, "modify", paused=paused, tag=tag, author=author)
+        assert type(command) is Start or type(command) is Modify
+        new = Instruction(
+            stamp,
+            "start",
+            action.spec if action else None,
+            self.payload,
+            command.schedule,
+            command.tags and tuple(dict.fromkeys(command.tags)),
+            command.notify,
+            command.note,
+            command.paused,
+            author=author,
+        )
+        if type(command) is Start:
+            if command.if_exists == "keep":
+                new.kind = "keep"
+            if command.restore:
+                new.next_at, new.runs = command.restore.next_at, command.restore.runs
+        else:
+            given, new.kind = command.model_fields_set, "modify"
+            new.notify = new.notify or ("" if "notify" in given else None)
+            new.note = new.note or ("" if "note" in given else None)
+        return new
 
     def reply(self) -> dict[str, Any]:
         """Encode it with msgspec: payloads and `ref` are raw JSON."""
@@ -48,6 +95,10 @@ class Request(Struct):
         }
         if self.tag:
             reply["tag"] = self.tag
+        if self.changes is not None:
+            reply["changes"] = self.changes
+        if self.times is not None:
+            reply["times"] = list(map(format_time, self.times))
         if self.error:
             reply["error"] = {"field": self.error.field, "message": self.error.message}
         return reply

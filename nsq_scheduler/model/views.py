@@ -7,6 +7,7 @@ from ..errors import Invalid
 from ..schedules import format_time
 from .catalog import Catalog, join
 from .fire import Fire
+from .history import Fired
 from .run import OPEN, Attempt, Job, Route, Run, RunState
 from .timer import Timer
 
@@ -32,7 +33,7 @@ def show_timer(timer: Timer, catalog: Catalog) -> View | None:
     if timer.state is None:
         return None
     schedule = description = action = None
-    if timer.start:
+    if timer.definition:
         action = show_action(timer.action, timer.payload, catalog)
         schedule = timer.schedule.as_json()
         with suppress(Exception):  # Its zone may be gone, say. `error` tells.
@@ -45,20 +46,31 @@ def show_timer(timer: Timer, catalog: Catalog) -> View | None:
         "action": action,
         "tags": timer.tags,
         "notify": timer.notify or None,
+        "note": timer.note or None,
         "next_at": optional_time(timer.next_at),
-        "runs": timer.runs,
-        "missed": timer.missed,
-        "last_fired_at": optional_time(timer.last_fired_at),
-        "error": timer.error or None,
+        "runs": timer.progress.runs,
+        "missed": timer.progress.missed,
+        "last_fired_at": optional_time(timer.progress.last_fired_at),
+        "error": timer.progress.error or None,
+        "created_at": optional_time(
+            timer.definition.created.received if timer.definition else None
+        ),
+        "updated_at": optional_time(timer.updated_at if timer.definition else None),
+        "version": timer.version if timer.definition else None,
     }
 
 
 def export_timer(timer: Timer) -> View:
     """A live timer as the start command that recreates it, secrets included."""
-    next_at, runs = timer.next_at, timer.runs
+    next_at, runs = timer.next_at, timer.progress.runs
     if next_at is None:  # Its last fire has a run still open, which the new store must redo.
-        next_at, runs = timer.last_due, max(runs - 1, 0)
-    optional = {"tags": timer.tags, "paused": timer.paused, "notify": timer.notify}
+        next_at, runs = timer.progress.last_due, max(runs - 1, 0)
+    optional = {
+        "tags": timer.tags,
+        "paused": timer.paused,
+        "notify": timer.notify,
+        "note": timer.note,
+    }
     return {
         "type": "start",
         "id": timer.id,
@@ -95,8 +107,11 @@ def show_run(run: Run) -> View:
 def published_runs(timer: Timer) -> list[Run]:
     """The messages that a timer remembers publishing, in the shape of runs."""
     runs = []
-    for due, fired_at, trigger in timer.published:
-        fire = Fire(timer.id, due, fired_at, 0, 0, False, b"", trigger)
+    for entry in timer.history.fires:
+        if not isinstance(entry, Fired) or entry.has_run:
+            continue
+        fired_at = entry.at
+        fire = Fire(timer.id, entry.due_at, fired_at, 0, 0, False, b"", entry.trigger)
         job = Job(fire, "", Route("publish"), history=[Attempt("", fired_at, fired_at)])
         runs.append(Run(job, RunState.SUCCEEDED, fired_at, attempts=1))
     return runs

@@ -33,10 +33,10 @@ class Owed(NamedTuple):
     next_at: int | None
 
 
-class Schedule(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+class Schedule(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     """Checked `ScheduleFields` in canonical form: all spellings of one schedule are equal.
 
-    Timers store it as it is, so that firing validates nothing.
+    Timers store it as it is, so that firing validates nothing. A field is known by its place.
     """
 
     after: int | None = None

@@ -144,7 +144,7 @@ class Runs:
     async def cancel_waiting(self, timers: Sequence[Timer]) -> None:
         """Call off the runs of these timers that are not under way."""
         if timers:
-            at = max(timer.ended_at or timer.definition.stamp.received for timer in timers)
+            at = max(timer.ended_at or timer.defined.stamp.received for timer in timers)
             await self._tx.post(
                 f"UPDATE `{self._tx.tables.runs.name}` {self._by_timer()}"
                 f" SET state = {RunState.CANCELLED:d}, route = x'', at = {at:d}"

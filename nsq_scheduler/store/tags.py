@@ -8,17 +8,17 @@ missed it is still open, and a walk over the tag finds every timer that has not 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-import msgspec
 import structlog
 from sqlalchemy import Select, and_, select, tuple_, update
 
-from ..model.timer import TagOrder
+from ..model.record import NewerRecord, decode_orders, encode_orders
+from ..model.tag_orders import TagOrders
+from .migrations.record_0001 import convert_orders
 from .transaction import Transaction, literals
 
 log = structlog.get_logger()
 
 _GATE = b""  # No tag is empty.
-_decode = msgspec.msgpack.Decoder(TagOrder).decode
 
 
 class Walk(NamedTuple):
@@ -43,7 +43,7 @@ class Tags:
         orders = self._tx.tables.tag_orders
         return select(orders.c.pending).where(orders.c.tag == _GATE)
 
-    async def read_orders(self, tags: Collection[str]) -> dict[str, TagOrder]:
+    async def read_orders(self, tags: Collection[str]) -> dict[str, TagOrders]:
         if not tags:
             return {}
         found = await self._tx.rows(
@@ -53,14 +53,17 @@ class Tags:
         orders = {}
         for tag, record in found:
             try:
-                orders[tag.decode()] = _decode(record)
-            except ValueError as error:
+                old = record[:1] >= b"\x80"
+                orders[tag.decode()] = decode_orders(
+                    convert_orders(tag.decode(), record) if old else record
+                )
+            except (ValueError, NewerRecord) as error:
                 log.error("stored tag command cannot be read", tag=tag.decode(), cause=str(error))
         return orders
 
-    async def write_orders(self, orders: Mapping[str, TagOrder], now: int) -> None:
+    async def write_orders(self, orders: Mapping[str, TagOrders], now: int) -> None:
         """Store orders, and start their walks afresh. The gate must be closed."""
-        rows = [(tag.encode(), 1, now, b"", msgspec.msgpack.encode(o)) for tag, o in orders.items()]
+        rows = [(tag.encode(), 1, now, b"", encode_orders(o)) for tag, o in orders.items()]
         await self._tx.insert(
             self._tx.tables.tag_orders, rows, update=("pending", "at", "reached", "record")
         )

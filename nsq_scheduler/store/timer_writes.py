@@ -2,16 +2,15 @@
 
 from collections.abc import Iterable
 
-import msgspec
-
 from ..model import progress
-from ..model.timer import Ending, Timer
+from ..model.definition import Ending
+from ..model.record import encode
+from ..model.timer import Timer
 from .runs import Runs
 from .tables import Lane
 from .timers import NO_LANE, Row, TimerReads
 from .transaction import Cells
 
-_encode = msgspec.msgpack.Encoder().encode
 _DUE, _DONE = Lane.DUE.value, Lane.DONE.value
 _ENDED: dict[Ending, int] = {"done": _DONE, "failed": Lane.FAILED, "cancelled": Lane.CANCELLED}
 
@@ -41,8 +40,8 @@ class Timers(TimerReads):
             # A record that cannot be read stays as it is, for someone to look at.
             record = (
                 row.record or b""
-                if timer.ending == "failed" and not timer.start
-                else _encode(timer)
+                if timer.ending == "failed" and not timer.definition
+                else encode(timer)
             )
             moved = lane != row.lane or at != row.at
             if moved or record != row.record:
@@ -54,10 +53,10 @@ class Timers(TimerReads):
             if timer.tags != row.tags:
                 untagged += [(tag.encode(), key) for tag in row.tags if tag not in timer.tags]
                 tagged += [(tag.encode(), key) for tag in timer.tags if tag not in row.tags]
-            if timer.generation != row.generation:
+            if timer.work.generation != row.generation:
                 disowned.append(timer)
             row.record, row.lane, row.at = record, lane, at
-            row.tags, row.generation = timer.tags, timer.generation
+            row.tags, row.generation = timer.tags, timer.work.generation
 
         # Nothing locks a missing row. If another node inserts it too, one of us fails and retries.
         await self._tx.insert(tables.timers, sorted(new))

@@ -3,11 +3,13 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
-from ..model import merge, progress
-from ..model.timer import Ending, Timer
+from ..model import progress, tag_orders
+from ..model.definition import Ending
+from ..model.record import NewerRecord, decode
+from ..model.timer import Timer
+from .migrations.record_0001 import convert
 from .tables import Lane
 from .tags import Tags
 from .transaction import Transaction, literals
@@ -15,7 +17,6 @@ from .transaction import Transaction, literals
 #: About the most that one batch holds in memory. Timers past it wait for the next.
 BATCH_BYTES = 16 * 1024 * 1024
 
-_decode = msgspec.msgpack.Decoder(Timer).decode
 _DUE, _DONE = Lane.DUE.value, Lane.DONE.value
 #: Of a timer that is not stored.
 NO_LANE = -1
@@ -35,7 +36,7 @@ class Row(Struct, gc=False):
     ending: Ending | None = None
     #: True if a command for one of its tags has been applied since it was read.
     obeyed: bool = False
-    #: Set by firing if all that changed is what `progress.replay_only_fire` derives.
+    #: Set by firing if all that changed is one fire, which reading the timer replays.
     only_fired_at: int = 0
 
 
@@ -133,15 +134,20 @@ class TimerReads:
 
     async def _obey_tags(self, rows: Collection[Row], gated: bool) -> None:
         """Commands by tag take effect as timers are read, however far the walk over the tag is."""
-        names = {tag for row in rows if row.tags for tag in row.timer.tags_at_stake()}
+        names = {
+            tag
+            for row in rows
+            if row.tags or row.timer.journal
+            for tag in row.timer.tags_at_stake()
+        }
         if not names:
             return
         if gated:
             await Tags(self._tx).pass_gate()
         if orders := await Tags(self._tx).read_orders(names):
             for row in rows:
-                if not orders.keys().isdisjoint(row.tags):
-                    merge.obey_tags(row.timer, orders)
+                if not orders.keys().isdisjoint(row.timer.tags_at_stake()):
+                    tag_orders.obey(row.timer, orders)
                     row.obeyed = True
 
 
@@ -151,18 +157,19 @@ def _record_if_light(count: int) -> str:
 
 def _row(key: bytes, lane: int, at: int, record: bytes, fired_at: int | None = None) -> Row:
     try:
-        timer = _decode(record)
-    except (ValueError, RecursionError) as error:
+        timer = decode(key.decode(), convert(record) if record[:1] >= b"\x80" else record)
+    except (ValueError, RecursionError, NewerRecord) as error:
         timer = Timer(key.decode(errors="replace"))
         progress.set_aside(timer, f"the stored timer cannot be read: {error}", max(at, 1))
         return Row(timer, key, record, _DONE if fired_at else lane, at)
     try:
         if fired_at:
             lane = _DONE
-            progress.replay_only_fire(timer, fired_at)
-        elif timer.next_at and timer.ending is None:
+            progress.take_due(timer, fired_at, fired_at, 1)
+            progress.finish_if_idle(timer, fired_at)
+        elif timer.next_at:
             timer.schedule.check()
     except Exception as error:  # Its zone may be gone, say. Find out here, not mid-batch.
         progress.set_aside(timer, f"the stored schedule cannot be read: {error!r}", max(at, 1))
-        return Row(timer, key, record, lane, at, timer.tags, timer.generation)
-    return Row(timer, key, record, lane, at, timer.tags, timer.generation, timer.ending)
+        return Row(timer, key, record, lane, at, timer.tags, timer.work.generation)
+    return Row(timer, key, record, lane, at, timer.tags, timer.work.generation, timer.ending)

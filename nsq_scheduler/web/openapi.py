@@ -22,6 +22,7 @@ _REFUSALS = {
     "401": "The token is missing or wrong",
     "403": "Without a token: a Host that is not loopback, or a write from another origin",
     "404": "No such timer or run",
+    "409": "`if_version` is not the timer's version",
     "413": "The body is too large",
     "415": "The body is not application/json",
     "503": "The store cannot be used; a write may or may not have happened",
@@ -103,6 +104,7 @@ def _operation(route: Route) -> Json:
         )
 
     applies = {"401": not route.public, "404": has_id or route.answer is Timer}
+    applies["409"] = route.answer is Timer and route.method != "GET"
     applies["413"] = applies["415"] = route.method != "GET"
     responses: Json = {"200": {"description": "OK", **_content(route.answer)}}
     for code in _REFUSALS:

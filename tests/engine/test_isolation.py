@@ -2,8 +2,8 @@
 
 import json
 
-import msgspec
-
+from nsq_scheduler.model import record
+from nsq_scheduler.schedules import Schedule
 from nsq_scheduler.store import timers
 from tests.support.waiting import until_async
 
@@ -18,17 +18,13 @@ async def test_an_unreadable_row_is_set_aside_whole_and_can_be_replaced(node):
     )
     await node.sql("UPDATE scheduler SET record = x'c1ff00' WHERE id = x'6a756e6b'")
     for name, part, value in [
-        ("zone", "schedule", {"cron": "* * * * *", "timezone": "Mars/Olympus"}),
+        ("zone", "schedule", Schedule(cron="* * * * *", timezone="Mars/Olympus")),
         ("action", "action", '{"type":"publish","topic":"no good"}'),
     ]:
         where = f"WHERE id = x'{name.encode().hex()}'"
-        record = msgspec.msgpack.decode(
-            (await node.sql(f"SELECT record FROM scheduler {where}"))[0][0]
-        )
-        record["start"][part] = value
-        await node.sql(
-            f"UPDATE scheduler SET record = x'{msgspec.msgpack.encode(record).hex()}' {where}"
-        )
+        timer = record.decode(name, (await node.sql(f"SELECT record FROM scheduler {where}"))[0][0])
+        setattr(timer.definition, part, value)
+        await node.sql(f"UPDATE scheduler SET record = x'{record.encode(timer).hex()}' {where}")
 
     assert [fire["id"] for fire in await node.advance(HOUR + 10)] == ["a", "z"]
     for timer in (await node.timers(["junk", "zone", "action"])).values():

@@ -7,11 +7,11 @@ import msgspec
 
 from nsq_scheduler.engine.intake.applying import _merge
 from nsq_scheduler.errors import Invalid
-from nsq_scheduler.model import merge, progress
+from nsq_scheduler.model import progress, record, tag_orders
 from nsq_scheduler.model.action import Message
 from nsq_scheduler.model.catalog import Catalog
 from nsq_scheduler.model.parser import Parser
-from nsq_scheduler.model.timer import TagOrder, Timer
+from nsq_scheduler.model.timer import Timer
 from nsq_scheduler.model.views import export_timer, show_timer
 from nsq_scheduler.plugins import load_plugins
 from nsq_scheduler.settings import Settings
@@ -85,14 +85,14 @@ def feed(data):
 def _apply(request, timers, orders):
     command = request.command
     if not request.id:
-        order = orders.setdefault(request.tag, TagOrder())
-        request.status = merge.command_tag(order, command.type, request.tag, request.stamp)
+        order = request.instruction(request.stamp, None)
+        request.status = tag_orders.add(orders.setdefault(request.tag, []), order)
         return
     timer = timers.get(request.id) or Timer(request.id)
     request.status = _merge(timer, request, getattr(command, "action", None))
-    merge.obey_tags(timer, orders)
+    tag_orders.obey(timer, orders)
     request.timer = show_timer(timer, CATALOG)
-    timers[request.id] = msgspec.msgpack.decode(msgspec.msgpack.encode(timer), type=Timer)
+    timers[request.id] = record.decode(timer.id, record.encode(timer))
 
 
 def _fire(timer):

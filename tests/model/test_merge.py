@@ -1,123 +1,39 @@
-"""The ordering rule, on the pure merge."""
+"""The ordering rule, case by case."""
 
-import json
-
-import msgspec
 import pytest
-from hypothesis import given, settings, strategies
+from hypothesis import given, strategies
 
 from nsq_scheduler.errors import Invalid
-from nsq_scheduler.model import merge, progress
-from nsq_scheduler.model.stamp import Stamp
-from nsq_scheduler.model.timer import Definition, Edit, Switch, TagOrder, Timer
-from nsq_scheduler.schedules import read_schedule
+from nsq_scheduler.model import progress, tag_orders
+from nsq_scheduler.model.timer import Timer
 
-from .histories import KINDS, histories, in_stamp_order
-
-T0 = 1_800_000_000_000
-HOUR = 3_600_000
+from .helpers import HOUR, T0, cancel, fire, instruction, modify, pause, resume, start, trigger
 
 
-def stamp(seconds):
-    at = T0 + round(seconds * 1000)
-    return Stamp(at, at * 1_000_000, b"", 0)
-
-
-def read(schedule):
-    return read_schedule(json.dumps(schedule))
-
-
-def start(timer, second, schedule, message=0, **fields):
-    definition = Definition(stamp(second), read(schedule), "{}", b"%d" % message, **fields)
-    return merge.start(timer, definition)
-
-
-def modify(timer, second, schedule):
-    return merge.modify(timer, {"schedule": Edit(stamp(second), schedule=read(schedule))})
-
-
-def fire(timer, second):
-    now = stamp(second).received
-    fires = progress.take_due(timer, now, now, 100)
-    progress.finish_if_idle(timer, now)
-    return fires
-
-
-def play(history, order):
-    timer, orders = Timer("a"), {}
-    for place in order:
-        each, at = history[place], stamp(place)
-        if each["type"] == "start":
-            fields = {"tags": tuple(each["tags"]), "keep": "if_exists" in each}
-            start(timer, place, each["schedule"], place, **fields)
-        elif each["type"] == "modify":
-            edits = (
-                {"schedule": Edit(at, schedule=read(each["schedule"]))}
-                if "schedule" in each
-                else {}
-            )
-            edits |= {"action": Edit(at, "{}", b"%d" % place)} if "action" in each else {}
-            merge.modify(timer, edits)
-        elif "tag" in each:
-            merge.command_tag(orders.setdefault("t", TagOrder()), "cancel", "t", at)
-        else:
-            merge.cancel(timer, at)
-        merge.obey_tags(timer, orders)
-        timer = msgspec.msgpack.decode(msgspec.msgpack.encode(timer), type=Timer)
-    return timer
-
-
-def arrivals(data, history):
-    places = list(range(len(history)))
-    repeats = data.draw(strategies.lists(strategies.sampled_from(places), max_size=4))
-    return data.draw(strategies.permutations(places + repeats))
-
-
-def outcome(timer):
-    return (timer.schedule.as_json(), int(timer.payload)) if timer.live else None
-
-
-@settings(max_examples=1500)
-@given(histories([*KINDS, "cancel tag"]), strategies.data())
-def test_any_order_and_repeats_give_the_stamp_order_result(history, data):
-    timer = play(history, arrivals(data, history))
-    assert outcome(timer) == in_stamp_order(history)
-    if timer.live and not timer.schedule.repeats:
-        assert timer.next_at == play(history, range(len(history))).next_at
-
-
-@settings(max_examples=1000)
-@given(histories(KINDS), histories(["keep"]), strategies.data())
-def test_so_does_a_history_with_one_keep_start(history, keeps, data):
-    place = data.draw(strategies.integers(0, len(history)))
-    history.insert(place, keeps[0])
-    history = [
-        each | {"action": {"message": n}} if "action" in each else each
-        for n, each in enumerate(history)
-    ]
-    assert outcome(play(history, arrivals(data, history))) == in_stamp_order(history)
-
-
-@settings(max_examples=500)
-@given(histories([*KINDS, "keep", "keep", "cancel tag"]))
-def test_keep_starts_that_arrive_in_order_give_the_stamp_order_result(history):
-    assert outcome(play(history, range(len(history)))) == in_stamp_order(history)
-
-
-def test_of_competing_keep_starts_the_first_to_arrive_wins():
+def test_of_competing_keep_starts_the_first_to_be_stamped_wins():
     timer = Timer("a")
     assert start(timer, 2, {"after": "1h"}, 2, keep=True) == "applied"
-    assert start(timer, 1, {"after": "1h"}, 1, keep=True) == "unchanged"
+    assert start(timer, 1, {"after": "1h"}, 1, keep=True) == "applied"
     assert start(timer, 3, {"after": "1h"}, 3, keep=True) == "unchanged"
-    assert timer.payload == b"2"
+    assert timer.payload == b"1"
 
 
-def test_the_newest_ignored_keep_start_takes_over_after_an_older_cancel():
+@pytest.mark.parametrize("run_is_open", [False, True])
+def test_a_keep_start_that_comes_after_its_rival_has_fired_does_not_fire(run_is_open):
+    timer = Timer("a")
+    start(timer, 2, {"after": "1s"}, keep=True)
+    timer.work.busy = run_is_open
+    assert len(fire(timer, 3)) == 1
+    start(timer, 1, {"after": "1s"}, keep=True)
+    assert (fire(timer, 10), timer.progress.runs) == ([], 1)
+
+
+def test_the_first_ignored_keep_start_takes_over_after_an_older_cancel():
     timer = Timer("a")
     for second in (1, 4, 3):
         start(timer, second, {"after": "1h"}, second, keep=True)
-    merge.cancel(timer, stamp(2))
-    assert (timer.state, timer.payload, timer.next_at) == ("scheduled", b"4", T0 + 4000 + HOUR)
+    cancel(timer, 2)
+    assert (timer.state, timer.payload, timer.next_at) == ("scheduled", b"3", T0 + 3000 + HOUR)
 
 
 def test_a_keep_start_stamped_before_the_finish_is_stale():
@@ -163,7 +79,7 @@ def test_cancel_and_start_begin_a_used_up_plan_again(order):
     timer, plan = Timer("a"), {"every": "1s", "max_runs": 2, "misfire": "all"}
     start(timer, 0, plan)
     fire(timer, 5)
-    steps = [lambda: merge.cancel(timer, stamp(6)), lambda: start(timer, 7, plan)]
+    steps = [lambda: cancel(timer, 6), lambda: start(timer, 7, plan)]
     for step in steps if order == "cancel first" else reversed(steps):
         step()
     assert [each.due_at - T0 for each in fire(timer, 20)] == [8000, 9000]
@@ -173,7 +89,7 @@ def test_a_late_cancel_does_not_undo_a_fire_nor_let_it_repeat():
     timer = Timer("a")
     start(timer, 0, {"at": T0 + 5000})
     fire(timer, 5)
-    assert merge.cancel(timer, stamp(3)) == "stale"
+    assert cancel(timer, 3) == "stale"
     assert start(timer, 4, {"at": T0 + 5000}) == "unchanged"
     assert (timer.state, fire(timer, 10)) == ("done", [])
 
@@ -216,9 +132,9 @@ def test_the_latest_of_pause_and_resume_wins_and_registering_again_keeps_it(orde
     timer = Timer("a")
     start(timer, 0, {"every": "1h"})
     steps = [
-        lambda: merge.switch(timer, Switch(stamp(1), True)),
-        lambda: merge.switch(timer, Switch(stamp(2), False)),
-        lambda: merge.switch(timer, Switch(stamp(3), True)),
+        lambda: pause(timer, 1),
+        lambda: resume(timer, 2),
+        lambda: pause(timer, 3),
         lambda: start(timer, 4, {"every": "1h"}),
         lambda: start(timer, 5, {"every": "60m"}),
     ]
@@ -229,7 +145,7 @@ def test_the_latest_of_pause_and_resume_wins_and_registering_again_keeps_it(orde
 
 def test_a_pause_that_overtakes_its_start_applies():
     timer = Timer("a")
-    assert merge.switch(timer, Switch(stamp(1), True)) == "not_found"
+    assert pause(timer, 1) == "not_found"
     start(timer, 0, {"after": "1s"})
     assert timer.state == "paused"
     start(timer, 2, {"after": "1s"})
@@ -241,20 +157,20 @@ def test_each_trigger_fires_once_in_any_order(seconds):
     timer, fire_ids = Timer("a"), []
     start(timer, 0, {"every": "1h"})
     for second in seconds:
-        merge.trigger(timer, stamp(second))
+        trigger(timer, second)
         fire_ids += [each.id for each in fire(timer, 10)]
     assert len(fire_ids) == len(set(fire_ids)) == 3
-    assert (timer.runs, timer.next_at) == (0, T0 + HOUR)
+    assert (timer.progress.runs, timer.next_at) == (0, T0 + HOUR)
 
 
 def test_old_triggers_are_forgotten_without_firing_again():
     timer = Timer("a")
     start(timer, 0, {"every": "100d"})
     for second in (1, 10_000, 20_000):
-        merge.trigger(timer, stamp(second))
+        trigger(timer, second)
         fire(timer, second)
-    assert len(timer.triggered) == 1
-    assert merge.trigger(timer, stamp(1)) == "stale"
+    assert len(timer.triggers.fired) == 1
+    assert trigger(timer, 1) == "stale"
 
 
 def test_a_schedule_that_can_never_fire_is_refused_and_changes_nothing():
@@ -269,7 +185,7 @@ def test_after_an_outage_a_timer_with_jitter_fires_once():
     timer = Timer("a")
     start(timer, 0, {"every": "1s", "jitter": "5s"})
     assert len(fire(timer, 100)) == 1
-    assert (timer.missed, timer.next_at) == (99, T0 + 101_000)
+    assert (timer.progress.missed, timer.next_at) == (99, T0 + 101_000)
 
 
 def test_jitter_delays_each_fire_but_moves_and_loses_no_time():
@@ -285,15 +201,15 @@ def test_jitter_delays_each_fire_but_moves_and_loses_no_time():
 
 
 @pytest.mark.parametrize("by_tag", [False, True])
-def test_a_standby_with_no_time_left_does_not_make_the_cancel_fail(by_tag):
+def test_an_ignored_keep_start_with_no_time_left_does_not_make_the_cancel_fail(by_tag):
     timer, over = Timer("a"), {"every": "1s", "end_at": T0 + 2000}
     start(timer, 0, over, tags=("t",), paused=True)
     start(timer, 4, over, keep=True)
     modify(timer, 1, {"every": "1h"})
     if by_tag:
-        merge.obey_tags(timer, {"t": TagOrder(cancel=stamp(3))})
+        tag_orders.obey(timer, {"t": [instruction(3, "cancel", tag="t")]})
     else:
-        assert merge.cancel(timer, stamp(3)) == "applied"
+        assert cancel(timer, 3) == "applied"
     assert (timer.state, fire(timer, 7200)) == ("done", [])
 
 
@@ -306,10 +222,10 @@ def test_skip_does_not_jump_to_a_time_that_catch_up_has_not_reached():
 
 @pytest.mark.parametrize("order", [(0, 1), (1, 0), (1, 0, 0, 1)])
 def test_nothing_fires_from_a_pause_that_its_resume_overtook(order):
-    timer, switches = Timer("a"), [Switch(stamp(1), True), Switch(stamp(35), False)]
+    timer, switches = Timer("a"), [lambda: pause(timer, 1), lambda: resume(timer, 35)]
     start(timer, 0, {"every": "10s", "misfire": "all"})
     for place in order:
-        merge.switch(timer, switches[place])
+        switches[place]()
     assert [each.due_at - T0 for each in fire(timer, 45)] == [40_000]
 
 
@@ -317,8 +233,8 @@ def test_nothing_fires_from_a_pause_that_its_resume_overtook(order):
 def test_a_trigger_from_before_the_timer_existed_never_fires_it(order):
     timer = Timer("a")
     steps = {
-        "c": lambda: merge.cancel(timer, stamp(0)),
-        "t": lambda: merge.trigger(timer, stamp(1)),
+        "c": lambda: cancel(timer, 0),
+        "t": lambda: trigger(timer, 1),
         "s": lambda: start(timer, 2, {"after": "1h"}),
     }
     for step in order:
@@ -330,9 +246,9 @@ def test_a_trigger_that_found_the_timer_done_does_not_fire_its_successor_when_re
     timer = Timer("a")
     start(timer, 0, {"after": "1s"})
     fire(timer, 1)
-    assert merge.trigger(timer, stamp(2)) == "not_found"
+    assert trigger(timer, 2) == "not_found"
     start(timer, 3, {"after": "1h"})
-    assert merge.trigger(timer, stamp(2)) == "stale"
+    assert trigger(timer, 2) == "stale"
     assert fire(timer, 10) == []
 
 
@@ -340,5 +256,5 @@ def test_a_trigger_that_a_debounce_overtook_still_fires():
     timer = Timer("a")
     for second in (2, 0):
         start(timer, second, {"after": "1h"})
-    assert merge.trigger(timer, stamp(1)) == "applied"
+    assert trigger(timer, 1) == "applied"
     assert len(fire(timer, 10)) == 1

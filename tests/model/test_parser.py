@@ -55,7 +55,7 @@ def with_message(text, meta_path=None):
         (START | {"tags": "order-1"}, "tags", "list"),
         (START | {"tags": list(range(33))}, "tags", "at most 32"),
         (START | {"paused": "yes"}, "paused", "boolean"),
-        (START | {"if_exists": "skip"}, "if_exists", "'replace' or 'keep'"),
+        (START | {"if_exists": "skip"}, "if_exists", "'replace', 'keep'"),
         (START | {"notify": "a b"}, "notify", "NSQ name"),
         (START | {"action": "publish"}, "action", "object"),
         (START | {"action": {"type": "publsh"}}, "action.type", "did you mean 'publish'"),
@@ -70,7 +70,7 @@ def with_message(text, meta_path=None):
         (with_action(text="{}", meta_path="m"), "action.meta_path", "JSON object"),
         (with_action(message={"a": 1}, meta_path="a.b"), "action.meta_path", "JSON object"),
         ({"type": "modify", "id": "a"}, "", "needs a schedule"),
-        ({"type": "modify", "id": "a", "tags": ["x"]}, "tags", "unknown field"),
+        ({"type": "modify", "id": "a", "restore": {"runs": 1}}, "restore", "unknown field"),
         ({"type": "cancel"}, "id", "either an id or a tag"),
         ({"type": "cancel", "id": "a", "tag": "b"}, "id", "either an id or a tag"),
         ({"type": "trigger"}, "id", "required"),
@@ -125,7 +125,7 @@ def test_meta_is_added_without_changing_the_rest():
     (request,) = parse(with_message(b'{"z":1.10,"data":{"big":1e999},"a":-0}', "data.timer"))
     body = Fire("a", 2000, 2001, 1000, 1, True, request.payload).body("data.timer")
     assert body.startswith(b'{"z":1.10,"data":{"big":1e999,"timer":{"id":"a","fire_id":"')
-    assert body.endswith(b'"duration_ms":1001,"completed":true}},"a":-0}')
+    assert body.endswith(b'"duration_ms":1001,"completed":true,"manual":false}},"a":-0}')
 
 
 def test_a_missing_id_is_derived_from_the_message():

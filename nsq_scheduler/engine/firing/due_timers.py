@@ -121,23 +121,22 @@ class DueTimers:
         if isinstance(action, Work):
             most = min(most, self._planner.room(row))
             if most <= 0:
-                timer.held_until = now + CROWDED_FOR_MS
+                timer.progress.held_until = now + CROWDED_FOR_MS
                 return
-        missed = timer.missed
-        fires = progress.take_due(timer, self._until, now, most)
-        self._missed += timer.missed - missed
+        missed = timer.progress.missed
+        fires = progress.take_due(timer, self._until, now, most, isinstance(action, Work))
+        self._missed += timer.progress.missed - missed
         for fire in fires:
             if isinstance(action, Message):
                 self._bodies[action.topic].append(action.body(fire))
                 self._senders[action.topic].append((row, fire))
-                progress.note_published(timer, fire.due_at, now, fire.trigger)
             elif isinstance(action, Work):
                 self._planner.add(row, action, fire)
             self._fires[action.type] += 1
             self._due_times.append(row.at)
             for watcher in self._on_fire:
                 self._tx.after_commit(partial(watcher, action, fire))
-        if timer.next_at is None:
+        if timer.progress.next_at is None:
             progress.finish_if_idle(timer, now)
             if timer.ending and len(fires) == 1 and not (fires[0].trigger or row.obeyed):
                 row.only_fired_at = 0 if timer.schedule.repeats else now
@@ -147,7 +146,7 @@ class DueTimers:
         log.error("nsqd refused a message", id=timer.id, cause=reason)
         progress.note_refused(timer, fire, reason)
         route = Route(self._catalog.read(timer.action).type)
-        run = Run(Job(fire, timer.action, route, timer.generation), RunState.RUNNING, now)
+        run = Run(Job(fire, timer.action, route, timer.work.generation), RunState.RUNNING, now)
         run.begin_attempt(self._settings.node, now)
         run.end_attempt(now, "", Failure(reason))
         self._planner.record(row, run)

@@ -32,7 +32,7 @@ class RunPlanner:
     async def prepare(self, due: Sequence[tuple[Row, Work]], now: int) -> None:
         session = self._tx.session
         self._open = await session.runs.open_runs(
-            [row.key for row, _ in due if row.timer.runs_made]
+            [row.key for row, _ in due if row.timer.work.busy or row.timer.work.generation]
         )
         if any(action.node.all for _, action in due):
             recent = await session.nodes.read(now - LIVE_FOR)
@@ -47,15 +47,15 @@ class RunPlanner:
         timer, open_runs = row.timer, self._open[row.key]
         overlap = action.overlap or _usual_overlap(timer, fire)
         role = action.node.role or ""
-        timer.busy = True
+        timer.work.busy = True
         if action.node.all:
-            timer.error = ""  # None of these runs clears it by succeeding.
+            timer.progress.error = ""  # None of these runs clears it by succeeding.
         for node in self._nodes_for(action):
             state = RunState.WAITING
             if overlap != "allow" and any(run.node == node for run in open_runs):
                 state = RunState.QUEUED if overlap == "queue" else RunState.SKIPPED
             route = Route(action.type, action.target, role, node)
-            job = Job(fire, timer.action, route, timer.generation)
+            job = Job(fire, timer.action, route, timer.work.generation)
             if state is RunState.SKIPPED:
                 self.record(row, Run(job, state, fire.fired_at))
             else:
@@ -65,8 +65,8 @@ class RunPlanner:
 
     def record(self, row: Row, run: Run) -> None:
         self._new.append(run)
-        row.timer.runs_made += 1
-        if row.timer.runs_made > HISTORY and row.timer.runs_made % TRIM_EVERY == 0:
+        fired = row.timer.history.fires_filed + len(row.timer.history.fires)
+        if fired > HISTORY and fired % TRIM_EVERY == 0:
             self._to_trim.add(row.key)
 
     async def save(self) -> None:

@@ -1,13 +1,15 @@
 """Applies a batch of requests in one transaction."""
 
 from ...errors import Invalid
-from ...model import merge
+from ...model import merge, tag_orders
 from ...model.action import Action, Work
 from ...model.catalog import Catalog
-from ...model.commands import Control, Modify, Start
+from ...model.commands import NO_VERSION, Modify, Start, Trigger
 from ...model.request import Request, Status
 from ...model.stamp import Stamp
-from ...model.timer import Definition, Edit, Part, Switch, TagOrder, Timer
+from ...model.tag_orders import TagOrders
+from ...model.timer import Timer
+from ...model.triggers import Asked
 from ...model.views import show_timer
 from ...store.timers import Row
 from ..clock import Clock
@@ -29,13 +31,12 @@ class Applier:
         orders = await session.tags.read_orders(set(names))
         changed = {}
         for name, request in zip(names, requests, strict=True):
-            order = orders.setdefault(name, TagOrder())
-            stamp = request.stamp
+            known, order = orders.setdefault(name, []), request.instruction(request.stamp, None)
             if request.direct and request.command.sent_at is None:
-                stamp = stamp.later_than(order.latest(request.command.type))
-            request.status = merge.command_tag(order, request.command.type, name, stamp)
+                order.stamp = order.stamp.later_than(tag_orders.latest(known, order.kind))
+            request.status = tag_orders.add(known, order)
             if request.status != "unchanged":
-                changed[name] = order
+                changed[name] = known
         await session.tags.write_orders(changed, self._clock.now())
         tx.after_commit(tx.wakeups.tag_ordered.set)
 
@@ -45,17 +46,15 @@ class Applier:
         new_tags = {
             tag
             for r in requests
-            if type(r.command) is Start and r.command.tags
+            if (type(r.command) is Start or type(r.command) is Modify) and r.command.tags
             for tag in r.command.tags
         }
         if new_tags:
-            await (
-                session.tags.pass_gate()
-            )  # Before any row lock, or it could deadlock with an order.
+            # Before any row lock, or it could deadlock with an order.
+            await session.tags.pass_gate()
         rows = await session.timers.lock([request.id for request in requests])
-        # A start may bring tags with orders, and a cancel may let in a standby that has some.
-        standbys = [row.timer.standby for row in rows.values() if row.timer.standby]
-        orders = await session.tags.read_orders(new_tags.union(*(start.tags for start in standbys)))
+        # A timer has obeyed the orders for the tags that it was stored with.
+        orders = await session.tags.read_orders(new_tags)
 
         fitting = [request for request in requests if request.id in rows]
         time_slice = TimeSlice()
@@ -77,18 +76,23 @@ class Applier:
         return [request for request in requests if request.id not in rows]
 
     def _apply(
-        self, tx: TimerTransaction, row: Row, request: Request, orders: dict[str, TagOrder]
+        self, tx: TimerTransaction, row: Row, request: Request, orders: dict[str, TagOrders]
     ) -> Status:
         timer, action = row.timer, request.action
         if row.obeyed:
             tx.announce_ending(row)
-        if action is not None and action.has_masks:
-            action = self._unmasked(action, timer)
-        status = _merge(timer, request, action)
+        if request.command.if_version and not _version_matches(request, timer):
+            status: Status = "conflict"
+        else:
+            if action is not None and action.has_masks:
+                action = self._unmasked(action, timer)
+            status = _merge(timer, request, action)
         if orders:
-            merge.obey_tags(timer, orders)
+            tag_orders.obey(timer, orders)
         if status == "applied" and request.command.type == "start":
-            if timer.ending == "cancelled" and not _in_same_message(timer.cancel, request.stamp):
+            if timer.ending == "cancelled" and not _in_same_message(
+                timer.newest_stamp(), request.stamp
+            ):
                 status = "stale"  # A cancel by tag overtook it.
             else:
                 row.ending = None
@@ -102,7 +106,7 @@ class Applier:
     def _unmasked(self, action: Action, timer: Timer) -> Action:
         catalog = self._catalog
         try:
-            fields = action.unmask(catalog.read(timer.action) if timer.start else None)
+            fields = action.unmask(catalog.read(timer.action) if timer.definition else None)
             return catalog.with_fields(action, fields)
         except Invalid as error:
             raise error.under("action") from None
@@ -120,34 +124,17 @@ def _merge(timer: Timer, request: Request, action: Action | None) -> Status:
         # A command by tag is stored first, even if it comes later in the same array.
         if not (newest and _in_same_message(newest, stamp) and newest.position > stamp.position):
             stamp = stamp.later_than(newest)
-    match command:
-        case Start():
-            assert action is not None
-            definition = Definition(
-                stamp,
-                command.schedule,
-                action.spec,
-                request.payload,
-                command.notify or "",
-                tuple(dict.fromkeys(command.tags)) if command.tags else (),
-                bool(command.paused),
-                command.if_exists == "keep",
-            )
-            if command.restore:
-                definition.next_at, definition.runs = command.restore.next_at, command.restore.runs
-            return merge.start(timer, definition)
-        case Control(type="cancel"):
-            return merge.cancel(timer, stamp)
-        case Control():
-            return merge.switch(timer, Switch(stamp, command.type == "pause"))
-        case Modify():
-            edits: dict[Part, Edit] = {}
-            if command.schedule:
-                edits["schedule"] = Edit(stamp, schedule=command.schedule)
-            if action:
-                edits["action"] = Edit(stamp, action.spec, request.payload)
-            if "notify" in command.model_fields_set:
-                edits["notify"] = Edit(stamp, command.notify or "")
-            return merge.modify(timer, edits)
-        case _:
-            return merge.trigger(timer, stamp)
+    if type(command) is not Trigger:
+        return merge.apply(timer, request.instruction(stamp, action))
+    asked = Asked(stamp, author=request.author())
+    if command.since is not None and command.until is not None:
+        asked.span = command.since, command.until
+    status = merge.trigger(timer, asked, command.key or "")
+    request.times = asked.span and asked.times and list(asked.times)
+    return status
+
+
+def _version_matches(request: Request, timer: Timer) -> bool:
+    if not request.direct:
+        raise Invalid("if_version", "is for HTTP; the bus keeps no order to check it against")
+    return request.command.if_version == (timer.version if timer.definition else NO_VERSION)

@@ -13,6 +13,7 @@ import structlog
 
 from ...errors import Invalid, Unavailable
 from ...model.commands import COMMANDS
+from ...model.instruction import Author
 from ...model.parser import Parser
 from ...model.request import Request
 from ...model.stamp import NS_PER_MS
@@ -31,6 +32,7 @@ MAX_WORKERS = 2
 SMALL_BATCH = 50
 #: Rejections that get a line each, of those handed in together.
 MAX_LOGGED = 200
+_HTTP = Author("http")
 
 
 class _Submission:
@@ -74,13 +76,13 @@ class Intake:
         return min([submission.oldest for submission in self._in_hand], default=None)
 
     async def apply_now(
-        self, body: bytes, wants_timer: bool = True, dry_run: bool = False
+        self, body: bytes, wants_timer: bool = True, dry_run: bool = False, sender: Author = _HTTP
     ) -> list[Request]:
         """Apply a command or an array from a caller that waits: it outranks what is stored."""
         source = b"%x" % next(self._serial)
         requests, time_slice = [], TimeSlice()
         for request in self.parse(body, self._clock.latest_ns(), source):
-            request.direct, request.wants_timer = True, wants_timer
+            request.direct, request.wants_timer, request.sender = True, wants_timer, sender
             if request.command.reply_to and not request.error:
                 request.error = Invalid("reply_to", "is for the bus; over HTTP, read the answer")
             requests.append(request)

@@ -31,7 +31,7 @@ class Result(NamedTuple):
 
 def disowned(run: Run, timer: Timer) -> bool:
     """Whether the run's timer has been cancelled since it fired."""
-    return timer.start is None or timer.generation != run.job.generation
+    return timer.definition is None or timer.work.generation != run.job.generation
 
 
 class Results:
@@ -74,7 +74,7 @@ class Results:
                     taken.add(run.node)
                     released.append(run.id)
             if not taken:
-                row.timer.busy = False
+                row.timer.work.busy = False
                 progress.finish_if_idle(row.timer, now)
         if released:
             await tx.session.runs.release_queued(released)
@@ -94,17 +94,16 @@ class Results:
                 raise Invalid(
                     "id", f"only a failed run can be retried; this is {run.state.name.lower()}"
                 )
-            if timer.start is None or timer.ending == "cancelled":
+            if timer.definition is None or timer.ending == "cancelled":
                 raise Invalid("id", "its timer has been cancelled")
             open_runs = (await tx.session.runs.open_runs([row.key]))[row.key]
             behind = any(other.node == run.job.route.node for other in open_runs)
             run.state = RunState.QUEUED if behind else RunState.WAITING
             run.at = self._clock.now()
-            run.job.forgiven, run.job.generation = run.attempts, timer.generation
-            if not timer.live:
-                timer.triggers = []  # They were answered `not_found`.
-            timer.busy, timer.error = True, ""
-            timer.ending = row.ending = None
+            run.job.forgiven, run.job.generation = run.attempts, timer.work.generation
+            progress.revive(timer)
+            timer.work.busy, timer.progress.error = True, ""
+            row.ending = None
             await tx.session.runs.save([run])
             await tx.save([row])
             tx.after_commit(tx.wakeups.run_due.set)
@@ -122,7 +121,7 @@ class Results:
                 run.state, run.at = RunState.CANCELLED, result.at
         elif run.state is RunState.FAILED or not (failure or run.job.route.node):
             # A success on one of `all` nodes does not hide a failure on another.
-            timer.error = attempt.error
+            timer.progress.error = attempt.error
 
         facts = {"fire_id": run.job.fire.id, "attempt": run.attempts}
         facts["duration_ms"] = result.at - attempt.started_at

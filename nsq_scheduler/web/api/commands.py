@@ -1,6 +1,7 @@
 """Commands as they are written on the bus, singly or in an array."""
 
 from codecs import BOM_UTF8
+from datetime import datetime
 from types import GenericAlias
 from typing import Annotated, Any
 
@@ -33,6 +34,7 @@ class Reply(Output):
     status: Status
     timer: Timer | None = None
     tag: str | None = None
+    times: Annotated[list[datetime] | None, Field(description="Of a backfill.")] = None
     error: Fault | None = None
 
 

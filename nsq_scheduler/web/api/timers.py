@@ -11,7 +11,7 @@ from pydantic import Field
 
 from ...engine.loop import TimeSlice
 from ...errors import Invalid
-from ...model.commands import MAX_NAME
+from ...model.commands import MAX_NAME, NO_VERSION
 from ...model.parser import read_fields
 from ...model.timer import State
 from ...model.views import View, show_timer
@@ -23,6 +23,7 @@ from .shapes import Cursor, Limit, NextPage, Output, read_cursor, write_cursor
 
 #: What a timer shows and a start does not take.
 _PROGRESS = frozenset({"state", "description", "next_at", "runs", "missed", "last_fired_at"})
+_FACTS = frozenset({"error", "created_at", "updated_at", "version"})
 
 
 class TimersQuery(Input):
@@ -43,11 +44,15 @@ class Timer(Output):
     action: Annotated[dict[str, Any] | None, Field(description="With secrets masked.")]
     tags: list[str]
     notify: str | None
+    note: str | None
     next_at: datetime | None
     runs: int
     missed: int
     last_fired_at: datetime | None
     error: str | None
+    created_at: datetime | None
+    updated_at: datetime | None
+    version: str | None
 
 
 class TimerPage(Output):
@@ -89,6 +94,9 @@ async def command(kind: str, call: Call) -> View:
     if request.error:
         raise request.error
     call.headers["Command-Status"] = request.status
+    if request.status == "conflict":
+        now = request.timer["version"] if request.timer else NO_VERSION
+        raise Refused(409, "if_version", f"the timer has changed; its version is now {now!r}")
     if request.timer is None:
         raise no_timer(request.id)
     if request.status == "not_found":
@@ -98,7 +106,7 @@ async def command(kind: str, call: Call) -> View:
 
 def _as_start(shown: dict[str, Raw]) -> dict[str, Any]:
     """A timer as GET shows it, so that one can be read, edited and put back."""
-    fields: dict[str, Any] = {k: v for k, v in shown.items() if k not in _PROGRESS | {"error"}}
+    fields: dict[str, Any] = {k: v for k, v in shown.items() if k not in _PROGRESS | _FACTS}
     if shown["state"] == Raw(b'"paused"'):
         fields.setdefault("paused", True)
     return fields
