@@ -84,6 +84,12 @@ def _check_host(host: str) -> str:
     return host.strip("[]")
 
 
+def _check_token(token: SecretStr) -> SecretStr:
+    if text := token.get_secret_value().strip():
+        return SecretStr(text)
+    raise ValueError("is empty")
+
+
 def _check_signing_key(secret: SecretStr) -> SecretStr:
     """As Standard Webhooks defines it. Libraries differ in what they make of anything else."""
     text = secret.get_secret_value().removeprefix("whsec_").rstrip("=")
@@ -125,6 +131,9 @@ Address = Annotated[str, AfterValidator(_check_address)]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 Host = Annotated[str, AfterValidator(_check_host)]
 SigningKey = Annotated[SecretStr, AfterValidator(_check_signing_key)]
+#: Each allows what those before it do.
+Access = Literal["read", "write", "admin"]
+TokenName = Annotated[str, Field(min_length=1, max_length=100)]
 Level = Annotated[Literal["error", "warn", "info", "debug", "trace"], BeforeValidator(_level)]
 
 
@@ -146,6 +155,11 @@ class Watch(Input):
     timezone: Timezone | None = None
     #: What has fired is remembered under this, in place of the database's name and the topic.
     name: str | None = None
+
+
+class Token(Input):
+    token: Annotated[SecretStr, AfterValidator(_check_token)]
+    access: Annotated[Access, AnyCase]
 
 
 class Settings(Input):
@@ -191,6 +205,7 @@ class Settings(Input):
     cors_origin: Annotated[tuple[str, ...], Commas] = ("*",)
     """Origins whose pages may call the API with a token."""
     api_token: SecretStr | None = None
+    api_tokens: Annotated[dict[TokenName, Token], FromJson] = Field(default={})
 
     poll_every: Annotated[int, AsDurationOrMs, Field(ge=10)] = 2000
     """Time between sweeps of the store."""
@@ -257,8 +272,12 @@ class Settings(Input):
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
-        if not self.api_token and not is_loopback(self.host):
-            raise Invalid("host", "listening beyond loopback needs API_TOKEN")
+        if not self.tokens and not is_loopback(self.host):
+            raise Invalid("host", "listening beyond loopback needs API_TOKEN or API_TOKENS")
+        if len({each.token for each in self.tokens.values()}) < len(self.tokens):
+            raise Invalid(
+                "api_tokens", "two tokens are the same, so their users cannot be told apart"
+            )
         if len(self.rejected_topic) > 64:
             raise Invalid("scheduler_topic", "at most 55 characters, to leave room for .rejected")
         for name in ("scheduler_topic", "scheduler_channel"):
@@ -268,6 +287,13 @@ class Settings(Input):
             if getattr(self, key) and not getattr(self, cert):
                 raise Invalid(key, f"needs {cert.upper()}")
         return self
+
+    @property
+    def tokens(self) -> dict[str, Token]:
+        """By name. API_TOKEN is an admin's, with an empty name."""
+        if not self.api_token:
+            return self.api_tokens
+        return self.api_tokens | {"": Token(token=self.api_token, access="admin")}
 
     @property
     def node(self) -> str:

@@ -101,6 +101,12 @@ def test_an_http_address_is_never_guessed(load, given, words):
         ({"WEBHOOK_SECRET": "whsec_hunter2"}, r"^WEBHOOK_SECRET\.0: .*24 to 64 bytes, not 5"),
         ({"WEBHOOK_SECRET": "a" * 40 + ",hunter2-_" + "a" * 31}, r"^WEBHOOK_SECRET\.1: .*base64"),
         ({"WEBHOOK_PROXY": "me:hunter2@proxy:3128"}, "^WEBHOOK_PROXY: .*http://"),
+        ({"API_TOKENS": '{"a": {"token": "hunter2"}}'}, r"^API_TOKENS\.a\.access: "),
+        ({"API_TOKENS": '{"a": {"token": " ", "access": "read"}}'}, r"\.token: is empty"),
+        (
+            {"API_TOKENS": '{"a": {"token": "hunter2", "access": "read"}}', "API_TOKEN": "hunter2"},
+            "^API_TOKENS: two tokens are the same",
+        ),
         ({"HOST": "0.0.0.0"}, "^HOST: .*API_TOKEN"),
         ({"NSQ_HOST_ADDR": "nsqd:4150"}, "^NSQ_HOST_ADDR: .*the port has its own setting"),
         ({"TRANSPORT_CONFIG": '{"type": "kafka"}'}, r"^TRANSPORT_CONFIG\.type: "),

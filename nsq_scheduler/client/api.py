@@ -144,7 +144,7 @@ class Api:
         with suppress(msgspec.DecodeError):
             fault = msgspec.json.decode(response.read(65536), type=_Refusal).error
             match response.status:
-                case 401:
+                case 401 | 403 if fault.field == "Authorization":
                     return Misconfigured(f"API_TOKEN: {fault.message}")
                 case 404:
                     return NotFound(fault.message)

@@ -44,8 +44,8 @@ class Scheduler:
         self.url = node.url
         self.nsqd_address = f"{HOST}:{node.nsqd.tcp_port}"
         self.nsqd_http_address = f"{HOST}:{node.nsqd.http_port}"
-        secret = node.engine.settings.api_token
-        token = secret.get_secret_value() if secret else ""
+        tokens = node.engine.settings.tokens.values()
+        token = next((t.token.get_secret_value() for t in tokens if t.access == "admin"), "")
         self.client = Client.over_http(self.url, token=token)
         self.async_client = AsyncClient.over_http(self.url, token=token)
         self._cleanup = ExitStack()

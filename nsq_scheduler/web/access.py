@@ -1,42 +1,66 @@
-"""Who may call: whoever has the token, or else programs on this host but not web pages."""
+"""Who may call: whoever has a token, or else programs on this host but not web pages."""
 
 import hmac
+from typing import get_args
 
 from tornado.httputil import HTTPServerRequest
 
-from ..settings import Settings, is_loopback
-from .calls import Refused
+from ..settings import Access, Settings, is_loopback
+from .calls import Caller, Refused, Route
+
+_LEVELS = get_args(Access)
+_LOCAL, _STRANGER = Caller("", "admin"), Caller("", "read")
 
 
-def check_access(settings: Settings, request: HTTPServerRequest, public: bool) -> None:
-    if settings.api_token is None:
-        _check_local(request)
-    elif not public:
-        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+class Doorkeeper:
+    def __init__(self, settings: Settings) -> None:
+        self._callers = {
+            each.token.get_secret_value().encode(): Caller(name, each.access)
+            for name, each in settings.tokens.items()
+        }
+        self._origins = {each.rstrip("/").lower() for each in settings.cors_origin}
+
+    def admit(self, request: HTTPServerRequest, route: Route | None) -> Caller:
+        """Raises Refused."""
+        if not self._callers:
+            _check_local(request)
+            return _LOCAL
+        if request.method == "OPTIONS" or (route and route.public):
+            return _STRANGER
+        caller = self._identify(request.headers.get("Authorization", ""))
+        if route:
+            needed = route.access or ("read" if route.method == "GET" else "write")
+            if _LEVELS.index(caller.access) < _LEVELS.index(needed):
+                cause = f"this needs {needed} access, and the token has {caller.access}"
+                raise Refused(403, "Authorization", cause)
+        return caller
+
+    def cors_headers(self, request: HTTPServerRequest) -> dict[str, str]:
+        """Pages of other origins may read answers only where a token guards them."""
+        origin = request.headers.get("Origin")
+        if not self._callers or origin is None:
+            return {}
+        if self._origins.isdisjoint(("*", origin.lower())):
+            return {"Vary": "Origin"}
+        return {
+            "Vary": "Origin",
+            "Access-Control-Allow-Origin": "*" if "*" in self._origins else origin,
+            "Access-Control-Allow-Methods": "GET, POST, PUT, PATCH, DELETE",
+            "Access-Control-Allow-Headers": "Authorization, Content-Type",
+            "Access-Control-Expose-Headers": "Command-Status",
+            "Access-Control-Max-Age": "600",
+        }
+
+    def _identify(self, authorization: str) -> Caller:
+        scheme, _, token = authorization.partition(" ")
         if scheme.lower() != "bearer":
             raise Refused(401, "Authorization", "send API_TOKEN as `Authorization: Bearer <token>`")
         # tornado reads headers as Latin-1, so this gives back the bytes that were sent.
-        expected = settings.api_token.get_secret_value().strip().encode()
-        if not hmac.compare_digest(token.strip().encode("latin-1"), expected):
-            raise Refused(401, "Authorization", "the token is wrong")
-
-
-def cors_headers(settings: Settings, request: HTTPServerRequest) -> dict[str, str]:
-    """Pages of other origins may read answers only where a token guards them."""
-    origin = request.headers.get("Origin")
-    if settings.api_token is None or origin is None:
-        return {}
-    allowed = {each.rstrip("/").lower() for each in settings.cors_origin}
-    if allowed.isdisjoint(("*", origin.lower())):
-        return {"Vary": "Origin"}
-    return {
-        "Vary": "Origin",
-        "Access-Control-Allow-Origin": "*" if "*" in allowed else origin,
-        "Access-Control-Allow-Methods": "GET, POST, PUT, PATCH, DELETE",
-        "Access-Control-Allow-Headers": "Authorization, Content-Type",
-        "Access-Control-Expose-Headers": "Command-Status",
-        "Access-Control-Max-Age": "600",
-    }
+        given = token.strip().encode("latin-1")
+        for expected, caller in self._callers.items():
+            if hmac.compare_digest(given, expected):
+                return caller
+        raise Refused(401, "Authorization", "the token is wrong")
 
 
 def _check_local(request: HTTPServerRequest) -> None:

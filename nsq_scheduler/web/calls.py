@@ -11,10 +11,17 @@ from ..engine.queries import Queries
 from ..errors import SchedulerError
 from ..model.action import Action
 from ..model.parser import MAX_COMMAND
+from ..settings import Access
 from ..validation import Input
 
 JSON = "application/json"
 JSON_LINES = "application/jsonl"
+
+
+class Caller(NamedTuple):
+    #: Of its token in API_TOKENS, or empty.
+    name: str
+    access: Access
 
 
 @dataclass(slots=True)
@@ -26,6 +33,7 @@ class Call:
     #: An instance of the route's `query` model.
     query: Any
     body: bytes
+    caller: Caller
     #: Headers to add to the answer.
     headers: dict[str, str] = field(default_factory=dict)
 
@@ -55,6 +63,8 @@ class Route(NamedTuple):
     max_body: int = MAX_COMMAND
     #: Whether it needs no token.
     public: bool = False
+    #: The least access that it needs. By default a GET needs `read`, and the rest `write`.
+    access: Access | None = None
 
 
 class Content(NamedTuple):

@@ -27,7 +27,6 @@ from tornado.iostream import StreamClosedError
 
 from ..errors import Invalid, Unavailable
 from ..validation import Input, explain
-from .access import check_access, cors_headers
 from .calls import JSON, Call, Content, Refused
 from .site import Site
 
@@ -59,13 +58,11 @@ class Handler(HTTPMessageDelegate):
         self._deadline = loop.call_later(BODY_TIMEOUT_SECONDS, self._connection.close)
         routes, self._path_id = self._site.find(request.path)
         self._route = routes.get("GET" if request.method == "HEAD" else request.method or "")
-        settings = self._site.settings
-        self._headers |= cors_headers(settings, request)
+        self._headers |= self._site.doorkeeper.cors_headers(request)
         declared = headers.get("Content-Length", "")
         length = int(declared[:18]) if declared.isascii() and declared.isdigit() else 0
         try:
-            public = request.method == "OPTIONS" or bool(self._route and self._route.public)
-            check_access(settings, request, public)
+            self._caller = self._site.doorkeeper.admit(request, self._route)
             self._check_route(routes)
             self._check_body(length)
         except Refused as refusal:
@@ -108,7 +105,15 @@ class Handler(HTTPMessageDelegate):
             return Content("", b"", 204)
         site, subject = self._site, self._read_id()
         query = self._read_query(self._route.query)
-        call = Call(site.engine, site.queries, subject, query, bytes(self._body), self._headers)
+        call = Call(
+            site.engine,
+            site.queries,
+            subject,
+            query,
+            bytes(self._body),
+            self._caller,
+            self._headers,
+        )
         answer = await self._route.serve(call)
         return answer if isinstance(answer, Content) else Content(JSON, msgspec.json.encode(answer))
 

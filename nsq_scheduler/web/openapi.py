@@ -20,7 +20,7 @@ _COMPONENTS = "#/components/schemas/"
 _REFUSALS = {
     "400": "Bad input",
     "401": "The token is missing or wrong",
-    "403": "Without a token: a Host that is not loopback, or a write from another origin",
+    "403": "Too little access; or, with no token set, a foreign Host or Origin",
     "404": "No such timer or run",
     "409": "`if_version` is not the timer's version",
     "413": "The body is too large",
@@ -52,7 +52,7 @@ async def document(call: Call) -> Json:
         "openapi": "3.1.0",
         "info": {"title": "nsq-scheduler", "version": __version__},
         "servers": [{"url": "."}],  # Relative, so that it holds under a proxy's prefix.
-        "security": [{"token": []}] if call.engine.settings.api_token else [],
+        "security": [{"token": []}] if call.engine.settings.tokens else [],
         "paths": paths,
         "components": {
             "schemas": schemas,

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..engine.engine import Engine
 from ..engine.queries import Queries
+from .access import Doorkeeper
 from .api import ROUTES
 from .calls import Route
 from .openapi import DOCUMENTS
@@ -18,6 +19,7 @@ class Site:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.settings = engine.settings
+        self.doorkeeper = Doorkeeper(engine.settings)
         self.queries = Queries(engine.store)
         by_path: dict[str, dict[str, Route]] = defaultdict(dict)
         for route in (*ROUTES, *DOCUMENTS, *page_routes()):

@@ -1,6 +1,7 @@
 """Who may call, and what a request may cost."""
 
 import asyncio
+import json
 
 import pytest
 
@@ -29,6 +30,21 @@ async def test_a_token_guards_all_but_the_probes_and_the_page(start_api):
     assert (await api("GET", "/")).status == 200
     answer = await api("GET", "/info", Authorization="bearer s3cret", Host="timers.example")
     assert answer.status == 200
+
+
+async def test_each_level_of_access_allows_what_it_should(start_api):
+    levels = ["read", "write", "admin"]
+    tokens = {f"{level}-user": {"token": f"t-{level}", "access": level} for level in levels}
+    api = await start_api(api_tokens=json.dumps(tokens))
+    for level in levels:
+        bearer = {"Authorization": f"Bearer t-{level}"}
+        info = await api("GET", "/info", **bearer)
+        assert info.json["token"] == {"name": f"{level}-user", "access": level}
+        for route in ROUTES:
+            reads = route.method == "GET" or route.path == "/api/preview"
+            needed = "admin" if route.path == "/api/export" else "read" if reads else "write"
+            answer = await api(route.method, route.path.replace("{id}", "1"), **bearer)
+            assert (answer.status == 403) == (levels.index(level) < levels.index(needed)), route
 
 
 async def test_without_a_token_only_loopback_names_are_answered(api):

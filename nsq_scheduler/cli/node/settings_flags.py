@@ -15,6 +15,7 @@ from ..options import F, together
 SECRET = frozenset(
     {
         "api_token",
+        "api_tokens",
         "nsq_auth_secret",
         "nsq_tls_key",
         "sql_client_key",

@@ -26,4 +26,14 @@ def _line(start: View) -> bytes:
     return msgspec.json.encode(start).translate(None, b"\r\n") + b"\n"
 
 
-ROUTES = (Route("GET", "/api/export", export, "Export live timers", JSON_LINES, query=NoQuery),)
+ROUTES = (
+    Route(
+        "GET",
+        "/api/export",
+        export,
+        "Export live timers",
+        JSON_LINES,
+        query=NoQuery,
+        access="admin",
+    ),
+)

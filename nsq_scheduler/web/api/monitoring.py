@@ -15,6 +15,7 @@ from ...model.commands import COMMANDS
 from ...model.request import Status
 from ...model.views import View
 from ...schedules import format_time
+from ...settings import Access
 from ...store.listing import COUNT_LIMIT
 from ..calls import JSON, Call, Content, Route
 from .shapes import Output
@@ -22,6 +23,13 @@ from .shapes import Output
 
 class Problems(RootModel[dict[str, str]]):
     """Why the `store` or the `bus` cannot be used. Empty when the node is ready."""
+
+
+class Token(Output):
+    """The caller's. Where no token is set, every caller is an admin."""
+
+    name: str | None
+    access: Access
 
 
 class Info(Output):
@@ -34,6 +42,7 @@ class Info(Output):
     topic: str
     channel: str
     actions: list[str]
+    token: Token
 
 
 class Stats(RootModel[dict[str, Any]]):
@@ -61,6 +70,7 @@ async def info(call: Call) -> View:
         "topic": engine.settings.scheduler_topic,
         "channel": engine.settings.scheduler_channel,
         "actions": sorted(call.actions),
+        "token": {"name": call.caller.name or None, "access": call.caller.access},
     }
 
 

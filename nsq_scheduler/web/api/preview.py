@@ -52,4 +52,15 @@ async def preview(call: Call) -> View:
     return {"description": description, "next": [format_time(time) for time in times]}
 
 
-ROUTES = (Route("POST", "/api/preview", preview, "Preview a schedule", Times, Preview, NoQuery),)
+ROUTES = (
+    Route(
+        "POST",
+        "/api/preview",
+        preview,
+        "Preview a schedule",
+        Times,
+        Preview,
+        NoQuery,
+        access="read",
+    ),
+)
