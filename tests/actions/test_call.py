@@ -43,11 +43,12 @@ def test_sys_exit_fails_only_its_run(team, name):
 
 
 @pytest.mark.parametrize("name", ["block", "block-async"])
-def test_a_task_that_blocks_does_not_block_the_daemon(team, tmp_path, name):
+def test_a_task_that_blocks_blocks_neither_the_daemon_nor_other_tasks(team, tmp_path, name):
     timer = team.start(call(name, message=str(tmp_path / "go")))
     until(lambda: team.states(timer) == ["running"])
     team.service.fired_by(now_ms())
     assert team.run(call("plain"))["state"] == "succeeded"
+    assert team.run(call("exit-async", timeout="20s"))["error"] == "SystemExit: 3"
     (tmp_path / "go").touch()
     assert team.finished(timer)[0]["state"] == "succeeded"
 

@@ -21,18 +21,23 @@ CANCEL_GRACE = 0.5
 
 
 class Caller:
-    """Each call has a thread. Coroutines share one more, so that they can share connections."""
+    """Each call has a thread, and each async task an event loop.
+
+    So the calls of one task can share connections, and a task that blocks holds up no other.
+    """
 
     def __init__(self, tasks: Mapping[str, Task], settings: Settings) -> None:
         self._tasks = tasks
         self._most_left_behind = settings.max_runs_per_target
         #: By task, the calls that would not stop, each with its timer's id.
         self._left_behind: dict[str, dict[Future[str], str]] = defaultdict(dict)
-        self._loop = asyncio.new_event_loop()
-        threading.Thread(target=self._run_coroutines, daemon=True).start()
+        self._loops: dict[str, asyncio.AbstractEventLoop] = defaultdict(_start_loop)
+        self._loops_lock = threading.Lock()
 
     def close(self) -> None:
-        self._loop.call_soon_threadsafe(self._loop.stop)
+        with self._loops_lock:
+            for loop in self._loops.values():
+                loop.call_soon_threadsafe(loop.stop)
 
     async def call(self, name: str, fire: Fire, may_overlap: bool) -> str:
         left = self._left_behind[name]
@@ -59,16 +64,25 @@ class Caller:
             result = task.call(json.loads(fire.payload or b"null"), fire)
             if inspect.isawaitable(result):
                 waiting = _until_cancelled(result, cancelled)
-                result = asyncio.run_coroutine_threadsafe(waiting, self._loop).result()
+                with self._loops_lock:
+                    loop = self._loops[task.name]
+                result = asyncio.run_coroutine_threadsafe(waiting, loop).result()
             return "" if result is None else str(result)
 
-    def _run_coroutines(self) -> None:
+
+def _start_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+
+    def run() -> None:
         while True:
             # These two break out of an event loop, whichever of its tasks raises them.
             with suppress(SystemExit, KeyboardInterrupt):
-                self._loop.run_forever()
+                loop.run_forever()
                 break
-        self._loop.close()
+        loop.close()
+
+    threading.Thread(target=run, daemon=True).start()
+    return loop
 
 
 async def _until_cancelled(work: Awaitable[object], cancelled: Future[None]) -> object:
