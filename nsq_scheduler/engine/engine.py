@@ -70,7 +70,9 @@ class Engine:
         self.catch_up = catch_up = CatchUp(
             settings, store, self.consumers, self.intake.oldest_in_hand
         )
-        self.presence = presence = Presence(node, offers, clock, store, catch_up.worth_waiting_for)
+        self.presence = presence = Presence(
+            node, offers, clock, store, metrics, lambda: self.problems, catch_up.worth_waiting_for
+        )
         self.intake.on_hand_in = lambda oldest: presence.alarm.set(oldest + BEHIND)
         self.firing = Firing(
             settings,

@@ -4,18 +4,12 @@ from bisect import bisect_left
 from collections import Counter, deque
 from collections.abc import Sequence
 
-from msgspec import Struct
+from ..store.nodes import Minute
 
 #: Upper bounds of the lateness histogram, in ms.
 LATENESS_BOUNDS = (1, 2, 5, 10, 25, 50, 100, 250, 1000, 5000, 30_000, 300_000)
-#: The recent past is kept in slices of this many ms, for an hour.
-SLICE = 10_000
-
-
-class Slice(Struct):
-    at: int
-    fires: int = 0
-    worst_lateness: int = 0
+MINUTE_MS = 60_000
+MINUTES_KEPT = 60
 
 
 class Metrics:
@@ -30,7 +24,8 @@ class Metrics:
         #: How many timers were at most as late as each bound, then how many there were in all.
         self.lateness_buckets = [0] * (len(LATENESS_BOUNDS) + 1)
         self.lateness_sum = 0
-        self.recent: deque[Slice] = deque(maxlen=3_600_000 // SLICE)
+        #: Heartbeats carry these, so they outlast a restart.
+        self.minutes: deque[Minute] = deque(maxlen=MINUTES_KEPT)
 
     def observe_lateness(self, due_times: Sequence[int], now: int) -> None:
         """Count timers, in ascending order of due time, that were all fired at `now`."""
@@ -41,8 +36,9 @@ class Metrics:
             self.lateness_buckets[place] += count - bisect_left(due_times, now - bound)
         self.lateness_buckets[-1] += count
         self.lateness_sum += now * count - sum(due_times)
-        if not self.recent or self.recent[-1].at != now - now % SLICE:
-            self.recent.append(Slice(now - now % SLICE))
-        latest = self.recent[-1]
+        minute = now - now % MINUTE_MS
+        if not self.minutes or self.minutes[-1].at != minute:
+            self.minutes.append(Minute(minute))
+        latest = self.minutes[-1]
         latest.fires += count
-        latest.worst_lateness = max(latest.worst_lateness, now - due_times[0])
+        latest.worst_lateness_ms = max(latest.worst_lateness_ms, now - due_times[0])

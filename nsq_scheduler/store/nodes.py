@@ -10,6 +10,14 @@ from .transaction import Transaction, literals
 LIVE_FOR = 7000
 
 
+class Minute(Struct, array_like=True):
+    """What a node fired in the minute that began `at`."""
+
+    at: int
+    fires: int = 0
+    worst_lateness_ms: int = 0
+
+
 class Node(Struct, omit_defaults=True):
     name: str
     version: str
@@ -19,6 +27,9 @@ class Node(Struct, omit_defaults=True):
     offers: dict[str, frozenset[str] | None] = {}
     #: How far (ms) its own clock is ahead of the database's.
     clock_skew: int = 0
+    #: What keeps it from being ready, by part, and its last hour. These are for people.
+    problems: dict[str, str] = {}
+    minutes: list[Minute] = []
     stopped: bool = False
     seen_at: int = 0
     #: None unless it has commands in hand that other nodes should wait for.

@@ -33,8 +33,8 @@ def path_of(timer_id):
 
 
 class Api:
-    def __init__(self, engine, url, session, out):
-        self.engine, self.url, self.session = engine, url, session
+    def __init__(self, engine, url, session, out, stop):
+        self.engine, self.url, self.session, self.stop = engine, url, session, stop
         #: The topic that `definition` publishes on.
         self.out = out
 
@@ -90,11 +90,12 @@ async def start_api(tmp_path, nsqd, topic):
                 "shutdown_grace": "100ms",
             }
             node = running(Settings(**defaults | settings))
-            engine, server = await stack.enter_async_context(node)
+            own = await stack.enter_async_context(AsyncExitStack())
+            engine, server = await own.enter_async_context(node)
             if wait:
                 await until_async(lambda: not engine.problems and engine.presence.node.seen_at)
             session = await stack.enter_async_context(aiohttp.ClientSession())
-            return Api(engine, server.url, session, f"{topic}.out")
+            return Api(engine, server.url, session, f"{topic}.out", own.aclose)
 
         yield start
 

@@ -47,7 +47,6 @@ async def test_the_figures_follow_what_happens(start_api, sql_url, nsqd, monkeyp
 
     stats = await api.get("/stats?format=json")
     assert (stats["timers"]["scheduled"], stats["timers"]["done"]) == (3, 1)
-    assert [each["fires"] for each in stats["recent"]] == [1]
     samples = await scrape(api)
     expected = {
         ("build_info", 'odd "name"', __version__): 1,

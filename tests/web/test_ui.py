@@ -182,7 +182,7 @@ async def test_find_timers_and_retry_a_run_on_a_narrow_screen(start_api, page, t
     await page.get_by_role("link", name="Overview").click()
     await expect(button(page, "Retry")).to_be_visible()
     await expect(page.locator("figure.fires svg")).to_have_accessible_name(
-        "Fires in 10 s: at most 1"
+        "Fires in 60 s: at most 1"
     )
     await fits()
     await page.get_by_role("link", name="b" * 200).click()

@@ -12,6 +12,7 @@ from ...store.session import Session
 from ...store.store import Store
 from ..clock import Clock
 from ..loop import AT_ONCE, Alarm, Loop
+from ..metrics import MINUTE_MS, MINUTES_KEPT, Metrics
 from .offers import Offers
 
 log = structlog.get_logger()
@@ -31,6 +32,8 @@ class Presence(Loop):
         offers: Offers,
         clock: Clock,
         store: Store,
+        metrics: Metrics,
+        problems: Callable[[], dict[str, str]],
         caught_up_to: Callable[[int], int],
     ) -> None:
         super().__init__(Alarm(clock))
@@ -38,6 +41,8 @@ class Presence(Loop):
         self._offers = offers
         self._clock = clock
         self._store = store
+        self._minutes = metrics.minutes
+        self._problems = problems
         self._caught_up_to = caught_up_to
         #: The other live nodes, as of the last heartbeat.
         self.others: list[Node] = []
@@ -67,6 +72,7 @@ class Presence(Loop):
     async def leave(self, forget: bool) -> None:
         """Say that this node has stopped. Unless forgotten, it stays listed with what it ran."""
         self.node.stopped, self.node.caught_up_to = True, None
+        self.node.minutes = list(self._minutes)
         await self._store.transact(
             lambda session: (
                 session.nodes.forget(self.node.name) if forget else session.nodes.beat(self.node)
@@ -101,6 +107,9 @@ class Presence(Loop):
     async def _beat(self, session: Session, survey: bool) -> None:
         if survey:
             await self._survey(session)
+        # A node that can write this has its store, even if it has yet to note that.
+        self.node.problems = {k: v for k, v in self._problems().items() if k != "store"}
+        self.node.minutes = list(self._minutes)
         self.node.seen_at = self._clock.now()
         self.node.caught_up_to = self._behind(self.node.seen_at)
         await session.nodes.beat(self.node)
@@ -115,6 +124,9 @@ class Presence(Loop):
         self._surveyed_at = now = clock.now()
         if not self._was_open:
             self.node.started_at = now
+            for earlier in await session.nodes.read(now - MINUTES_KEPT * MINUTE_MS):
+                if earlier.name == self.node.name and not self._minutes:
+                    self._minutes += earlier.minutes
         self._offers.refresh()
         recent = await session.nodes.read(now - LIVE_FOR)
         self.others = [n for n in recent if n.is_live(now) and n.name != self.node.name]

@@ -3,13 +3,25 @@
 The server and the OpenAPI document are both made from `ROUTES`.
 """
 
-from . import commands, export, history, monitoring, nodes, preview, prometheus, runs, timers
+from . import (
+    commands,
+    export,
+    history,
+    monitoring,
+    nodes,
+    overview,
+    preview,
+    prometheus,
+    runs,
+    timers,
+)
 
 ROUTES = (
     *timers.ROUTES,
     *history.ROUTES,
     *runs.ROUTES,
     *nodes.ROUTES,
+    *overview.ROUTES,
     *commands.ROUTES,
     *export.ROUTES,
     *preview.ROUTES,

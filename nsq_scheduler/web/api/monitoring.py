@@ -9,7 +9,7 @@ import msgspec
 from pydantic import Field, RootModel
 
 from ... import __version__
-from ...engine.metrics import LATENESS_BOUNDS, SLICE
+from ...engine.metrics import LATENESS_BOUNDS
 from ...errors import Unavailable
 from ...model.commands import COMMANDS
 from ...model.request import Status
@@ -46,7 +46,7 @@ class Info(Output):
 
 
 class Stats(RootModel[dict[str, Any]]):
-    """The figures of /metrics, and the fires of the last hour."""
+    """The figures of /metrics."""
 
 
 async def ping(call: Call) -> Content:
@@ -111,11 +111,6 @@ async def stats(call: Call) -> View:
             "publisher": engine.publisher.connections(),
             "consumer": {k: v for each in engine.consumers for k, v in each.connections().items()},
         },
-        "slice_ms": SLICE,
-        "recent": [
-            {"at": format_time(s.at), "fires": s.fires, "worst_lateness_ms": s.worst_lateness}
-            for s in counted.recent
-        ],
     }
 
 

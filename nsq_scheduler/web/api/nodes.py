@@ -12,6 +12,7 @@ from .shapes import Output
 class Node(Output):
     name: str
     state: Literal["live", "stopped", "lost"]
+    problems: dict[str, str]
     version: str
     roles: list[str]
     offers: dict[str, list[str] | None]
@@ -31,6 +32,7 @@ async def nodes(call: Call) -> View:
         {
             "name": node.name,
             "state": "live" if node.is_live(now) else "stopped" if node.stopped else "lost",
+            "problems": node.problems,
             "version": node.version,
             "roles": node.roles,
             "offers": {k: None if v is None else sorted(v) for k, v in node.offers.items()},

@@ -3,18 +3,13 @@
 import { h, svg } from "./dom.js";
 import { number, roughly } from "./format.js";
 
-const FEWEST_SLICES = 60;
 const HOUR = 3_600_000;
 
 const clock = (ms) => new Date(ms).toLocaleTimeString("en-GB");
 
-/** `now` is the start of the current slice. */
-export function chart({ recent, slice, now }) {
-  const byTime = new Map(recent.map((each) => [Date.parse(each.at), each]));
-  const oldest = Math.max(Math.min(...byTime.keys(), now - (FEWEST_SLICES - 1) * slice), now - HOUR + slice);
-  const slices = [];
-  for (let at = oldest; at <= now; at += slice) slices.push({ fires: 0, worst_lateness_ms: 0, ...byTime.get(at), at });
-  const ticks = [0, 0.25, 0.5, 0.75, 1].map((part) => clock(oldest + part * (now + slice - oldest)).slice(0, 5));
+export function chart({ from, step_ms: slice, fires, worst_lateness_ms }) {
+  const slices = fires.map((count, n) => ({ fires: count, worst_lateness_ms: worst_lateness_ms[n], at: Date.parse(from) + n * slice }));
+  const ticks = [0, 0.25, 0.5, 0.75, 1].map((part) => clock(Date.parse(from) + part * HOUR).slice(0, 5));
   return h(
     "div.chart",
     plot("fires", `Fires in ${slice / 1000} s`, slices, (each) => each.fires, number),

@@ -14,11 +14,10 @@ export function overviewPage() {
 
   async function refresh() {
     const stats = await get("stats");
-    const now = Date.parse(stats.now);
     const behind = Math.max(stats.oldest_overdue_ms, stats.intake_lag_ms);
     health.show({ problems: stats.problems, behind: behind > BEHIND && behind }, drawHealth);
     tiles.show(figures(stats), drawTiles);
-    plots.show({ recent: stats.recent, slice: stats.slice_ms, now: now - (now % stats.slice_ms) }, chart);
+    plots.show((await get("api/activity")).fired, chart);
     due.show((await get("api/timers", { state: "scheduled", limit: 6 })).timers, drawDue);
     failed.show((await get("api/runs", { state: "failed", limit: 6 })).runs, (runs) => drawFailed(runs, refresh));
     nodes.show((await get("api/nodes")).nodes, drawNodes);
@@ -28,7 +27,7 @@ export function overviewPage() {
   const content = [
     h("div.heading", h("h1", "Overview"), health),
     tiles,
-    card("Fires and lateness", plots, h("span.note", "On this node")),
+    card("Fires and lateness", plots, h("span.note", "On all nodes")),
     h("div.columns", card("Due next", due, all("timers", "scheduled")), card("Failed runs", failed, all("runs", "failed"))),
     card("Nodes", nodes),
   ];
