@@ -32,7 +32,7 @@ def run_dev(given: Settings, sql_url: str | None) -> None:
         "port": free_ports(given.port)[0],
         "log_level": "warn",
         "log_format": "text",
-        "shutdown_grace": "2s",
+        "shutdown_grace": 2000,
     }
     changes = {name: value for name, value in usual.items() if name not in given.model_fields_set}
     with tempfile.TemporaryDirectory(prefix="nsq-scheduler-") as directory:
