@@ -7,7 +7,18 @@ from .actions import call, http, publish, script
 from .clients import AsyncClient, Client
 from .commands import Batch
 from .replies import Rejected, Reply, Timer
-from .schedules import Schedule, after, at, cron, daily, every, monthly, next_business_day, weekly
+from .schedules import (
+    Schedule,
+    after,
+    at,
+    cron,
+    daily,
+    every,
+    monthly,
+    next_business_day,
+    rrule,
+    weekly,
+)
 
 __all__ = [
     "AsyncClient",
@@ -32,6 +43,7 @@ __all__ = [
     "monthly",
     "next_business_day",
     "publish",
+    "rrule",
     "script",
     "weekly",
 ]

@@ -60,11 +60,17 @@ class Schedule(Mapping[str, Any]):
         *,
         roll: Literal["next", "previous", "skip"] | None = None,
         weekend: Iterable[str] | None = None,
-        holidays: str | None = None,
+        holidays: str | Iterable[str] | None = None,
         closed: Iterable[str | date] | None = None,
+        open: Iterable[str | date] | None = None,
     ) -> Self:
-        dates = None if closed is None else [str(day) for day in several(closed) or ()]
-        rules = given(roll=roll, weekend=several(weekend), holidays=holidays, closed=dates)
+        rules = given(
+            roll=roll,
+            weekend=several(weekend),
+            holidays=holidays if isinstance(holidays, str) else several(holidays),
+            closed=_dates(closed),
+            open=_dates(open),
+        )
         earlier = self.get("business_days")
         return self._with(
             business_days=(earlier | rules if isinstance(earlier, dict) else rules) or True,
@@ -96,12 +102,37 @@ class _AtTimeOfDay(Schedule):
 class Days(_AtTimeOfDay):
     """Fires at midnight on certain days, unless `at` says otherwise."""
 
+    def __init__(self, frequency: str, cron_days: str, rule_days: str = "", **fields: Any) -> None:
+        """The days as the last three fields of cron, and as a part of a recurrence rule."""
+        self._frequency, self._cron_days, self._rule_days = frequency, cron_days, rule_days
+        self._clock = time()
+        self._interval: tuple[int, date] | None = None
+        super().__init__(**self._spelt(), **fields)
+
     def at(self, clock: str | time) -> Self:
         """A time of day, such as "09:00" or "17:30:15"."""
-        when = _time_of_day(clock)
-        seconds = [when.second] if when.second else []
-        fields = [*seconds, when.minute, when.hour, *self["cron"].split()[-3:]]
-        return self._with(cron=" ".join(map(str, fields)))._in_zone_of(when)
+        changed = self._with()
+        changed._clock = _time_of_day(clock)
+        return changed._respelt()._in_zone_of(changed._clock)
+
+    def every(self, count: int, *, starting: date | str) -> Self:
+        """Only in every `count`th day, week or month, beginning with the one of `starting`."""
+        changed = self._with()
+        first = starting if isinstance(starting, date) else date.fromisoformat(starting)
+        changed._interval = count, first
+        return changed._respelt()
+
+    def _respelt(self) -> Self:
+        return self._with(**{"cron": None} | self._spelt())
+
+    def _spelt(self) -> dict[str, str]:
+        hour, minute, second = self._clock.hour, self._clock.minute, self._clock.second
+        if self._interval is None:
+            return {"cron": f"{second or ''} {minute} {hour} {self._cron_days}".lstrip()}
+        count, first = self._interval
+        rule = f"FREQ={self._frequency};INTERVAL={count};BYHOUR={hour};BYMINUTE={minute}"
+        rule += f";BYSECOND={second}" * bool(second) + self._rule_days
+        return {"rrule": f"DTSTART:{first:%Y%m%d}\nRRULE:{rule}"}
 
 
 class _NextBusinessDay(_AtTimeOfDay):
@@ -143,18 +174,26 @@ def cron(expression: str) -> Schedule:
     return Schedule(cron=expression)
 
 
+def rrule(rule: str) -> Schedule:
+    """An RFC 5545 rule. It is anchored by `starting`, or by a DTSTART line of its own."""
+    return Schedule(rrule=rule)
+
+
 def daily() -> Days:
-    return Days(cron="0 0 * * *")
+    return Days("DAILY", "* * *")
 
 
 def weekly(day: str | int, *more_days: str | int) -> Days:
     """Days by name, such as "mon" or "Friday", or by cron's number: Monday is 1, Sunday 7 or 0."""
-    return Days(cron=f"0 0 * * {','.join(map(_weekday, (day, *more_days)))}")
+    names = [_weekday(each) for each in (day, *more_days)]
+    in_rule = ",".join(name[:2].upper() for name in names)
+    return Days("WEEKLY", f"* * {','.join(names)}", f";BYDAY={in_rule}")
 
 
 def monthly(day: int, *more_days: int) -> Days:
     """Days of the month. One that a month lacks becomes its last, so 31 is every month's end."""
-    return Days(cron=f"0 0 {','.join(map(str, (day, *more_days)))} * *", short_months="last")
+    days = ",".join(map(str, (day, *more_days)))
+    return Days("MONTHLY", f"{days} * *", f";BYMONTHDAY={days}", short_months="last")
 
 
 def next_business_day(clock: str | time = "00:00", *, now: datetime | None = None) -> Schedule:
@@ -163,6 +202,10 @@ def next_business_day(clock: str | time = "00:00", *, now: datetime | None = Non
         raise Invalid("now", "needs a time zone")
     when = _time_of_day(clock)
     return _NextBusinessDay(when, now or datetime.now().astimezone())._in_zone_of(when)
+
+
+def _dates(days: Iterable[str | date] | None) -> list[str] | None:
+    return None if days is None else [str(day) for day in several(days) or ()]
 
 
 def _weekday(day: str | int) -> str:

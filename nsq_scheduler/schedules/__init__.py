@@ -5,7 +5,7 @@ Every instant is an int of epoch milliseconds, and every duration an int of mill
 
 from .business_days import BusinessDays
 from .durations import Duration, format_duration, parse_duration
-from .preview import preview
+from .preview import preview, show_preview
 from .reading import read_schedule
 from .schedule import Owed, Schedule
 from .times import EndTime, Time, format_time, is_zero_time, parse_time
@@ -26,4 +26,5 @@ __all__ = [
     "parse_time",
     "preview",
     "read_schedule",
+    "show_preview",
 ]

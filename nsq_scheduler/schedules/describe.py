@@ -1,82 +1,86 @@
 """A whole schedule in English."""
 
-from typing import TYPE_CHECKING
-
-from .business_days import DAY_NAMES, SHORT_NAMES, BusinessDays
-from .cron import parse_cron
-from .describe_cron import describe_cron
+from .business_days import SHORT_NAMES, BusinessDays
 from .durations import spell_duration
-from .times import format_time
-from .units import DAY
-from .words import join
-from .zones import zone_named
+from .kinds import Series
+from .public_holidays import is_market, subdivisions
+from .terms import Terms
+from .words import DAY_NAMES, join, reading
 
-if TYPE_CHECKING:
-    from .schedule import Schedule
-
-#: Up to this many closed dates are listed one by one.
-_MOST_LISTED = 3
+#: Up to this many dates or subdivisions are listed one by one.
+_MOST_DATES = 3
+_MOST_SUBDIVISIONS = 16
 
 
-def describe(schedule: "Schedule") -> str:
-    clauses = [_when(schedule)]
+def describe(schedule: Terms, series: Series | None) -> str:
+    when, *remarks = series.describe() if series else [_once(schedule)]
+    clauses = [when]
     if schedule.start_at is not None:
-        clauses.append(f"from {_local(schedule.start_at, schedule.timezone)}")
+        clauses.append(f"from {_local(schedule.start_at, schedule)}")
     if schedule.end_at is not None:
-        clauses.append(f"until {_local(schedule.end_at, schedule.timezone)}")
-    if schedule.max_runs and (schedule.every or schedule.cron):
+        clauses.append(f"until {_local(schedule.end_at, schedule)}")
+    if schedule.max_runs and schedule.repeats:
         runs = schedule.max_runs
         clauses.append("once only" if runs == 1 else f"at most {runs} times")
     sentence = ", ".join(clauses)
-    if schedule.cron or schedule.business_days or _names_a_time(schedule):
+    if _depends_on_zone(schedule):
         sentence += f" ({schedule.timezone})"
-    notes = [sentence]
+    notes = [sentence, *remarks]
     if schedule.business_days:
-        notes.append(_business_days(schedule.business_days))
+        notes += _business_days(schedule.business_days)
     if schedule.jitter:
         notes.append(f"delayed by up to {spell_duration(schedule.jitter)}")
     if schedule.misfire == "skip":
         notes.append(f"dropped if more than {spell_duration(schedule.grace)} late")
-    if schedule.misfire == "all" and (schedule.every or schedule.cron):
+    if schedule.misfire == "all" and schedule.repeats:
         notes.append("every missed time is made up")
     return "; ".join(notes)
 
 
-def _when(schedule: "Schedule") -> str:
-    if schedule.cron is not None:
-        return describe_cron(parse_cron(schedule.cron, bool(schedule.short_months)))
-    if schedule.every is not None:
-        words = spell_duration(schedule.every)
-        if schedule.every == DAY:  # Not "every day": it ignores clock changes.
-            return "Every 24 hours"
-        return f"Every {words.removeprefix('1 ') if words.count(' ') == 1 else words}"
+def _once(schedule: Terms) -> str:
     if schedule.at is not None:
-        return f"Once, at {_local(schedule.at, schedule.timezone)}"
+        return f"Once, at {_local(schedule.at, schedule)}"
     return f"Once, after {spell_duration(schedule.after)}" if schedule.after else "Once, right away"
 
 
-def _names_a_time(schedule: "Schedule") -> bool:
-    return (schedule.at, schedule.start_at, schedule.end_at) != (None, None, None)
+def _depends_on_zone(schedule: Terms) -> bool:
+    elapsed = schedule.after is not None or schedule.every is not None
+    bounded = (schedule.start_at, schedule.end_at) != (None, None)
+    return not elapsed or bounded or bool(schedule.calendar)
 
 
-def _local(time: int, timezone: str) -> str:
-    """Such as "2027-03-04 09:00", with seconds and their parts only if there are any."""
-    zone = zone_named(timezone)
-    wall = zone.wall(time)
-    day, clock = format_time(wall).removesuffix("Z").split("T")
-    words = f"{day} {clock.removesuffix(':00.000').removesuffix('.000')}"
-    return words if zone.instant(wall) == time else f"{words} after the clocks go back"
+def _local(time: int, schedule: Terms) -> str:
+    wall = schedule.zone.wall(time)
+    second_pass = schedule.zone.instant(wall) != time
+    return reading(wall) + " after the clocks go back" * second_pass
 
 
-def _business_days(business: BusinessDays) -> str:
+def _business_days(business: BusinessDays) -> list[str]:
     closed = [f"a {DAY_NAMES[SHORT_NAMES.index(day)]}" for day in business.weekend]
-    if business.holidays:
-        closed.append(f"a public holiday in {business.holidays}")
-    if len(business.closed) > _MOST_LISTED:
-        closed.append(f"one of {len(business.closed)} closed dates")
-    else:
-        closed += business.closed
+    closed += map(_holiday, business.regions)
+    closed += _dates(business.closed, "one of {} closed dates")
     if not closed:
-        return "every day is a business day"
+        return ["every day is a business day"]
     fate = "is skipped" if business.roll == "skip" else f"moves to the {business.roll} business day"
-    return f"a time on {join(closed, 'or')} {fate}"
+    notes = [f"a time on {join(closed, 'or')} {fate}"]
+    opened = _dates(business.open, "{} listed dates")
+    if business.weekend and business.has_make_up_days:
+        opened.append("official make-up working days")
+    if opened:
+        notes.append(f"open all the same: {join(opened)}")
+    for parts in filter(None, map(subdivisions, business.regions)):
+        some = join(parts, "or") if len(parts) <= _MOST_SUBDIVISIONS else f"one such as {parts[0]}"
+        notes.append(f"regional holidays count only with a subdivision: {some}")
+    return notes
+
+
+def _holiday(region: str) -> str:
+    place, _, category = region.partition("/")
+    kind = "market" if is_market(region) else "public"
+    if category not in ("", "public"):
+        kind += f" or {category.replace('_', ' ')}"
+    return f"a {'nationwide ' * bool(subdivisions(region))}{kind} holiday in {place}"
+
+
+def _dates(dates: tuple[str, ...], summary: str) -> list[str]:
+    return [summary.format(len(dates))] if len(dates) > _MOST_DATES else list(dates)

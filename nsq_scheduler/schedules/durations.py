@@ -35,7 +35,9 @@ _PART = re.compile(rf"{_NUMBER}\s*([a-z]+)[\s,]*(?:and\s+)?")
 _ISO = re.compile(
     rf"p(?=.)(?:{_NUMBER}w)?(?:{_NUMBER}d)?(?:t(?=.)(?:{_NUMBER}h)?(?:{_NUMBER}m)?(?:{_NUMBER}s)?)?"
 )
-_MONTHS_OR_YEARS = re.compile(r"[0-9]\s*(mos?|mons?|months?|y|yrs?|years?)(?![a-z])|^p[^t]*[0-9]m")
+_MONTHS_OR_YEARS = re.compile(
+    r"([0-9]+)\s*(mos?|mons?|months?|y|yrs?|years?)(?![a-z])|^p[^t]*?([0-9]+)m"
+)
 _MAX_LENGTH = 100
 _NS_PER_SECOND = 10**9
 #: Over three years as milliseconds, and 100 seconds as nanoseconds.
@@ -84,8 +86,13 @@ def _read(written: str) -> int:
         return -_read(written.lstrip("-"))
     if re.fullmatch(_NUMBER, text):
         raise ValueError(f'{written!r} has no unit; add one ("{text}s"), or send a number of ms')
-    if _MONTHS_OR_YEARS.search(text):
-        raise ValueError("months and years vary in length; give days, or use a cron schedule")
+    if found := _MONTHS_OR_YEARS.search(text):
+        count, unit = found[1] or found[3], found[2] or "m"
+        rule = f"FREQ={'YEARLY' if unit[0] == 'y' else 'MONTHLY'};INTERVAL={count}"
+        raise ValueError(
+            "months and years vary in length; give days, or to repeat, give the first time as "
+            f'start_at and "rrule": "{rule.removesuffix(";INTERVAL=1")}"'
+        )
     if iso := _ISO.fullmatch(text.replace(",", ".")):
         parts = list(zip(iso.groups("0"), "wdhms", strict=True))
     elif text and not _PART.sub("", text):

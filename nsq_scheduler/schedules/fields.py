@@ -3,20 +3,21 @@
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StrictStr, model_validator
 
 from ..errors import Invalid
 from ..validation import AnyCase, Input
 from .business_days import BusinessDays
-from .cron import parse_cron, tidy_cron
 from .durations import Duration
-from .times import EndTime, Time, format_time, is_zero_time, parse_time
-from .units import MINUTE
-from .zones import Timezone, parse_timezone
+from .kinds import KINDS
+from .kinds.cron.expression import tidy_cron
+from .kinds.rrule.lines import read_pasted
+from .kinds.rrule.rule import parse_rule
+from .times import EndTime, Time, format_time, is_zero_time, parse_time, zone_in
+from .units import DAY, MINUTE
+from .zones import Timezone, parse_timezone, zone_named
 
-SHORTEST_EVERY = 100
-
-_KINDS = ("after", "at", "every", "cron")
+_KINDS = ("after", "at", *KINDS)
 TIMES = ("at", "start_at", "end_at")
 DURATIONS = ("after", "every", "jitter", "grace")
 
@@ -30,13 +31,16 @@ _Business = Annotated[
 
 
 class ScheduleFields(Input, title="Schedule"):
-    """When a timer fires. Give exactly one of after, at, every and cron."""
+    """When a timer fires. Give exactly one of after, at, every, cron and rrule."""
 
     after: Duration | None = Field(default=None, description="Once, this long after the command.")
     at: Time | None = Field(default=None, description="Once, at this time.")
     every: Duration | None = Field(default=None, description="Repeatedly, on a fixed grid.")
     cron: Annotated[str, AfterValidator(tidy_cron)] | None = Field(
         default=None, description="Repeatedly: five cron fields, or six with seconds first."
+    )
+    rrule: StrictStr | None = Field(
+        default=None, description="Repeatedly: an RFC 5545 rule, anchored at start_at."
     )
     timezone: Timezone = Field(default="UTC", description="An IANA name.")
     start_at: Time | None = Field(default=None, description="The earliest time, inclusive.")
@@ -50,7 +54,7 @@ class ScheduleFields(Input, title="Schedule"):
     )
     grace: Duration = Field(default=MINUTE, description="How late a time may be under skip.")
     short_months: Annotated[Literal["last"], AnyCase] | None = Field(
-        default=None, description="A cron day that a month lacks becomes its last day."
+        default=None, description="A day that a month lacks becomes its last day."
     )
     business_days: _Business = Field(default=None, description="Keep to open days.")
 
@@ -62,7 +66,12 @@ class ScheduleFields(Input, title="Schedule"):
             raise ValueError('expected an object such as {"after": "15m"} or {"cron": "0 9 * * *"}')
         given = _without_zero_values(given)
         if "timezone" in given:
-            zone = _within("timezone", parse_timezone, given["timezone"])
+            given["timezone"] = _within("timezone", parse_timezone, given["timezone"])
+        only_skips = "every" in given
+        if isinstance(given.get("rrule"), str):
+            given |= _settle_rule(given)
+            only_skips = parse_rule(given["rrule"]).drifts
+        if zone := given.get("timezone"):
             for name in given.keys() & TIMES:
                 time = _within(name, parse_time, given[name], zone, round_up=name != "end_at")
                 given[name] = format_time(time)
@@ -70,7 +79,7 @@ class ScheduleFields(Input, title="Schedule"):
         if isinstance(business, dict) and "" in business.values() and not any(business.values()):
             # Go sends this for a struct that was never set, and for one that asks for defaults.
             raise Invalid("business_days", "every field is empty; give true, or leave it out")
-        if "every" in given:
+        if only_skips:
             if business is True:
                 given["business_days"] = {"roll": "skip"}
             elif isinstance(business, dict) and not business.get("roll"):
@@ -82,15 +91,13 @@ class ScheduleFields(Input, title="Schedule"):
         given = self.__pydantic_fields_set__
         kinds = [kind for kind in _KINDS if kind in given]
         if not kinds:
-            raise Invalid("", "give one of after, at, every and cron")
+            raise Invalid("", "give one of after, at, every, cron and rrule")
         if len(kinds) > 1:
             raise Invalid(kinds[1], f"cannot go with {kinds[0]}; give only one of them")
-        if self.every is None and self.cron is None:
+        if kinds[0] not in KINDS:
             self._check_one_shot()
-        else:
-            self._check_repeating()
-        if self.short_months and self.cron is None:
-            raise Invalid("short_months", "applies only to cron")
+        if self.end_at is not None and self.end_at < (self.start_at or 0):
+            raise Invalid("end_at", "is before start_at, so the schedule can never fire")
         if self.grace != MINUTE and self.misfire != "skip":
             raise Invalid("grace", 'applies only with "misfire": "skip"')
         if not self.grace:
@@ -100,18 +107,9 @@ class ScheduleFields(Input, title="Schedule"):
     def _check_one_shot(self) -> None:
         for name, harmless in (("start_at", None), ("end_at", None), ("max_runs", 1)):
             if self.__dict__[name] not in (None, harmless):
-                raise Invalid(name, "applies only to every and cron; after and at fire once")
-
-    def _check_repeating(self) -> None:
-        if self.cron is not None:
-            _within("cron", parse_cron, self.cron, bool(self.short_months))
-        if self.every is not None:
-            if self.every < SHORTEST_EVERY:
-                raise Invalid("every", f"must be at least {SHORTEST_EVERY} ms; a number is in ms")
-            if self.business_days and self.business_days.roll != "skip":
-                raise Invalid("business_days.roll", "every can only skip; use cron to roll")
-        if self.end_at is not None and self.end_at < (self.start_at or 0):
-            raise Invalid("end_at", "is before start_at, so the schedule can never fire")
+                raise Invalid(name, "applies only to every, cron and rrule; after and at fire once")
+        if self.short_months:
+            raise Invalid("short_months", "applies only to cron and rrule")
 
     def canonical(self) -> dict[str, Any]:
         """The arguments of the `Schedule` that this means."""
@@ -123,6 +121,28 @@ class ScheduleFields(Input, title="Schedule"):
 
 
 _NAMES = frozenset(ScheduleFields.model_fields)
+
+
+def _settle_rule(given: dict[str, Any]) -> dict[str, Any]:
+    """The canonical rule, and the fields that its DTSTART stands for."""
+    start, zone = given.get("start_at"), given.get("timezone")
+    pasted = _within(
+        "rrule", read_pasted, given["rrule"], zone or _within("start_at", zone_in, start)
+    )
+    rule, zone = _within("rrule", parse_rule, pasted.text), pasted.timezone
+    settled = {"rrule": pasted.text} | ({"timezone": zone} if zone else {})
+    if pasted.start:
+        time = _within("rrule", parse_time, pasted.start, zone or "UTC")
+        if start is not None and _within("start_at", parse_time, start, zone) != time:
+            raise Invalid("start_at", "differs from the rule's DTSTART; give only one of them")
+        start = pasted.start
+        settled["start_at"] = format_time(time)
+    if zone and start and rule.period >= DAY and not (rule.byhour and rule.byminute):
+        # Such a start moves to the end of the gap, and would take every later time with it.
+        wall, time = (_within("start_at", parse_time, start, each) for each in ("UTC", zone))
+        if wall != time == zone_named(zone).instant(wall) and zone_named(zone).wall(time) != wall:
+            raise Invalid("start_at", "the clocks skip this time; give BYHOUR and BYMINUTE too")
+    return settled
 
 
 def _without_zero_values(given: dict[str, Any]) -> dict[str, Any]:

@@ -1,34 +1,98 @@
-"""Public holidays. The `holidays` package loads only once a schedule names some."""
+"""The holidays of countries and markets. The `holidays` package loads only once one is named."""
 
-from functools import lru_cache
+import warnings
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..validation import unknown
 from .units import day_of
 
+if TYPE_CHECKING:
+    from holidays import HolidayBase
+
+#: What a bare code closes. `de_facto` days, such as Christmas Eve in Sweden, are days off too.
+_USUAL_CATEGORIES = ("public", "de_facto")
+
+
+class Year(NamedTuple):
+    #: Names by day number, observed days included.
+    holidays: Mapping[int, str]
+    #: Weekend days that are worked, to make up for a bridge day.
+    make_up_days: frozenset[int]
+
 
 def parse_region(written: str) -> str:
-    """The canonical form of a country code, or country and subdivision, such as "DE-BY"."""
-    import holidays
-    from holidays.registry import COUNTRIES
+    """The canonical form of a code such as "US", "DE-BY", "NYSE" or "SE/bank"."""
+    place, slash, category = (word.strip() for word in written.partition("/"))
+    name, dash, part = place.upper().replace("_", "-").partition("-")
+    code = _codes().get(name)
+    if code is None:
+        expected = 'expected a code such as "US", "DE-BY" or "NYSE"'
+        raise ValueError(f"unknown country or market {name[:20]!r}; {expected}")
+    region = code
+    if dash:
+        parts = {name.upper(): name for name in _calendar(code).subdivisions}
+        if part not in parts:
+            raise ValueError(unknown(f"subdivision of {code}", part, parts.values()))
+        region += f"-{parts[part]}"
+    if slash:
+        known = _calendar(code).supported_categories
+        if category.lower() not in known:
+            raise ValueError(unknown(f"category for {code}", category, known))
+        region += f"/{category.lower()}"
+    return region
 
-    code, dash, part = written.strip().upper().replace("_", "-").partition("-")
-    country = next((codes[1] for codes in COUNTRIES.values() if code in codes[1:]), None)
-    if country is None:
-        raise ValueError(f'unknown country {code[:20]!r}; expected a code such as "US" or "DE-BY"')
-    if not dash:
-        return country
-    parts = {name.upper(): name for name in holidays.country_holidays(country).subdivisions}
-    if part not in parts:
-        raise ValueError(unknown(f"subdivision of {country}", part, parts.values()))
-    return f"{country}-{parts[part]}"
+
+def subdivisions(region: str) -> list[str]:
+    """The codes that name parts of a region. They have holidays that the whole lacks."""
+    code = region.partition("/")[0]
+    return [] if "-" in code else [f"{code}-{part}" for part in _calendar(code).subdivisions]
+
+
+def is_market(region: str) -> bool:
+    return hasattr(type(_calendar(_code_of(region))), "market")
+
+
+def makes_up_days(region: str) -> bool:
+    return _calendar(_code_of(region)).has_substituted_holidays and not is_market(region)
 
 
 @lru_cache(maxsize=2048)
-def holidays_in(region: str, year: int) -> frozenset[int]:
-    """The day numbers of a canonical region's holidays, observed days included."""
+def year_of(region: str, year: int) -> Year:
+    from holidays import HolidayBase
+
+    if year > HolidayBase.end_year:
+        return Year({}, frozenset())
+    place, _, category = region.partition("/")
+    code, _, part = place.partition("-")
+    wanted = {category} if category == "public" else {category, *_USUAL_CATEGORIES}
+    categories = wanted.intersection(_calendar(code).supported_categories)
+    found = _load(code, subdiv=part or None, years=year, categories=categories, language="en_US")
+    names = {day_of(date): name for date, name in found.items()}
+    return Year(names, frozenset(map(day_of, found.weekend_workdays)))
+
+
+def _code_of(region: str) -> str:
+    return region.partition("/")[0].partition("-")[0]
+
+
+@cache
+def _calendar(code: str) -> "HolidayBase":
+    return _load(code)
+
+
+def _load(code: str, **options: Any) -> "HolidayBase":
     import holidays
 
-    if year > holidays.HolidayBase.end_year:
-        return frozenset()
-    country, _, part = region.partition("-")
-    return frozenset(map(day_of, holidays.country_holidays(country, part or None, years=year)))
+    with warnings.catch_warnings(action="ignore"):  # Of years past the end of a lunar calendar.
+        return getattr(holidays, code)(**options)  # type: ignore[no-any-return]
+
+
+@cache
+def _codes() -> dict[str, str]:
+    """A country goes by its two letters. A market keeps the code that people know it by."""
+    from holidays.registry import COUNTRIES, FINANCIAL
+
+    markets = {code.upper(): code for codes in FINANCIAL.values() for code in codes}
+    return markets | {code: codes[1] for codes in COUNTRIES.values() for code in codes[1:]}

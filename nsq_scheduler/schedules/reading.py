@@ -46,7 +46,7 @@ def _read(text: str | bytes) -> Schedule:
         if plain.at is None:
             return Schedule(after=parse_duration(plain.after))
     try:
-        return Schedule(**_validate_json(text).canonical())
+        return Schedule.of(_validate_json(text))
     except ValidationError as error:
         raise explain(error, ScheduleFields) from None
 

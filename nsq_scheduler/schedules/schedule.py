@@ -2,26 +2,24 @@
 
 from functools import lru_cache
 from hashlib import blake2b
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from pydantic import GetCoreSchemaHandler
 from pydantic_core import core_schema
 
-from .business_days import BusinessDays
-from .cron import parse_cron
-from .cron_series import CronSeries
+from ..errors import Invalid
 from .describe import describe
 from .durations import format_duration
 from .fields import DURATIONS, TIMES, ScheduleFields
-from .interval_series import IntervalSeries
+from .kinds import KINDS, Series
+from .terms import Terms
 from .times import format_time
-from .units import LAST_TIME, MINUTE, YEAR
-from .zones import zone_named
+from .units import LAST_TIME, YEAR
 
 #: How far back missed times are counted where that means going through a calendar.
-_COUNTED = 20 * YEAR
-_COUNTED_WITH_HOLIDAYS = 2 * YEAR
+_COUNTED_MS = 20 * YEAR
+_COUNTED_WITH_HOLIDAYS_MS = 2 * YEAR
 
 
 class Owed(NamedTuple):
@@ -33,35 +31,23 @@ class Owed(NamedTuple):
     next_at: int | None
 
 
-class Schedule(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
-    """Checked `ScheduleFields` in canonical form: all spellings of one schedule are equal.
-
-    Timers store it as it is, so that firing validates nothing. A field is known by its place.
-    """
-
-    after: int | None = None
-    at: int | None = None
-    every: int | None = None
-    cron: str | None = None
-    timezone: str = "UTC"
-    start_at: int | None = None
-    end_at: int | None = None
-    max_runs: int | None = None
-    jitter: int = 0
-    misfire: Literal["once", "all", "skip"] = "once"
-    grace: int = MINUTE
-    short_months: Literal["last"] | None = None
-    #: `business_days` as JSON, or empty.
-    calendar: str = ""
-    rrule: str | None = None
+class Schedule(Terms, frozen=True, gc=False):
+    """Checked `ScheduleFields`, and the times that they give."""
 
     @classmethod
     def __get_pydantic_core_schema__(cls, _: Any, schema_of: GetCoreSchemaHandler) -> Any:
         """In a model, JSON is read as `ScheduleFields`, and Python gives a Schedule."""
         from_json = core_schema.no_info_after_validator_function(
-            lambda fields: cls(**fields.canonical()), schema_of.generate_schema(ScheduleFields)
+            cls.of, schema_of.generate_schema(ScheduleFields)
         )
         return core_schema.json_or_python_schema(from_json, core_schema.is_instance_schema(cls))
+
+    @classmethod
+    def of(cls, fields: ScheduleFields) -> "Schedule":
+        """Raises Invalid."""
+        schedule = cls(**fields.canonical())
+        schedule.check()
+        return schedule
 
     def as_json(self) -> dict[str, Any]:
         """The form for people to read, which reads back as the same schedule."""
@@ -78,12 +64,9 @@ class Schedule(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True,
         return fields
 
     @property
-    def business_days(self) -> BusinessDays | None:
-        return _business_days(self.calendar) if self.calendar else None
-
-    @property
-    def repeats(self) -> bool:
-        return self.every is not None or self.cron is not None
+    def series(self) -> Series:
+        """The times of a repeating schedule, without its bounds."""
+        return _series(self)
 
     @property
     def description(self) -> str:
@@ -103,8 +86,8 @@ class Schedule(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True,
             # A start_at of this very instant is not past.
             begin = stamp - 1 if self.start_at == stamp else stamp
             return self.next_time(max(begin, last_fired), self.start_at)
-        if self.calendar and time <= LAST_TIME:
-            time = _business_days(self.calendar).move(time, zone_named(self.timezone))
+        if self.calendar and time <= LAST_TIME and (business := self.business_days):
+            time = business.move(time, self.zone)
             if time is None or (self.after is not None and time < stamp):
                 return None
         return time if time <= LAST_TIME else None
@@ -144,22 +127,26 @@ class Schedule(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True,
         after = max(time, (self.start_at or 0) - 1)
         until = min(until, LAST_TIME if self.end_at is None else self.end_at)
         if self.business_days and self.business_days.holidays:
-            after = max(after, until - _COUNTED_WITH_HOLIDAYS)
-        elif self.business_days or self.cron:
-            after = max(after, until - _COUNTED)
+            after = max(after, until - _COUNTED_WITH_HOLIDAYS_MS)
+        elif self.business_days or self.every is None:
+            after = max(after, until - _COUNTED_MS)
         return _series(self).count(after, until, time) if self.repeats and after < until else 0
 
 
 _DEFAULTS = [(field.name, field.default) for field in msgspec.structs.fields(Schedule)]
-_business_days = lru_cache(maxsize=256)(BusinessDays.model_validate_json)
-_describe = lru_cache(maxsize=1024)(describe)
+
+
+@lru_cache(maxsize=1024)
+def _describe(schedule: Schedule) -> str:
+    return describe(schedule, schedule.series if schedule.repeats else None)
 
 
 @lru_cache(maxsize=4096)
-def _series(schedule: Schedule) -> CronSeries | IntervalSeries:
-    """The times of a repeating schedule, without its bounds."""
-    zone = zone_named(schedule.timezone)
-    if schedule.every is not None:
-        return IntervalSeries(schedule.every, zone, schedule.business_days)
-    cron = parse_cron(schedule.cron or "", bool(schedule.short_months))
-    return CronSeries(cron, zone, schedule.business_days)
+def _series(schedule: Schedule) -> Series:
+    field = next(field for field in KINDS if getattr(schedule, field) is not None)
+    try:
+        return KINDS[field](schedule)
+    except Invalid:
+        raise
+    except ValueError as error:
+        raise Invalid(field, str(error)) from None

@@ -14,9 +14,9 @@ from pydantic import BeforeValidator
 from .units import DAY, EPOCH, MILLISECOND, SECOND
 
 #: No clock change moves the time by more than this.
-WIDEST_CHANGE = DAY
+WIDEST_CHANGE_MS = DAY
 #: No zone changes its clocks twice within this time, so samples this far apart miss nothing.
-_STEADY = 4 * DAY
+_STEADY_MS = 4 * DAY
 
 
 class Change(NamedTuple):
@@ -45,12 +45,17 @@ class Zone:
         time = wall - self._offset_of(EPOCH + wall * MILLISECOND)
         if self.wall(time) == wall:
             return time
-        return next(self.changes(time - WIDEST_CHANGE, time)).at
+        return next(self.changes(time - WIDEST_CHANGE_MS, time)).at
+
+    def reached(self, time: int) -> int:
+        """The latest reading so far. In a repeated hour's second pass, that is not the present."""
+        changes = self.changes(time - WIDEST_CHANGE_MS, time)
+        return max([self.wall(time), *(change.at + change.old - 1 for change in changes)])
 
     def changes(self, after: int, until: int) -> Iterator[Change]:
         old = self.offset(after)
-        for start in range(after, until, _STEADY):
-            end = min(start + _STEADY, until)
+        for start in range(after, until, _STEADY_MS):
+            end = min(start + _STEADY_MS, until)
             new = self.offset(end)
             if new != old:
                 ahead = bisect_left(range(start, end), True, key=lambda t: self.offset(t) == new)

@@ -37,3 +37,12 @@ def test_flags_and_json(offline, schedule):
 )
 def test_mistakes_get_a_cause(offline, line, code, words):
     assert words in offline(line, code=code).stderr
+
+
+def test_a_rule_and_the_days_that_it_rolled_over(offline):
+    line = "preview 'FREQ=YEARLY' --start-at 2027-12-24T09:00Z --holidays SE,NYSE"
+    line += " --from 2027-01-01T00:00Z"
+    *_, heading, row = offline(f"{line} -n 1").stdout.splitlines()
+    assert heading.split() == ["Closed", "Why", "Moved", "to"]
+    assert row.startswith("2027-12-24  Christmas") and row.endswith("2027-12-27")
+    assert offline.json(f"{line} --open 2027-12-24")["next"][0] == "2027-12-24T09:00:00.000Z"

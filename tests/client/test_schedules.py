@@ -15,6 +15,7 @@ from nsq_scheduler.client import (
     monthly,
     next_business_day,
     publish,
+    rrule,
     weekly,
 )
 from nsq_scheduler.schedules import format_time, parse_time, preview, read_schedule
@@ -50,6 +51,17 @@ def times(schedule, now=FRIDAY, count=3):
         (daily().at("02:00").skip_weekends(), "02-01T02:00 02-02T02:00 02-03T02:00"),
         (daily().in_zone("asia/tokyo").at(time(9, 0, 30)).at("9:30").times(1), "01-30T00:30"),
         (weekly("mon", "Thursday").at("09:00:15"), "02-01T09:00:15 02-04T09:00:15 02-08T09:00:15"),
+        (
+            weekly("tue").at("09:00").every(2, starting=date(2027, 3, 1)).in_zone(NEW_YORK),
+            "03-02T14:00 03-16T13:00 03-30T13:00",
+        ),
+        (
+            monthly(31).every(3, starting="2027-01-01").at("06:00:30"),
+            "01-31T06:00:30 04-30T06:00:30 07-31T06:00:30",
+        ),
+        (daily().every(10, starting=date(2027, 1, 1)), "01-31T00:00 02-10T00:00 02-20T00:00"),
+        (rrule("FREQ=WEEKLY;COUNT=2").starting("2027-02-01T08:00Z"), "02-01T08:00 02-08T08:00"),
+        (daily().business_days(holidays=["US", "SE"], open=["2027-01-31"]).times(1), "01-31T00:00"),
         (weekly(1, 7), "01-31T00:00 02-01T00:00 02-07T00:00"),
         (weekly(0).times(1), "01-31T00:00"),
         (daily().at(time(9, tzinfo=NEW_YORK)).times(1), "01-29T14:00"),

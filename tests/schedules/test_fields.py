@@ -60,7 +60,7 @@ def business(**rules):
 @pytest.mark.parametrize(
     ("fields", "field", "cause"),
     [
-        ({}, "", "one of after, at, every and cron"),
+        ({}, "", "one of after, at, every, cron and rrule"),
         ({"evry": "1h"}, "evry", "did you mean 'every'"),
         ({"every": 99}, "every", "at least 100 ms"),
         ({"every": "1h", "max_runs": -1}, "max_runs", "greater than or equal to 1"),
@@ -71,7 +71,7 @@ def business(**rules):
         ({"every": "1h", "start_at": NOW + 1, "end_at": NOW}, "end_at", "before start_at"),
         ({"every": "1h", "start_at": "soon", "timezone": "UTC"}, "start_at", "cannot read"),
         ({"every": "1h", "business_days": {"roll": "next"}}, "business_days.roll", "only skip"),
-        ({"at": NOW, "end_at": NOW}, "end_at", "only to every and cron"),
+        ({"at": NOW, "end_at": NOW}, "end_at", "only to every, cron"),
         ({"at": "2027-01-01", "timezone": "Europe/Berln"}, "timezone", "Europe/Berlin"),
         ({"cron": "0 24 * * *"}, "cron", "hour field: expected 0 to 23"),
         ({"cron": "0 0 1,,2 * *"}, "cron", "day-of-month field: cannot read"),

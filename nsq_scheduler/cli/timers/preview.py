@@ -26,10 +26,11 @@ def preview(
 ) -> None:
     """Say when a schedule fires. Needs no daemon.
 
-    EXPRESSION is cron, or a schedule as JSON. The flags of `start` work too.
+    EXPRESSION is cron, a recurrence rule, or JSON. The flags of `start` work too.
 
     \b
     nsq-scheduler preview "0 9 * * 1-5" --timezone Europe/Berlin
+    nsq-scheduler preview "FREQ=WEEKLY;INTERVAL=2;BYDAY=TU" --start-at 2030-01-01T09:00Z
     nsq-scheduler preview --every 90m --start-at 2030-01-01T00:00Z
     """
     fields = _fields(expression, flags)
@@ -40,13 +41,20 @@ def preview(
         )
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--from") from None
-    description, times = schedules.preview(schedule, now, count)
+    shown = schedules.show_preview(schedule, now, count)
     if as_json:
-        print_json({"description": description, "next": list(map(schedules.format_time, times))})
+        print_json(shown)
         return
-    click.echo(f"{description}\n")
+    click.echo(f"{shown['description']}\n")
     zones = list(dict.fromkeys((schedule.timezone, "UTC")))
+    times = map(schedules.parse_time, shown["next"])
     print_table(zones, [[_in_zone(each, zone) for zone in zones] for each in times])
+    if shown["closed"]:
+        click.echo()
+        rows = [
+            [day["date"], day["reason"], day["moved_to"] or "skipped"] for day in shown["closed"]
+        ]
+        print_table(["Closed", "Why", "Moved to"], rows)
 
 
 def _fields(expression: tuple[str, ...], flags: dict[str, Any]) -> dict[str, Any]:
@@ -59,7 +67,7 @@ def _fields(expression: tuple[str, ...], flags: dict[str, Any]) -> dict[str, Any
         except (ValueError, RecursionError) as error:
             raise Invalid("", str(error)) from None
     elif expression:
-        written = {"cron": expression[0]}
+        written = {"rrule" if "FREQ=" in expression[0].upper() else "cron": expression[0]}
     if fields := written | (schedule_from(flags) or {}):
         return fields
     raise missing_schedule()

@@ -127,9 +127,10 @@ def _took(run: _Run) -> str:
 
 
 def _brief(schedule: dict[str, Any]) -> str:
-    for kind in ("every", "cron"):
+    for kind in ("every", "cron", "rrule"):
         if kind in schedule:
-            return f"{kind} {schedule[kind]} {schedule.get('timezone', '')}".strip()
+            when = schedule[kind].splitlines()[0].removeprefix("RRULE:")
+            return f"{kind} {when} {schedule.get('timezone', '')}".strip()
     return "once" if schedule else "-"
 
 

@@ -8,9 +8,9 @@ from click import option
 
 from ..options import F, Fields, given_flags, one_of, together
 
-_KINDS = ("after", "at", "every", "cron")
+_KINDS = ("after", "at", "every", "cron", "rrule")
 _BOUNDS = ("start_at", "end_at", "max_runs", "jitter", "misfire", "grace", "short_months")
-_BUSINESS = ("roll", "weekend", "holidays", "closed")
+_BUSINESS = ("roll", "weekend", "holidays", "closed", "open")
 
 
 def time_value(text: str) -> str | int:
@@ -24,6 +24,7 @@ def schedule_flags(command: F) -> F:
         option("--at", type=time_value, metavar="TIME", help="Once, at this ISO 8601 time."),
         option("--every", metavar="DURATION", help="Repeatedly, on a fixed grid."),
         option("--cron", metavar="EXPRESSION", help="Repeatedly, as in '0 9 * * 1-5'."),
+        option("--rrule", metavar="RULE", help="Repeatedly, as in 'FREQ=WEEKLY;BYDAY=TU'."),
         option("--timezone", metavar="ZONE", help="An IANA name. The default is UTC."),
         option("--start-at", type=time_value, metavar="TIME", help="The earliest time."),
         option("--end-at", type=time_value, metavar="TIME", help="The latest time."),
@@ -35,8 +36,9 @@ def schedule_flags(command: F) -> F:
         option("--business-days/--all-days", default=None, help="Keep to open days."),
         option("--roll", metavar="next|previous|skip", help="For a time on a closed day."),
         option("--weekend", multiple=True, metavar="DAYS", help="The default is sat,sun."),
-        option("--holidays", metavar="REGION", help="Close on its holidays: US, DE-BY."),
+        option("--holidays", metavar="REGIONS", help="Close on their holidays: DE-BY,NYSE."),
         option("--closed", multiple=True, metavar="DATES", help="Close on these too."),
+        option("--open", multiple=True, metavar="DATES", help="Open on these all the same."),
     )(command)
 
 
@@ -48,7 +50,10 @@ def schedule_from(flags: Fields, stored: Mapping[str, Any] = {}) -> Fields | Non
         return None
     if (kind := one_of(fields, _KINDS)) and kind not in stored:
         stored = given_flags(stored, "timezone")
-    for name in rules.keys() & {"weekend", "closed"}:
+    if "DTSTART" in (rule := fields.get("rrule", "").upper()):
+        replaced = {"start_at", "timezone"} if "TZID" in rule else {"start_at"}
+        stored = {name: value for name, value in stored.items() if name not in replaced}
+    for name in rules.keys() & {"weekend", "closed", "open"}:
         rules[name] = [item.strip() for item in ",".join(rules[name]).split(",") if item.strip()]
     days = stored.get("business_days")
     if rules or fields.get("business_days"):
@@ -59,4 +64,4 @@ def schedule_from(flags: Fields, stored: Mapping[str, Any] = {}) -> Fields | Non
 
 
 def missing_schedule() -> click.UsageError:
-    return click.UsageError("say when: --after, --at, --every or --cron")
+    return click.UsageError("say when: --after, --at, --every, --cron or --rrule")

@@ -1,18 +1,17 @@
 """The times that a schedule would give."""
 
+import datetime
 from codecs import BOM_UTF8
-from datetime import datetime
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Raw
 from pydantic import Field, StrictInt, ValidationError
 
-from ... import schedules
 from ...errors import Invalid
 from ...model.parser import read_fields
 from ...model.views import View
-from ...schedules import EndTime, Schedule, format_time, read_schedule
+from ...schedules import EndTime, Schedule, read_schedule, show_preview
 from ...validation import Input, explain
 from ..calls import Call, NoQuery, Route
 from .shapes import Output
@@ -24,9 +23,17 @@ class Preview(Input):
     count: Annotated[StrictInt, Field(ge=1, le=50)] = 5
 
 
+class ClosedDay(Output):
+    date: datetime.date
+    reason: str
+    #: None if its times were skipped.
+    moved_to: datetime.date | None
+
+
 class Times(Output):
     description: str
-    next: list[datetime]
+    next: list[datetime.datetime]
+    closed: list[ClosedDay]
 
 
 async def preview(call: Call) -> View:
@@ -46,10 +53,9 @@ async def preview(call: Call) -> View:
         raise explain(error, Preview) from None
     after = call.engine.clock.now() if asked.after is None else asked.after
     try:
-        description, times = schedules.preview(asked.schedule, after, asked.count)
+        return show_preview(asked.schedule, after, asked.count)
     except Invalid as error:
         raise error.under("schedule") from None
-    return {"description": description, "next": [format_time(time) for time in times]}
 
 
 ROUTES = (

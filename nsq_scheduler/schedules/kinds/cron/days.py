@@ -10,7 +10,7 @@ from itertools import product
 
 from croniter import croniter
 
-from .units import day_of
+from ...units import day_of
 
 #: Stands for L, in `nearest` and as the ordinal in `nth`.
 LAST = -1

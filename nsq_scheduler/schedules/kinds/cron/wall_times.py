@@ -5,9 +5,9 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from functools import lru_cache
 
-from .business_days import BusinessDays
-from .cron import Cron
-from .units import DAY, HOUR, MINUTE, SECOND, date_of
+from ...business_days import BusinessDays
+from ...units import DAY, HOUR, MINUTE, SECOND, date_of
+from .expression import Cron
 
 #: The rarest date, 29 February on a given weekday, comes back within 40 years.
 _SEARCH_YEARS = 40
@@ -15,7 +15,7 @@ _SEARCH_YEARS = 40
 _HOLIDAY_YEARS = 4
 
 
-class WallTimes:
+class CronWallTimes:
     def __init__(self, cron: Cron, business: BusinessDays | None) -> None:
         self._days = cron.days
         self._business = business
@@ -25,7 +25,6 @@ class WallTimes:
         self._days_in = lru_cache(maxsize=3)(self._firing_days)
 
     def first_from(self, wall: int) -> int | None:
-        """The first reading at or after `wall`."""
         start = date_of(wall // DAY).year
         lost_to_holidays = 0
         for year in range(start, start + _SEARCH_YEARS + 1):
@@ -41,7 +40,6 @@ class WallTimes:
         return None
 
     def count(self, start: int, end: int) -> int:
-        """How many readings are at or after `start` and before `end`."""
         if start >= end:
             return 0
         years = range(date_of(start // DAY).year, date_of(end // DAY).year + 1)

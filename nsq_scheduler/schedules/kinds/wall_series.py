@@ -1,20 +1,30 @@
-"""A cron schedule as instants: wall times in a zone, through its clock changes."""
+"""Clock readings as instants in a zone, through its clock changes."""
 
 from functools import lru_cache
+from typing import Protocol
 
-from .business_days import BusinessDays
-from .cron import Cron
-from .units import SECOND
-from .wall_times import WallTimes
-from .zones import WIDEST_CHANGE, Zone
+from ..units import SECOND
+from ..zones import WIDEST_CHANGE_MS, Zone
+from .series import Series
 
 
-class CronSeries:
-    def __init__(self, cron: Cron, zone: Zone, business: BusinessDays | None) -> None:
-        self._walls = WallTimes(cron, business)
+class WallTimes(Protocol):
+    """Clock readings in whole seconds, before any zone."""
+
+    def first_from(self, wall: int) -> int | None:
+        """The first reading at or after `wall`."""
+
+    def count(self, start: int, end: int) -> int:
+        """How many readings are at or after `start` and before `end`."""
+
+
+class WallSeries(Series):
+    def __init__(self, walls: WallTimes, zone: Zone, fixed_time: bool) -> None:
+        """With `fixed_time`, each reading fires once, even if the clocks skip or repeat it."""
+        self._walls = walls
         self._zone = zone
-        self._fixed_time = cron.fixed_time
-        # Cron times are whole seconds, so the timers that ask within a second share one answer.
+        self._fixed_time = fixed_time
+        # The timers that ask within a second share one answer.
         self._next = lru_cache(maxsize=4)(self._find)
         self._count = lru_cache(maxsize=4)(self._tally)
 
@@ -28,11 +38,7 @@ class CronSeries:
         return self._find_fixed(after) if self._fixed_time else self._find_real(after + 1)
 
     def _find_fixed(self, after: int) -> int | None:
-        reached = self._zone.wall(after)
-        # In the second pass of a repeated hour, the clocks have already shown later times.
-        for change in self._zone.changes(after - WIDEST_CHANGE, after):
-            reached = max(reached, change.at + change.old - 1)
-        wall = self._walls.first_from(reached + 1)
+        wall = self._walls.first_from(self._zone.reached(after) + 1)
         return None if wall is None else self._zone.instant(wall)
 
     def _find_real(self, start: int) -> int | None:
@@ -42,20 +48,20 @@ class CronSeries:
             if wall is None:
                 return None
             time = wall - offset
-            near = min(time, start + WIDEST_CHANGE)
+            near = min(time, start + WIDEST_CHANGE_MS)
             if change := next(self._zone.changes(start, near), None):
                 start = change.at
             elif time == near:
                 return time
             else:
                 # The changes on the way matter only in that they leave a different offset.
-                start = max(near, time - WIDEST_CHANGE)
+                start = max(near, time - WIDEST_CHANGE_MS)
 
     def _tally(self, after: int, until: int) -> int:
         """Add up the wall times in each stretch of constant offset."""
         count = self._walls.count
         start, total = after + 1, 0
-        for at, old, new in self._zone.changes(after - WIDEST_CHANGE, until):
+        for at, old, new in self._zone.changes(after - WIDEST_CHANGE_MS, until):
             total += count(start + old, at + old)
             start = max(start, at)
             if self._fixed_time and new < old:

@@ -4,10 +4,10 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..validation import unknown
-from .cron_days import LAST, CronDays
-from .cron_fields import DAYS, HOURS, MINUTES, MONTHS, SECONDS, WEEKDAYS, expand, number
-from .zones import known_zone
+from ....validation import unknown
+from ...zones import known_zone
+from .days import LAST, CronDays
+from .fields import DAYS, HOURS, MINUTES, MONTHS, SECONDS, WEEKDAYS, expand, number
 
 MAX_LENGTH = 1000
 #: Each W, L or # term costs a search of its own.
