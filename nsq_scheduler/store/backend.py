@@ -36,7 +36,6 @@ class Backend(ABC):
     skip_locked: ClassVar[str]
     by_primary_key: ClassVar[str]
     ordered_join: ClassVar[str]
-    insert_ignore: ClassVar[str]
 
     @abstractmethod
     async def send(self, driver_connection: Any, statements: list[str]) -> Awaitable[Rows]:
@@ -45,14 +44,6 @@ class Backend(ABC):
     @abstractmethod
     def by_index(self, name: str) -> str:
         """What follows a table's name so that it is read through this index."""
-
-    @abstractmethod
-    def upsert_clause(self, columns: Sequence[str]) -> str:
-        """What follows an INSERT so that it updates these columns of a row that exists."""
-
-    @abstractmethod
-    def delete_by_key(self, table: str, key: Sequence[str], values: str) -> str:
-        """A DELETE that touches, and locks, only the rows with these primary keys."""
 
     @abstractmethod
     def classify(self, error: BaseException) -> Fault: ...

@@ -3,7 +3,7 @@
 import asyncio
 import ssl
 import time
-from collections.abc import Awaitable, Iterator, Sequence
+from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
 from hashlib import blake2b
 from typing import Any
@@ -73,7 +73,6 @@ class MySQL(Backend):
     skip_locked = "FOR UPDATE SKIP LOCKED"
     by_primary_key = "FORCE INDEX (PRIMARY)"
     ordered_join = "STRAIGHT_JOIN"
-    insert_ignore = "INSERT IGNORE"
 
     def __init__(self, url: URL, tls: ssl.SSLContext | None, max_connections: int) -> None:
         self._url = url
@@ -159,13 +158,6 @@ class MySQL(Backend):
 
     def by_index(self, name: str) -> str:
         return f"FORCE INDEX (`{name}`)"
-
-    def upsert_clause(self, columns: Sequence[str]) -> str:
-        return "ON DUPLICATE KEY UPDATE " + ", ".join(f"{c} = VALUES({c})" for c in columns)
-
-    def delete_by_key(self, table: str, key: Sequence[str], values: str) -> str:
-        where = f"({', '.join(key)}) IN ({values})"
-        return f"DELETE d FROM `{table}` d {self.by_primary_key} WHERE {where}"
 
     def classify(self, error: BaseException) -> Fault:
         if not (isinstance(error, aiomysql.DatabaseError) and error.args):

@@ -13,6 +13,7 @@ from sqlalchemy import (
     inspect,
     select,
     table,
+    update,
 )
 from sqlalchemy.schema import DropTable
 
@@ -21,7 +22,12 @@ from .backend import Backend
 from .tables import Tables
 
 #: The newest migration. Comparing with it spares most start-ups the import of Alembic.
-REVISION = "0001"
+REVISION = "0002"
+
+
+def unfinished(revision: str) -> str:
+    """What stands for the revision while its migration is under way, or after it was cut short."""
+    return f"{revision}-unfinished"
 
 
 def is_current(connection: Connection, tables: Tables) -> bool:
@@ -50,7 +56,7 @@ def check_upgradable(connection: Connection, tables: Tables) -> None:
             if inspector.has_table(name):
                 raise _foreign(name)
     revision = _revision(connection, tables)
-    if revision is not None and revision > REVISION:
+    if revision is not None and revision > unfinished(REVISION):
         raise Misconfigured(
             f"the tables are at revision {revision}, and this version knows only up to {REVISION}; "
             "upgrade nsq-scheduler"
@@ -77,11 +83,17 @@ def check_creatable(connection: Connection, tables: Tables) -> None:
 def _migrate(connection: Connection, tables: Tables) -> None:
     from alembic import command
     from alembic.config import Config
+    from alembic.script import ScriptDirectory
 
     check_upgradable(connection, tables)
     config = Config()
     scripts = str(Path(__file__).with_name("migrations"))
     config.set_main_option("script_location", scripts.replace("%", "%%"))
+    for script in ScriptDirectory.from_config(config).walk_revisions():
+        if _revision(connection, tables) == unfinished(script.revision):
+            # For Alembic to see. The migration puts the mark back before it commits anything.
+            version = table(tables.version, column("version_num"))
+            connection.execute(update(version).values(version_num=script.down_revision))
     config.attributes.update(
         connection=connection, prefix=tables.prefix, version_table=tables.version
     )

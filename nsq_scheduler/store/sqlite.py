@@ -3,7 +3,7 @@
 import asyncio
 import sqlite3
 import time
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -20,7 +20,6 @@ class SQLite(Backend):
 
     for_update = skip_locked = by_primary_key = ""
     ordered_join = "CROSS JOIN"
-    insert_ignore = "INSERT OR IGNORE"
 
     def __init__(self, path: str) -> None:
         self.address = f"sqlite:///{path}"
@@ -48,16 +47,6 @@ class SQLite(Backend):
 
     def by_index(self, name: str) -> str:
         return f"INDEXED BY `{name}`"
-
-    def upsert_clause(self, columns: Sequence[str]) -> str:
-        return "ON CONFLICT DO UPDATE SET " + ", ".join(f"{c} = excluded.{c}" for c in columns)
-
-    def delete_by_key(self, table: str, key: Sequence[str], values: str) -> str:
-        # A bare list of rows would scan the table. And SQLite takes the first column's type for
-        # all, so unless the id leads, it reads every row of a due time for each batch.
-        columns = ", ".join(f"column{number}" for number in range(len(key), 0, -1))
-        rows = f"SELECT {columns} FROM (VALUES {values})"
-        return f"DELETE FROM `{table}` WHERE ({', '.join(reversed(key))}) IN ({rows})"
 
     def classify(self, error: BaseException) -> Fault:
         if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):

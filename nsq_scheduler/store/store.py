@@ -35,7 +35,7 @@ STALL = 0.5
 class Store:
     def __init__(self, settings: Settings) -> None:
         self.backend = backend_for(settings)
-        self.tables = Tables(settings.sql_table)
+        self.tables = Tables(settings.sql_table, self.backend.engine.dialect.name)
         #: Where it is, without a password.
         self.address = self.backend.address
         self.max_connections = self.backend.max_connections

@@ -35,7 +35,8 @@ class Lane(IntEnum):
 
 
 class Tables:
-    def __init__(self, prefix: str) -> None:
+    def __init__(self, prefix: str, dialect: str) -> None:
+        self.dialect = dialect
         self.metadata = MetaData()
         self.prefix = prefix
         self.version = f"{prefix}_version"
@@ -102,12 +103,28 @@ class Tables:
             "_outbox",
             Column("id", Serial, primary_key=True),
             Column("messages", Record, nullable=False),
+            Column("at", BigInteger, nullable=False, server_default="0"),
+            Index(f"{prefix}_outbox_at", "at"),
+        )
+        #: Commands that could not be applied yet. `subject` is an id or a tag; `at`, the next try.
+        self.parked = self._table(
+            "_parked",
+            Column("id", Serial, primary_key=True),
+            Column("subject", Name, nullable=False),
+            Column("by_tag", SmallInteger, nullable=False),
+            Column("at", BigInteger, nullable=False),
+            Column("record", Record, nullable=False),
+            Index(f"{prefix}_parked_subject", "subject"),
+            Index(f"{prefix}_parked_at", "at"),
         )
         #: One row for each watched column. `turn` counts the changes to its marks.
         self.watches = self._table(
             "_watches",
             Column("id", BigInteger, primary_key=True, autoincrement=False),
             Column("turn", BigInteger, nullable=False),
+            Column("holder", Record),
+            Column("held_until", BigInteger, nullable=False, server_default="0"),
+            Column("recent", Record),
         )
         #: The date that a watched row has fired for. Key and date are in MessagePack.
         self.marks = self._table(

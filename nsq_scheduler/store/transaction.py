@@ -6,16 +6,17 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from sqlalchemy import CursorResult, Executable, Integer, Table
+from sqlalchemy import CursorResult, Executable, Table
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ..errors import Invalid
 from .backend import Backend, Rows
+from .statements import Cells as Cells
+from .statements import Statement, Value, delete_text, insert_text, literal, row_literals, text_of
 from .tables import Tables
 
 T = TypeVar("T")
-Cells = tuple[int | bytes, ...]
 
 #: Seconds. The driver has no read timeout, and a silent server would hang us for good.
 STATEMENT_DEADLINE = 5
@@ -56,15 +57,17 @@ class Transaction:
         await self.flush()
         return await self._in_time(self._connection.execute(statement))
 
-    async def rows(self, statement: Executable | str) -> Sequence[Any]:
-        """For text, see `post`."""
-        if not isinstance(statement, str):
+    async def rows(self, statement: Statement | Executable | str, **values: Value) -> Sequence[Any]:
+        """Run a query, with `values` in its slots."""
+        if isinstance(statement, Executable):
             return (await self.execute(statement)).all()
-        await self.post(statement)
+        await self.post(statement, **values)
         return await self.flush()
 
-    async def post(self, statement: str) -> None:
-        """The text may hold only table names, integers and what `literals` or `tuples` made."""
+    async def post(self, statement: Statement | str, **values: Value) -> None:
+        if not isinstance(statement, str):
+            filled = {name: literal(value) for name, value in values.items()}
+            statement = text_of(statement, self.tables).format_map(filled)
         if len(statement) > self.backend.max_statement_bytes:
             # The server would hang up, and that would look like an outage.
             needed = f"the database needs a max_allowed_packet of {len(statement) + 16:,} bytes"
@@ -111,20 +114,16 @@ class Transaction:
         """Insert rows. One that exists has the `update` columns set, is ignored, or is an error."""
         if not rows:
             return
-        columns = columns or table.columns.keys()
-        verb = self.backend.insert_ignore if ignore else "INSERT"
-        head = f"{verb} INTO `{table.name}` ({', '.join(columns)}) VALUES"
-        tail = self.backend.upsert_clause(update) if update else ""
-        for values in _joined(tuples(table, columns, rows), self._room):
-            await self.post(f"{head} {values} {tail}")
+        names = tuple(columns or table.columns.keys())
+        text = insert_text(table, self.tables.dialect, names, tuple(update), ignore)
+        for values in _joined(row_literals(rows), self._room):
+            await self.post(text.format(rows=values))
 
     async def delete(self, table: Table, keys: Sequence[Cells]) -> None:
         """Delete rows by their whole primary key."""
-        if not keys:
-            return
-        columns = table.primary_key.columns.keys()
-        for values in _joined(tuples(table, columns, keys), self._room):
-            await self.post(self.backend.delete_by_key(table.name, columns, values))
+        if keys:
+            for values in _joined(row_literals(keys), self._room):
+                await self.post(delete_text(table, self.tables.dialect).format(rows=values))
 
     async def _dispatch(self) -> None:
         await self._receive()
@@ -147,21 +146,9 @@ class Transaction:
             self.slowest = max(self.slowest, time.monotonic() - began)
 
 
-# The driver's escaping costs more than the server's work, so long lists are written here. Only
-# hex digits and integers can come out, and so no value can become SQL.
-
-
 def literals(names: Iterable[bytes]) -> str:
     """The inside of an `IN (...)`."""
-    return "x'" + "',x'".join(map(bytes.hex, names)) + "'"
-
-
-def tuples(table: Table, columns: Sequence[str], rows: Iterable[tuple[Any, ...]]) -> list[str]:
-    numeric = [isinstance(table.c[name].type, Integer) for name in columns]
-    template = "(" + ",".join("%d" if number else "x'%s'" for number in numeric) + ")"
-    by_column = zip(numeric, zip(*rows, strict=True), strict=True)
-    cells = [column if number else map(bytes.hex, column) for number, column in by_column]
-    return list(map(template.__mod__, zip(*cells, strict=True)))
+    return literal(list(names))
 
 
 def _joined(values: list[str], room: int) -> Iterator[str]:

@@ -20,7 +20,7 @@ from .tools import (
 def test_a_kill_during_intake_loses_nothing(mysql_service, database_proxy):
     service = mysql_service
     victim = service.daemon(SQL_URL=through(database_proxy, store_url(service)))
-    database_proxy.on(b"INTO `scheduler_queue`", victim.kill)
+    database_proxy.on(b"INTO scheduler (", victim.kill)
     commands = starts(service, 2000, {"after": 0})
     service.send(*commands)
     assert database_proxy.tripped.wait(PATIENCE)

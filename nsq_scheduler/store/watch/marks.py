@@ -19,7 +19,9 @@ class Marks:
         self._tx = tx
 
     async def register(self, watch: int) -> None:
-        await self._tx.insert(self._tx.tables.watches, [(watch, 0)], ignore=True)
+        await self._tx.insert(
+            self._tx.tables.watches, [(watch, 0)], columns=("id", "turn"), ignore=True
+        )
 
     async def read(self, watch: int, keys: Collection[bytes]) -> tuple[int, dict[bytes, bytes]]:
         """The turn, and the marks that these rows have."""

@@ -1,0 +1,122 @@
+"""What a migration does to tables. Each change may be asked for again after a crash.
+
+MySQL commits every DDL statement, so a migration that is cut short there starts again from the top
+and passes over what is done. On SQLite it is one transaction.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+import structlog
+from alembic import op
+from sqlalchemy.dialects.mysql import LONGBLOB
+
+from ..statements import Cells, insert_text, row_literals
+
+log = structlog.get_logger()
+
+NAME = sa.VARBINARY(800).with_variant(sa.LargeBinary(), "sqlite")
+RECORD = sa.LargeBinary().with_variant(LONGBLOB(), "mysql")
+SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+PAGE_ROWS = 2000
+#: As hex, a page and one more record stay under the smallest `max_allowed_packet` that we accept.
+PAGE_BYTES = 512 * 1024
+REPORT_EVERY_SECONDS = 2
+
+
+class Changes:
+    """Tables and indexes are named by what follows the prefix."""
+
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
+        self.connection = op.get_bind()
+        self.dialect = self.connection.dialect.name
+
+    def table(self, suffix: str) -> sa.Table:
+        """As it now stands."""
+        return sa.Table(self.prefix + suffix, sa.MetaData(), autoload_with=self.connection)
+
+    def has_table(self, suffix: str) -> bool:
+        return sa.inspect(self.connection).has_table(self.prefix + suffix)
+
+    def has_column(self, suffix: str, name: str) -> bool:
+        columns = sa.inspect(self.connection).get_columns(self.prefix + suffix)
+        return any(column["name"] == name for column in columns)
+
+    def create_table(self, suffix: str, *columns: sa.Column[Any], **options: Any) -> None:
+        if not self.has_table(suffix):
+            op.create_table(self.prefix + suffix, *columns, mysql_engine="InnoDB", **options)
+
+    def drop_table(self, suffix: str) -> None:
+        op.drop_table(self.prefix + suffix, if_exists=True)
+
+    def add_column(self, suffix: str, column: sa.Column[Any]) -> None:
+        if not self.has_column(suffix, column.name):
+            op.add_column(self.prefix + suffix, column)
+
+    def drop_column(self, suffix: str, name: str) -> None:
+        if self.has_column(suffix, name):
+            op.drop_column(self.prefix + suffix, name)
+
+    def rename_column(self, suffix: str, old: str, new: str) -> None:
+        if self.has_column(suffix, old):
+            op.execute(f"ALTER TABLE `{self.prefix}{suffix}` RENAME COLUMN `{old}` TO `{new}`")
+
+    def create_index(self, suffix: str, name: str, *columns: str) -> None:
+        table, name = self.prefix + suffix, f"{self.prefix}{suffix}_{name}"
+        if not sa.inspect(self.connection).has_index(table, name):
+            op.create_index(name, table, list(columns))
+
+    def commit(self) -> None:
+        # SQLite's lock is all that keeps other daemons out, so it is held to the end.
+        if self.dialect != "sqlite":
+            self.connection.commit()
+
+    def pages(
+        self,
+        what: str,
+        query: sa.Select[*tuple[Any, ...]],
+        key: sa.Column[Any],
+        record: sa.Column[Any],
+    ) -> Iterator[Sequence[Any]]:
+        """The query's rows in order of key, a bounded page at a time, with a commit after each.
+
+        `record` is the column that may be large. Progress is logged under `what`.
+        """
+        run = self.connection.execute
+        total = run(query.with_only_columns(sa.func.count()).select_from(key.table)).scalar_one()
+        sizes = query.with_only_columns(key, sa.func.length(record)).order_by(key).limit(PAGE_ROWS)
+        done, reported_at = 0, time.monotonic()
+        found = run(sizes).all()
+        while found:
+            for first, last in _spans(found):
+                page = run(query.where(key.between(first, last)).order_by(key)).all()
+                yield page
+                self.commit()
+                done += len(page)
+                if done == total or time.monotonic() - reported_at > REPORT_EVERY_SECONDS:
+                    reported_at = time.monotonic()
+                    log.info("migrating", rows=what, done=done, total=total)
+            found = run(sizes.where(key > found[-1][0])).all()
+
+    def write(
+        self, table: sa.Table, columns: Sequence[str], rows: Sequence[Cells], update: Sequence[str]
+    ) -> None:
+        """Insert one page's rows. Those that exist have the `update` columns set."""
+        if rows:
+            text = insert_text(table, self.dialect, tuple(columns), tuple(update), False)
+            self.connection.exec_driver_sql(text.format(rows=",".join(row_literals(rows))))
+
+
+def _spans(sizes: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
+    """The first and last key of each stretch that fits in a page."""
+    first, total = 0, 0
+    for place, (_, size) in enumerate(sizes):
+        if place > first and total + size > PAGE_BYTES:
+            yield sizes[first][0], sizes[place - 1][0]
+            first, total = place, 0
+        total += size
+    yield sizes[first][0], sizes[-1][0]
