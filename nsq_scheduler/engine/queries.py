@@ -1,7 +1,6 @@
 """Reads for people and their tools, in transactions too short to make a timer late."""
 
 import asyncio
-import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from typing import NamedTuple, TypeVar
@@ -9,11 +8,12 @@ from typing import NamedTuple, TypeVar
 from ..model.run import Run, RunState
 from ..model.timer import State, Timer
 from ..model.views import published_runs
-from ..store import timers
-from ..store.listing import COUNT_LIMIT, LANES, Place, Stretch
 from ..store.nodes import Node
 from ..store.session import Session
 from ..store.store import Store
+from ..store.timers import reads
+from ..store.timers.rows import LANES
+from ..store.timers.search import Place, Stretch
 
 T = TypeVar("T")
 #: Timers in order, and where the next look begins, if there is more.
@@ -21,17 +21,17 @@ _Found = tuple[list[tuple[Place, Timer]], Place | None]
 
 #: The most timers that one transaction reads, and the most ids that it looks through.
 STEP = 250
-WINDOW = 1000
-#: Seconds that a search goes on for before it answers with what it has, and a cursor.
-SEARCH_FOR = 0.06
+WINDOW = 2000
+#: A search begins from the timers of a state, not from the ids, if they are fewer than this.
+RARE = 10_000
 
 LIVE: Sequence[State] = ("scheduled", "paused")
 
 
 class Census(NamedTuple):
-    """Counts by state, each up to COUNT_LIMIT, and the earliest time that a timer is due."""
+    """Counts by state, and the earliest time that a timer is due."""
 
-    timers: dict[str, int]
+    timers: dict[State, int]
     runs: dict[str, int]
     earliest_due: int | None
 
@@ -49,21 +49,18 @@ class Queries:
     async def timers(
         self, state: State | None, tag: str, prefix: str, after: Place | None, limit: int
     ) -> tuple[list[Timer], Place | None]:
-        """A page, and where the next begins. A page may be short even though more follow."""
-        give_up_at = time.monotonic() + SEARCH_FOR
+        """A page, and where the next begins. Only long payloads or the end make it short."""
         page: list[Timer] = []
-        size, reached = 0, None
+        size = 0
         states = [state] if state else list(LANES)
         # One more than fits tells whether there is a next page.
         async with aclosing(self._search(states, tag, prefix, after, limit + 1)) as search:
-            async for found, reached in search:
+            async for found, _ in search:
                 for place, timer in found:
-                    if len(page) == limit or size > timers.BATCH_BYTES:
+                    if len(page) == limit or size > reads.BATCH_BYTES:
                         return page, after
                     page.append(timer)
                     size, after = size + len(timer.payload if timer.definition else b""), place
-                if len(found) < STEP and time.monotonic() > give_up_at:
-                    return page, reached
         return page, None
 
     async def live_timers(self) -> AsyncIterator[list[Timer]]:
@@ -86,12 +83,16 @@ class Queries:
         merged = stored + published_runs(timer)[::-1]
         return sorted(merged, key=lambda run: run.job.fire.fired_at, reverse=True)[:limit]
 
+    async def count_tagged(self, tag: str) -> tuple[dict[State, int], bool]:
+        """A tag's timers by state, and whether that is all of them. If not, there are more."""
+        return await self._read(lambda session: session.search.count_tagged(tag))
+
     async def nodes(self) -> list[Node]:
         return await self._read(lambda session: session.nodes.read())
 
     async def census(self) -> Census:
         return Census(
-            await self._read(lambda session: session.listing.count_timers(list(LANES))),
+            await self._read(lambda session: session.counts.read()),
             await self._read(lambda session: session.listing.count_runs()),
             await self._read(lambda session: session.timers.earliest_due()),
         )
@@ -108,10 +109,10 @@ class Queries:
 
         async def look(session: Session) -> _Found:
             if in_time_order:
-                return await _load(session, await session.listing.by_time(states[0], after, most))
+                return await _load(session, await session.search.by_time(states[0], after, most))
             return await _load(
                 session,
-                await session.listing.by_id(
+                await session.search.by_id(
                     after, most, window=window, states=filed_as, rare=rare, tag=tag, prefix=prefix
                 ),
             )
@@ -136,9 +137,10 @@ class Queries:
 async def _plan(session: Session, state: State) -> tuple[Sequence[State], bool]:
     """The states under which the index may have a timer of this one, and whether they are rare."""
     states: list[State] = [state]
-    if state != "failed" and await session.listing.is_walking_tags():
+    if state != "failed" and await session.tags.is_walking():
         states = list({state, *LIVE})
-    return states, sum((await session.listing.count_timers(states)).values()) < COUNT_LIMIT
+    counts = await session.counts.read()
+    return states, sum(counts[each] for each in states) < RARE
 
 
 async def _load(session: Session, stretch: Stretch) -> _Found:

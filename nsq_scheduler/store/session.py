@@ -5,16 +5,22 @@ from .nodes import Nodes
 from .outbox import Outbox
 from .runs import Runs
 from .tags import Tags
-from .timer_writes import Timers
+from .timers.counts import Counts
+from .timers.history import History
+from .timers.search import Search
+from .timers.writes import Timers
 from .transaction import Transaction
 from .watch.marks import Marks
 
 
 class Session:
-    def __init__(self, tx: Transaction) -> None:
+    def __init__(self, tx: Transaction, keep_finished_ms: int) -> None:
         #: For the store's own modules and tests.
         self.sql = tx
-        self.timers = Timers(tx)
+        self.history = History(tx, keep_finished_ms)
+        self.counts = Counts(tx)
+        self.timers = Timers(tx, self.history, self.counts)
+        self.search = Search(tx)
         self.tags = Tags(tx)
         self.runs = Runs(tx)
         self.nodes = Nodes(tx)

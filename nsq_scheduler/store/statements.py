@@ -47,6 +47,12 @@ def through(query: Query, table: Table, index: str = "") -> Query:
     return query.with_hint(table, f"INDEXED BY `{name}`", "sqlite")
 
 
+def delete_through_key(table: Table) -> sa.Delete:
+    """Like `through`. Only the form for several tables takes a hint."""
+    hint = f"USING `{table.name}` FORCE INDEX (PRIMARY)"
+    return sa.delete(table).with_hint(hint, dialect_name="mysql")
+
+
 @cache
 def text_of(statement: Statement, tables: Tables) -> str:
     """Its SQL, for `str.format`."""
@@ -75,8 +81,9 @@ def delete_text(table: Table, dialect: str) -> str:
     """A DELETE that touches, and locks, only the rows whose primary keys are in the slot `rows`."""
     key = list(table.primary_key.columns)
     if dialect == "mysql":
-        by_key = sa.delete(table).with_hint(f"USING `{table.name}` FORCE INDEX (PRIMARY)")
-        return _compile(by_key.where(sa.tuple_(*key).in_(slots("rows"))), dialect)
+        return _compile(
+            delete_through_key(table).where(sa.tuple_(*key).in_(slots("rows"))), dialect
+        )
     # A bare list of rows would scan the table. And SQLite takes the first column's type for all,
     # so unless the last leads, it reads every row that shares the first.
     values: list[Any] = [sa.column(f"column{number}") for number in range(len(key), 0, -1)]

@@ -46,6 +46,7 @@ class Store:
         #: On the monotonic clock: when it last returned, and when a stall last ended.
         self.returned_at = self.stalled_at = 0.0
         self.retries = 0
+        self._keep_finished_ms = settings.keep_finished
         self._rest_until = 0.0
         # Waiting here rather than in the pool keeps turns fair and lets an outage end the wait.
         self._turns = asyncio.Semaphore(self.max_connections)
@@ -134,7 +135,7 @@ class Store:
             transaction = Transaction(connection, self.backend, self.tables)
             try:
                 await connection.begin()
-                result = await work(Session(transaction))
+                result = await work(Session(transaction, self._keep_finished_ms))
                 await transaction.commit()
                 return result
             except Exception:

@@ -1,6 +1,5 @@
 """The tables. Times are epoch milliseconds; names are bytes, so that they compare exactly."""
 
-from enum import IntEnum
 from typing import Any
 
 from sqlalchemy import (
@@ -21,19 +20,6 @@ Record = LargeBinary().with_variant(LONGBLOB(), "mysql")
 Serial = BigInteger().with_variant(Integer(), "sqlite")
 
 
-class Lane(IntEnum):
-    """The parts of the queue. Every timer has one row in one of them. The numbers are stored."""
-
-    DUE = 0  # By when it next fires. The other lanes go by when the timer last changed.
-    PAUSED = 1
-    BUSY = 2  # Nothing left to fire, but a run is open.
-    DONE = 3
-    USED_UP = 4  # Done, and never purged: see `progress.used_up`.
-    FAILED = 5
-    CANCELLED = 6
-    UNSTARTED = 7
-
-
 class Tables:
     def __init__(self, prefix: str, dialect: str) -> None:
         self.dialect = dialect
@@ -41,23 +27,37 @@ class Tables:
         self.prefix = prefix
         self.version = f"{prefix}_version"
 
-        #: `record` is a `Timer` in MessagePack; `lane` and `at` point to its row in the queue.
+        #: `lane` and `at`: see `timers.rows.Lane`. `attached` is 0 only if the timer has no rows in
+        #: `tags` or `history`. If there is a `long_record`, `short_record` is only its first byte.
         self.timers = self._table(
             "",
             Column("id", Name, primary_key=True),
             Column("lane", SmallInteger, nullable=False),
             Column("at", BigInteger, nullable=False),
-            Column("record", Record, nullable=False),
+            Column("short_record", Record, nullable=False),
+            Column("attached", SmallInteger, nullable=False, server_default="0"),
+            Column("long_bytes", Integer),
+            Column("long_record", Record),
+            Index(f"{prefix}_turn", "lane", "at", "id"),
         )
-        #: Firing a one-shot moves its row from DUE to DONE and sets `fired_at`. The wide row in
-        #: `timers` is not rewritten, so it still points to DUE.
-        self.queue = self._table(
-            "_queue",
-            Column("lane", SmallInteger, primary_key=True, autoincrement=False),
-            Column("at", BigInteger, primary_key=True, autoincrement=False),
+        #: A chunk of commands or fires. `first` numbers its first entry; `at` dates its newest.
+        self.history = self._table(
+            "_history",
             Column("id", Name, primary_key=True),
-            Column("fired_at", BigInteger, nullable=False),
-            sqlite_with_rowid=False,
+            Column("kind", SmallInteger, primary_key=True, autoincrement=False),
+            Column("slot", SmallInteger, primary_key=True, autoincrement=False),
+            Column("first", BigInteger, nullable=False),
+            Column("at", BigInteger, nullable=False),
+            Column("entries", Record, nullable=False),
+        )
+        #: Each column adds up to the number of timers in that state.
+        self.counts = self._table(
+            "_counts",
+            Column("id", Serial, primary_key=True),
+            *(
+                Column(state, BigInteger, nullable=False)
+                for state in ("scheduled", "paused", "done", "failed", "cancelled")
+            ),
         )
         self.tags = self._table(
             "_tags",
@@ -65,7 +65,7 @@ class Tables:
             Column("id", Name, primary_key=True),
             sqlite_with_rowid=False,
         )
-        #: `record` is a `TagOrder`. While `pending`, timers after `reached` have yet to obey it.
+        #: The commands for a tag. While `pending`, timers after `reached` have yet to obey them.
         self.tag_orders = self._table(
             "_tag_orders",
             Column("tag", Name, primary_key=True),

@@ -9,12 +9,13 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import structlog
-from sqlalchemy import Select, and_, select, tuple_, update
+from sqlalchemy import Update, select, tuple_, update
 
 from ..model.record import NewerRecord, decode_orders, encode_orders
 from ..model.tag_orders import TagOrders
-from .migrations.record_0001 import convert_orders
-from .transaction import Transaction, literals
+from .statements import Query, slot, slots, through
+from .tables import Tables
+from .transaction import Transaction
 
 log = structlog.get_logger()
 
@@ -34,32 +35,35 @@ class Tags:
         self._tx = tx
 
     async def pass_gate(self) -> None:
-        await self._tx.execute(self._gate().with_for_update(read=True))
+        await self._tx.rows(_pass_gate)
 
     async def close_gate(self) -> None:
-        await self._tx.execute(self._gate().with_for_update())
-
-    def _gate(self) -> Select[int]:
-        orders = self._tx.tables.tag_orders
-        return select(orders.c.pending).where(orders.c.tag == _GATE)
+        await self._tx.rows(_close_gate)
 
     async def read_orders(self, tags: Collection[str]) -> dict[str, TagOrders]:
-        if not tags:
-            return {}
-        found = await self._tx.rows(
-            f"SELECT tag, record FROM `{self._tx.tables.tag_orders.name}`"
-            f" WHERE tag IN ({literals(map(str.encode, tags))})"
-        )
-        orders = {}
-        for tag, record in found:
-            try:
-                old = record[:1] >= b"\x80"
-                orders[tag.decode()] = decode_orders(
-                    convert_orders(tag.decode(), record) if old else record
-                )
-            except (ValueError, NewerRecord) as error:
-                log.error("stored tag command cannot be read", tag=tag.decode(), cause=str(error))
+        """Raises NewerRecord, since to pass over such an order could lose a cancel."""
+        orders, newer = await self.readable_orders(tags)
+        if newer:
+            raise NewerRecord(f"a newer release stored a command for the tag {min(newer)!r}")
         return orders
+
+    async def readable_orders(self, tags: Collection[str]) -> tuple[dict[str, TagOrders], set[str]]:
+        """The orders, and the tags whose orders a newer release wrote."""
+        orders, newer = {}, set()
+        keys = [tag.encode() for tag in tags]
+        for key, record in await self._tx.rows(_orders, tags=keys) if keys else ():
+            try:
+                orders[key.decode()] = decode_orders(record)
+            except NewerRecord:
+                log.warning("tag left for a newer release", tag=key.decode())
+                newer.add(key.decode())
+            except ValueError as error:
+                log.error("stored tag command cannot be read", tag=key.decode(), cause=str(error))
+        return orders, newer
+
+    async def in_use(self, tags: Collection[str]) -> set[str]:
+        """Those that at least one timer has."""
+        return {tag for tag in tags if await self._tx.rows(_any_timer, tag=tag.encode())}
 
     async def write_orders(self, orders: Mapping[str, TagOrders], now: int) -> None:
         """Store orders, and start their walks afresh. The gate must be closed."""
@@ -68,47 +72,84 @@ class Tags:
             self._tx.tables.tag_orders, rows, update=("pending", "at", "reached", "record")
         )
 
+    async def is_walking(self) -> bool:
+        """Whether a command by tag has yet to move some of its timers to their new lanes."""
+        return bool(await self._tx.rows(_pending, most=1))
+
     async def next_to_walk(self, limit: int) -> tuple[list[Walk], list[tuple[bytes, bytes]]]:
         """Pending walks, and up to `limit` of the (tag, id) pairs that they have yet to reach."""
-        orders, tags = self._tx.tables.tag_orders, self._tx.tables.tags
-        pending = select(orders.c.tag, orders.c.reached, orders.c.record).where(
-            orders.c.pending == 1
-        )
-        # Newest first, so that a small tag does not wait for the whole of a large one.
-        walks = [
-            Walk(*row)
-            for row in await self._tx.rows(pending.order_by(orders.c.at.desc()).limit(limit))
-        ]
-        fresh = [walk for walk in walks if not walk.reached]
-        walks = fresh or walks[:1]
+        walks = [Walk(*row) for row in await self._tx.rows(_pending, most=limit)]
+        walks = [walk for walk in walks if not walk.reached] or walks[:1]
         if not walks:
             return [], []
-        ahead = and_(tags.c.tag.in_([walk.tag for walk in walks]), tags.c.id > walks[0].reached)
-        query = (
-            select(tags.c.tag, tags.c.id).where(ahead).order_by(tags.c.tag, tags.c.id).limit(limit)
+        tags = [walk.tag for walk in walks]
+        return walks, list(
+            await self._tx.rows(_ahead, tags=tags, after=walks[0].reached, most=limit)
         )
-        return walks, [(tag, key) for tag, key in await self._tx.rows(query)]
 
     async def advance(self, walks: list[Walk], last: tuple[bytes, bytes] | None) -> None:
         """Record that the walks have covered all pairs up to `last`, or all if it is None."""
-        orders = self._tx.tables.tag_orders
-        # Matching the record leaves alone an order that was replaced meanwhile.
-        same = tuple_(orders.c.tag, orders.c.record)
         finished = [(walk.tag, walk.record) for walk in walks if last is None or walk.tag < last[0]]
         if finished:
-            by_key = orders.c.tag.in_([tag for tag, _ in finished])
-            await self._tx.execute(
-                update(orders).where(by_key, same.in_(finished)).values(pending=0)
-            )
+            await self._tx.post(_finish, tags=[tag for tag, _ in finished], walks=finished)
         for walk in walks:
             if last and walk.tag == last[0]:
-                this = and_(orders.c.tag == walk.tag, orders.c.record == walk.record)
-                await self._tx.execute(update(orders).where(this).values(reached=last[1]))
+                same = [(walk.tag, walk.record)]
+                await self._tx.post(_reach, tags=[walk.tag], walks=same, id=last[1])
 
     async def purge(self, before: int, limit: int) -> int:
-        orders = self._tx.tables.tag_orders
-        old = and_(orders.c.pending == 0, orders.c.at < before, orders.c.tag != _GATE)
-        query = select(orders.c.tag).where(old).limit(limit).with_for_update(skip_locked=True)
-        keys = [(tag,) for (tag,) in await self._tx.rows(query)]
-        await self._tx.delete(orders, keys)
+        keys = await self._tx.rows(_old, before=before, most=limit)
+        await self._tx.delete(self._tx.tables.tag_orders, keys)
         return len(keys)
+
+
+def _close_gate(tables: Tables) -> Query:
+    c = tables.tag_orders.c
+    return through(select(c.pending).where(c.tag == _GATE), tables.tag_orders).with_for_update()
+
+
+def _pass_gate(tables: Tables) -> Query:
+    return _close_gate(tables).with_for_update(read=True)
+
+
+def _orders(tables: Tables) -> Query:
+    c = tables.tag_orders.c
+    return select(c.tag, c.record).where(c.tag.in_(slots("tags")))
+
+
+def _any_timer(tables: Tables) -> Query:
+    return select(tables.tags.c.id).where(tables.tags.c.tag == slot("tag")).limit(1)
+
+
+def _pending(tables: Tables) -> Query:
+    c = tables.tag_orders.c
+    query = select(c.tag, c.reached, c.record).where(c.pending == 1)
+    # Newest first, so that a small tag does not wait for the whole of a large one.
+    return query.order_by(c.at.desc()).limit(slot("most"))
+
+
+def _ahead(tables: Tables) -> Query:
+    c = tables.tags.c
+    query = select(c.tag, c.id).where(c.tag.in_(slots("tags")), c.id > slot("after"))
+    return query.order_by(c.tag, c.id).limit(slot("most"))
+
+
+def _walks(tables: Tables) -> Update:
+    c = tables.tag_orders.c
+    # Matching the record leaves alone an order that was replaced meanwhile.
+    same = tuple_(c.tag, c.record).in_(slots("walks"))
+    return update(tables.tag_orders).where(c.tag.in_(slots("tags")), same)
+
+
+def _finish(tables: Tables) -> Update:
+    return _walks(tables).values(pending=0)
+
+
+def _reach(tables: Tables) -> Update:
+    return _walks(tables).values(reached=slot("id"))
+
+
+def _old(tables: Tables) -> Query:
+    c = tables.tag_orders.c
+    query = select(c.tag).where(c.pending == 0, c.at < slot("before"), c.tag != _GATE)
+    return query.limit(slot("most")).with_for_update(skip_locked=True)

@@ -4,7 +4,7 @@ import json
 
 from nsq_scheduler.model import record
 from nsq_scheduler.schedules import Schedule
-from nsq_scheduler.store import timers
+from nsq_scheduler.store.timers import reads
 from tests.support.waiting import until_async
 
 from .conftest import start
@@ -16,21 +16,25 @@ async def test_an_unreadable_row_is_set_aside_whole_and_can_be_replaced(node):
     await node.send(
         *(start(name, {"after": "1h"}) for name in ("a", "junk", "zone", "action", "z"))
     )
-    await node.sql("UPDATE scheduler SET record = x'c1ff00' WHERE id = x'6a756e6b'")
+    await node.sql("UPDATE scheduler SET short_record = x'c1ff00' WHERE id = x'6a756e6b'")
     for name, part, value in [
         ("zone", "schedule", Schedule(cron="* * * * *", timezone="Mars/Olympus")),
         ("action", "action", '{"type":"publish","topic":"no good"}'),
     ]:
         where = f"WHERE id = x'{name.encode().hex()}'"
-        timer = record.decode(name, (await node.sql(f"SELECT record FROM scheduler {where}"))[0][0])
+        timer = record.decode(
+            name, (await node.sql(f"SELECT short_record FROM scheduler {where}"))[0][0]
+        )
         setattr(timer.definition, part, value)
-        await node.sql(f"UPDATE scheduler SET record = x'{record.encode(timer).hex()}' {where}")
+        await node.sql(
+            f"UPDATE scheduler SET short_record = x'{record.encode(timer).hex()}' {where}"
+        )
 
     assert [fire["id"] for fire in await node.advance(HOUR + 10)] == ["a", "z"]
     for timer in (await node.timers(["junk", "zone", "action"])).values():
         assert timer["state"] == "failed"
         assert "cannot be read" in timer["error"]
-    assert await node.sql("SELECT record FROM scheduler WHERE id = x'6a756e6b'") == [
+    assert await node.sql("SELECT short_record FROM scheduler WHERE id = x'6a756e6b'") == [
         (b"\xc1\xff\0",)
     ]
 
@@ -48,7 +52,7 @@ async def test_ids_and_tags_are_compared_byte_for_byte(node):
 
 
 async def test_large_timers_are_handled_a_few_at_a_time(node, monkeypatch):
-    monkeypatch.setattr(timers, "BATCH_BYTES", 300_000)
+    monkeypatch.setattr(reads, "BATCH_BYTES", 300_000)
     action = {"type": "publish", "topic": "big"}
     big = [
         start(f"big-{n}", {"after": "1h"}, action=action | {"text": f"{n:02}" * 50_000}, tags=["t"])

@@ -89,6 +89,6 @@ async def test_what_is_over_is_purged_after_keep_finished_and_nothing_else(node)
         return len(await node.sql("SELECT tag FROM scheduler_tag_orders")) == 1
 
     await until_async(purged)
-    assert await stored("scheduler") == await stored("scheduler_queue") == ["far", "paused", "plan"]
+    assert await stored("scheduler") == ["far", "paused", "plan"]
     assert await stored("scheduler_tags") == ["far"]
     assert await node.send(plan) == ["unchanged"]

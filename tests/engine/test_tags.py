@@ -31,7 +31,7 @@ async def test_pause_resume_and_cancel_reach_every_timer_of_a_tag_and_no_other(n
     await node.send({"type": "cancel", "tag": "both"})
     assert await node.advance(HOUR) == []
     await walked(node)
-    assert await node.sql("SELECT id FROM scheduler_queue WHERE lane = 0") == []
+    assert await node.sql("SELECT id FROM scheduler WHERE lane = 0") == []
 
 
 async def test_a_cancel_by_tag_spares_later_starts_and_timers_that_left_the_tag(node):
@@ -62,7 +62,7 @@ async def test_many_small_tags_and_a_large_one_are_all_walked(node):
         *({"type": "cancel", "tag": t} for t in ["large", *(f"own-{n}" for n in range(699))])
     )
     await walked(node)
-    assert await node.sql("SELECT id FROM scheduler_queue WHERE lane = 0") == [(b"699",)]
+    assert await node.sql("SELECT id FROM scheduler WHERE lane = 0") == [(b"699",)]
 
 
 def test_none_of_a_huge_tag_fires_after_the_reply_while_other_timers_go_on(mysql_service):

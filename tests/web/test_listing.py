@@ -11,7 +11,7 @@ import pytest
 
 from nsq_scheduler.engine import queries
 from nsq_scheduler.engine.upkeep.tag_walker import TagWalker
-from nsq_scheduler.store import timers
+from nsq_scheduler.store.timers import reads
 from tests.support.waiting import until_async
 
 STATES = ("scheduled", "paused", "done", "cancelled")
@@ -53,7 +53,7 @@ async def fill(api):
 async def test_every_filter_finds_exactly_its_timers(any_api, monkeypatch, states_are_rare):
     monkeypatch.setattr(queries, "WINDOW", 20)
     if not states_are_rare:
-        monkeypatch.setattr(queries, "COUNT_LIMIT", 0)
+        monkeypatch.setattr(queries, "RARE", 0)
     model = await fill(any_api)
     for state, tag, prefix in product(("", "failed", *STATES), ("", "t"), ("", "a/", "é")):
         expected = [
@@ -77,13 +77,12 @@ async def test_scheduled_come_soonest_first_and_ended_newest_first(any_api):
     assert await pages(api, state="Cancelled", limit=2) == [["d", "b"], ["a", "c"]]
 
 
-async def test_a_search_that_runs_out_of_time_goes_on_from_its_cursor(api, monkeypatch):
-    for name, value in (("WINDOW", 5), ("COUNT_LIMIT", 0), ("SEARCH_FOR", 0)):
-        monkeypatch.setattr(queries, name, value)
-    await api.apply(*(api.start(f"x{n:02}", paused=n in (7, 29)) for n in range(30)))
-    found = await pages(api, state="paused", prefix="x", limit=3)
-    assert [] in found
-    assert [name for page in found for name in page] == ["x07", "x29"]
+async def test_pages_are_full_however_far_apart_the_matches_lie(any_api, monkeypatch):
+    monkeypatch.setattr(queries, "WINDOW", 5)
+    monkeypatch.setattr(queries, "RARE", 0)
+    api, paused = any_api, (7, 29, 30, 58)
+    await api.apply(*(api.start(f"x{n:02}", tags=["t"], paused=n in paused) for n in range(70)))
+    assert await pages(api, state="paused", tag="t", limit=3) == [["x07", "x29", "x30"], ["x58"]]
 
 
 async def test_a_command_by_tag_shows_before_its_walk_is_done(api, monkeypatch):
@@ -95,7 +94,7 @@ async def test_a_command_by_tag_shows_before_its_walk_is_done(api, monkeypatch):
 
 
 async def test_large_timers_make_short_pages_and_none_is_skipped(any_api, monkeypatch):
-    monkeypatch.setattr(timers, "BATCH_BYTES", 25_000)
+    monkeypatch.setattr(reads, "BATCH_BYTES", 25_000)
     api = any_api
     large = {"type": "publish", "topic": "t", "text": "x" * 10_000}
     await api.apply(
@@ -140,14 +139,14 @@ async def test_an_export_recreates_the_live_timers(any_api, start_api, tmp_path,
 async def test_an_export_that_breaks_off_cannot_pass_for_whole(api, monkeypatch):
     monkeypatch.setattr(queries, "STEP", 2)
     await api.apply(*(api.start(f"x{n}") for n in range(5)))
-    read, database = timers.TimerReads.read, api.engine.store
+    read, database = reads.TimerReads.read, api.engine.store
 
     async def read_then_fail(self, ids):
         if "x2" in ids:
             raise OSError("gone")
         return await read(self, ids)
 
-    monkeypatch.setattr(timers.TimerReads, "read", read_then_fail)
+    monkeypatch.setattr(reads.TimerReads, "read", read_then_fail)
     with pytest.raises(aiohttp.ClientPayloadError):
         await api("GET", "/api/export")
 

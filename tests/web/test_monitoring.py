@@ -10,7 +10,6 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from nsq_scheduler import __version__
-from nsq_scheduler.store import listing
 from tests.support.process import find_program, free_port
 from tests.support.waiting import until_async
 
@@ -38,15 +37,14 @@ def promtool(*arguments, **options):
     assert result.returncode == 0, (result.stdout + result.stderr).decode()
 
 
-async def test_the_figures_follow_what_happens(start_api, sql_url, nsqd, monkeypatch):
-    monkeypatch.setattr(listing, "COUNT_LIMIT", 3)
+async def test_the_figures_follow_what_happens(start_api, sql_url, nsqd):
     api = await start_api(sql_url=sql_url, node_name='odd "name"', node_roles="worker")
     later = [api.start(f"later{n}") for n in range(5)]
     await api.apply(api.start("a", {"after": 0}), *later, {"type": "start"}, {"type": "x"})
     await api.until_state("a", "done")
 
     stats = await api.get("/stats?format=json")
-    assert (stats["timers"]["scheduled"], stats["timers"]["done"]) == (3, 1)
+    assert (stats["timers"]["scheduled"], stats["timers"]["done"]) == (5, 1)
     samples = await scrape(api)
     expected = {
         ("build_info", 'odd "name"', __version__): 1,

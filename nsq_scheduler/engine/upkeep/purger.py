@@ -1,5 +1,7 @@
 """Forgets what is long over, and fails the runs whose node will not come back."""
 
+import structlog
+
 from ...model.action import Failure
 from ...model.run import RunState
 from ..clock import Clock
@@ -8,10 +10,12 @@ from ..firing.catch_up import CatchUp
 from ..loop import AT_ONCE, Alarm, Loop
 from ..runs.results import Result, Results
 
+log = structlog.get_logger()
+
 #: Small, so that a timer which falls due meanwhile does not wait long for the connection.
 BATCH_ROWS = 250
 #: The longest time between purges.
-PURGE_EVERY_MS = 60_000
+PURGE_EVERY_MS = 5000
 #: A run that only one node may take fails once that node has been gone this long.
 NODE_GONE_FOR_MS = 600_000
 
@@ -33,6 +37,7 @@ class Purger(Loop):
         self._results = results
         self._every = min(PURGE_EVERY_MS, keep_finished_ms // 2)
         self._purged_at = 0
+        self._reached: dict[int, int] = {}
 
     async def step(self, wanted_at: int) -> int | None:
         now = self._clock.now()
@@ -40,7 +45,7 @@ class Purger(Loop):
             return None
         if await self._committer.commit(lambda tx: self._purge(tx, now)):
             return AT_ONCE
-        self._purged_at = now
+        self._purged_at, self._reached = now, {}
         return None
 
     async def _purge(self, tx: TimerTransaction, now: int) -> bool:
@@ -48,9 +53,15 @@ class Purger(Loop):
         # A command still on its way needs the tombstones of its time.
         applied = await self._catch_up.applied_everywhere(session, now)
         before = applied - self._keep_finished_ms
-        for purge in (session.timers.purge, session.runs.purge, session.tags.purge):
+        if await session.timers.purge(before, BATCH_ROWS, self._reached):
+            return True
+        for purge in (session.runs.purge, session.tags.purge):
             if await purge(before, BATCH_ROWS):
                 return True
+        if await session.counts.fold():
+            return True
+        if newer := await session.timers.overdue_and_newer(now):
+            log.warning("due timers left for a newer release", id=newer[0])
         await session.nodes.purge(min(before, now - NODE_GONE_FOR_MS))
         return await self._fail_stranded(tx, now)
 

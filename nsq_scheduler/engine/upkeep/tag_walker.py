@@ -19,9 +19,11 @@ class TagWalker(Loop):
 
     async def _walk(self, tx: TimerTransaction) -> bool:
         walks, pairs = await tx.session.tags.next_to_walk(BATCH_TIMERS)
-        rows = await tx.session.timers.lock([key.decode() for _, key in pairs])
+        rows = await tx.session.timers.lock([key.decode() for _, key in pairs], skip_held=True)
         await tx.save(rows.values())
         covered = list(takewhile(lambda pair: pair[1].decode() in rows, pairs))
+        if pairs and not covered:
+            return False  # Another transaction holds it, or it needs a newer release. Sweep again.
         more = len(covered) < len(pairs) or len(pairs) == BATCH_TIMERS
         await tx.session.tags.advance(walks, covered[-1] if more else None)
         return bool(walks)

@@ -37,7 +37,7 @@ class _Families(Collector):
         yield _family("attempts_total", "Attempts at runs.", s["attempts"], "outcome")
         yield _family("transaction_retries_total", "After lock waits.", s["transaction_retries"])
         capped = f"in the store, counted up to {COUNT_LIMIT}."
-        yield _family("timers", f"Timers {capped}", s["timers"], "state")
+        yield _family("timers", "Timers in the store.", s["timers"], "state")
         yield _family("runs", f"Runs {capped}", s["runs"], "state")
         for name, meaning in (
             ("oldest_overdue", "How long the most overdue timer has waited."),

@@ -16,7 +16,7 @@ from ...model.parser import read_fields
 from ...model.timer import State
 from ...model.views import View, show_timer
 from ...schedules import Schedule
-from ...store.listing import Place
+from ...store.timers.search import Place
 from ...validation import AnyCase, Input
 from ..calls import Call, NoQuery, Refused, Route, no_timer
 from .shapes import Cursor, Limit, NextPage, Output, read_cursor, write_cursor

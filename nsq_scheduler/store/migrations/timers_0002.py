@@ -1,0 +1,88 @@
+"""Revision 0002 for timers: new records, and an index and counts in place of the queue."""
+
+import sqlalchemy as sa
+
+from ..statements import Cells
+from .changes import NAME, RECORD, SERIAL, Changes
+from .record_0001 import convert, convert_orders
+
+_DUE, _DONE, _FIRED = 0, 3, 8
+_LANES = {
+    "scheduled": (_DUE, 2),
+    "paused": (1,),
+    "done": (_DONE, 4, _FIRED),
+    "failed": (5,),
+    "cancelled": (6,),
+}
+_SHORT_BYTES = 8000
+#: An old record is a MessagePack map, and so begins at or above this. A new one begins below.
+_OLD = b"\x80"
+
+
+def upgrade_timers(changes: Changes) -> None:
+    # First, so that an older daemon which was frozen, and so not seen, can read no timer again.
+    changes.rename_column("", "record", "short_record")
+    changes.add_column(
+        "", sa.Column("attached", sa.SmallInteger, nullable=False, server_default="0")
+    )
+    changes.add_column("", sa.Column("long_bytes", sa.Integer))
+    changes.add_column("", sa.Column("long_record", RECORD))
+    if changes.has_table("_queue"):
+        _convert_timers(changes)
+        _convert_tag_orders(changes)
+        changes.drop_table("_queue")
+    changes.create_index("", "turn", "lane", "at", "id")
+    changes.create_table(
+        "_history",
+        sa.Column("id", NAME, primary_key=True),
+        sa.Column("kind", sa.SmallInteger, primary_key=True, autoincrement=False),
+        sa.Column("slot", sa.SmallInteger, primary_key=True, autoincrement=False),
+        sa.Column("first", sa.BigInteger, nullable=False),
+        sa.Column("at", sa.BigInteger, nullable=False),
+        sa.Column("entries", RECORD, nullable=False),
+    )
+    _count(changes)
+
+
+def _convert_timers(changes: Changes) -> None:
+    timers, queue = changes.table(""), changes.table("_queue")
+    t, q = timers.c, queue.c
+    # A one-shot that had fired was marked only in the queue.
+    fired = sa.select(q.fired_at).where(t.lane == _DUE, q.lane == _DONE, q.at == t.at, q.id == t.id)
+    query = sa.select(t.id, t.lane, t.at, t.short_record, fired.scalar_subquery())
+    columns = ("id", "lane", "at", "short_record", "attached", "long_bytes", "long_record")
+    # `attached` makes a purge look for tags, and here it also marks the rows that are done.
+    for page in changes.pages("timers", query.where(t.attached == 0), t.id, t.short_record):
+        short: list[Cells] = []
+        long: list[Cells] = []
+        for key, lane, at, old, fired_at in page:
+            cells, record = (key, _FIRED, fired_at) if fired_at else (key, lane, at), convert(old)
+            if len(record) > _SHORT_BYTES:
+                long.append((*cells, record[:1], 1, len(record), record))
+            else:
+                short.append((*cells, record, 1))
+        changes.write(timers, columns[:5], short, update=columns[1:])
+        changes.write(timers, columns, long, update=columns[1:])
+
+
+def _convert_tag_orders(changes: Changes) -> None:
+    orders = changes.table("_tag_orders")
+    c = orders.c
+    query = sa.select(orders).where(c.record >= _OLD)
+    for page in changes.pages("tags", query, c.tag, c.record):
+        rows = [(*row[:-1], convert_orders(row.tag.decode(), row.record)) for row in page]
+        changes.write(orders, orders.columns.keys(), rows, update=("record",))
+
+
+def _count(changes: Changes) -> None:
+    columns = [sa.Column(state, sa.BigInteger, nullable=False) for state in _LANES]
+    changes.create_table("_counts", sa.Column("id", SERIAL, primary_key=True), *columns)
+    counts, lane, run = (
+        changes.table("_counts"),
+        changes.table("").c.lane,
+        changes.connection.execute,
+    )
+    by_lane = dict(run(sa.select(lane, sa.func.count()).group_by(lane)).all())
+    totals = {state: sum(by_lane.get(n, 0) for n in lanes) for state, lanes in _LANES.items()}
+    run(counts.delete())
+    run(counts.insert().values(totals))

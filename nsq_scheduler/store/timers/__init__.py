@@ -1,0 +1,5 @@
+"""Timers in the store: one row each, with their history, counts and ways to find them."""
+
+from .rows import Row
+
+__all__ = ["Row"]

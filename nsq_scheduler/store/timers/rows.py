@@ -1,0 +1,92 @@
+"""A timer's row: which lane it lies in, and how its record becomes the timer as it stands."""
+
+from enum import IntEnum
+
+from msgspec import Struct
+
+from ...model import progress
+from ...model.definition import Ending
+from ...model.record import decode
+from ...model.timer import State, Timer
+
+
+class Lane(IntEnum):
+    """The parts of the index that serves firing, listing and purging. The numbers are stored."""
+
+    DUE = 0  # By when it next fires. The other lanes go by when the timer last changed.
+    PAUSED = 1
+    BUSY = 2  # Nothing left to fire, but a run is open.
+    DONE = 3
+    DONE_KEPT = 4  # Not purged: see `progress.used_up`.
+    FAILED = 5
+    CANCELLED = 6
+    UNSTARTED = 7
+    FIRED = 8  # Done. The record is from before its only fire, which reading replays.
+    FAILED_KEPT = 9  # Not purged.
+
+
+LANES: dict[State, tuple[Lane, ...]] = {
+    "scheduled": (Lane.DUE, Lane.BUSY),
+    "paused": (Lane.PAUSED,),
+    "done": (Lane.FIRED, Lane.DONE, Lane.DONE_KEPT),
+    "failed": (Lane.FAILED, Lane.FAILED_KEPT),
+    "cancelled": (Lane.CANCELLED,),
+}
+#: Of a timer that is not stored.
+NO_LANE = -1
+# Plain integers, which are much faster to reach.
+DUE, FIRED = Lane.DUE.value, Lane.FIRED.value
+_ENDED: dict[Ending, int] = {"done": Lane.DONE, "failed": Lane.FAILED, "cancelled": Lane.CANCELLED}
+
+
+class Row(Struct, gc=False):
+    """A timer, and what is stored for it."""
+
+    timer: Timer
+    key: bytes
+    record: bytes | None = None
+    lane: int = NO_LANE
+    at: int = 0
+    tags: tuple[str, ...] = ()
+    generation: int = 0
+    #: How the timer had ended, if it had, so that a new ending is announced once.
+    ending: Ending | None = None
+    #: True if a command for one of its tags has been applied since it was read.
+    obeyed: bool = False
+    #: Set by firing if all that changed is one fire, which reading the timer replays.
+    only_fired_at: int = 0
+
+
+def stored_row(key: bytes, lane: int, at: int, record: bytes) -> Row:
+    """A timer that cannot be read comes back as failed. Raises NewerRecord."""
+    try:
+        timer = decode(key.decode(), record)
+    except (ValueError, RecursionError) as error:
+        timer = Timer(key.decode(errors="replace"))
+        progress.set_aside(timer, f"the stored timer cannot be read: {error}", max(at, 1))
+        return Row(timer, key, record, lane, at)
+    try:
+        if lane == FIRED:
+            progress.take_due(timer, at, at, 1)
+            progress.finish_if_idle(timer, at)
+        elif timer.next_at:
+            timer.schedule.check()
+    except Exception as error:  # Its zone may be gone, say. Find out here, not mid-batch.
+        progress.set_aside(timer, f"the stored schedule cannot be read: {error!r}", max(at, 1))
+        return Row(timer, key, record, lane, at, timer.tags, timer.work.generation)
+    return Row(timer, key, record, lane, at, timer.tags, timer.work.generation, timer.ending)
+
+
+def place(timer: Timer) -> tuple[int, int]:
+    """The lane and time that a timer belongs at."""
+    if timer.live:
+        if (due := progress.wakes_at(timer)) is not None:
+            return DUE, due
+        lane: int = Lane.PAUSED if timer.paused else Lane.BUSY
+    elif timer.ending is None:
+        lane = Lane.UNSTARTED
+    else:
+        lane = Lane.DONE_KEPT if progress.used_up(timer) else _ENDED[timer.ending]
+    newest = timer.newest_stamp()
+    changed_at = max(timer.ended_at, newest.received if newest else 0)
+    return lane if changed_at else NO_LANE, changed_at

@@ -1,0 +1,150 @@
+"""Finds timers for people. No statement here grows with the store."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, and_, func, select
+
+from ...model.timer import State
+from ..statements import Query, Statement, slot, slots, through
+from ..tables import Tables
+from ..transaction import Transaction
+from .rows import LANES
+
+#: Counting the timers of a tag stops here.
+TAGGED_COUNT_LIMIT = 10_000
+
+
+class Place(NamedTuple):
+    """Where a timer stands in a listing. In order of id, `at` is 0."""
+
+    at: int
+    key: bytes
+
+
+class Stretch(NamedTuple):
+    """The timers found in one look, and where the next look begins, if there is more."""
+
+    found: list[Place]
+    reached: Place | None
+
+
+class Search:
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+
+    async def by_time(self, state: State, after: Place | None, most: int) -> Stretch:
+        """Scheduled timers soonest first, or those in another state newest first."""
+        backwards = state != "scheduled"
+        at, key = after or (2**62 if backwards else -1, b"")
+        found: list[Place] = []
+        for lane in LANES[state]:
+            # Two ranges, because no one way of comparing pairs uses the index on every server.
+            for same_time in (True, False) if after else (False,):
+                statement = _by_time(backwards, same_time)
+                rows = await self._tx.rows(statement, lane=lane, at=at, id=key, most=most)
+                found += map(Place._make, rows)
+                if len(rows) == most:
+                    break
+        found = sorted(found, reverse=backwards)[:most]
+        return Stretch(found, found[-1] if len(found) == most else None)
+
+    async def by_id(
+        self,
+        after: Place | None,
+        most: int,
+        *,
+        window: int,
+        states: Sequence[State],
+        rare: bool,
+        tag: str,
+        prefix: str,
+    ) -> Stretch:
+        """Up to `most` matches among the next `window` ids. `rare` states are read first."""
+        values: dict[str, Any] = {
+            "lanes": [lane for state in states for lane in LANES[state]],
+            "tag": tag.encode(),
+            "first": max(prefix.encode(), after.key + b"\0" if after else b""),
+        }
+        # UTF-8 has no byte FF, so every id with the prefix sorts below this.
+        end = prefix.encode() + b"\xff"
+        span, matches = _by_id(rare, bool(tag))
+        [(seen, last)] = await self._tx.rows(span, **values, last=end, most=window)
+        if not seen:
+            return Stretch([], None)
+        rows = await self._tx.rows(matches, **values, last=last, most=most)
+        found = [Place(0, key) for (key,) in rows]
+        if len(found) == most:
+            return Stretch(found, found[-1])
+        return Stretch(found, Place(0, last) if seen == window else None)
+
+    async def count_tagged(self, tag: str) -> tuple[dict[State, int], bool]:
+        """A tag's timers by state, and whether that is all of them. If not, there are more."""
+        by_lane = dict(await self._tx.rows(_count_tagged, tag=tag.encode()))
+        counts = {s: sum(by_lane.get(lane, 0) for lane in lanes) for s, lanes in LANES.items()}
+        return counts, sum(by_lane.values()) < TAGGED_COUNT_LIMIT
+
+
+@cache
+def _by_time(backwards: bool, same_time: bool) -> Statement:
+    def statement(tables: Tables) -> Query:
+        c = tables.timers.c
+        query = through(select(c.at, c.id).where(c.lane == slot("lane")), tables.timers, "turn")
+        column = c.id if same_time else c.at
+        if same_time:
+            query = query.where(c.at == slot("at"))
+        if backwards:
+            query = query.where(column < slot(column.name)).order_by(c.at.desc(), c.id.desc())
+        else:
+            query = query.where(column > slot(column.name)).order_by(c.at, c.id)
+        return query.limit(slot("most"))
+
+    return statement
+
+
+@cache
+def _by_id(rare: bool, tagged: bool) -> tuple[Statement, Statement]:
+    """One statement for how far a window of ids reaches, and one for the matches within it."""
+
+    def leading(tables: Tables) -> tuple[Query, ColumnElement[bool] | None]:
+        """The ids to look through, and what else must be true of a match."""
+        timers, tags = tables.timers, tables.tags
+        in_lanes = timers.c.lane.in_(slots("lanes"))
+        has_tag = tags.c.tag == slot("tag")
+        if rare:
+            query = through(select(timers.c.id).where(in_lanes), timers, "turn")
+            return query, _holds(tags, has_tag, timers) if tagged else None
+        if tagged:
+            query = through(select(tags.c.id).where(has_tag), tags)
+            return query, _holds(timers, in_lanes, tags)
+        return through(select(timers.c.id), timers), in_lanes
+
+    def within(query: Query) -> Query:
+        key = query.selected_columns.id
+        return (
+            query.where(key.between(slot("first"), slot("last"))).order_by(key).limit(slot("most"))
+        )
+
+    def span(tables: Tables) -> Query:
+        return select(func.count(), func.max(within(leading(tables)[0]).subquery().c.id))
+
+    def matches(tables: Tables) -> Query:
+        query, condition = leading(tables)
+        return within(query if condition is None else query.where(condition))
+
+    return span, matches
+
+
+def _holds(table: Any, condition: ColumnElement[bool], outer: Any) -> Any:
+    """Not EXISTS, which the server could turn into a join that begins with the larger table."""
+    same = and_(condition, table.c.id == outer.c.id)
+    return through(select(1).select_from(table).where(same), table).scalar_subquery().is_not(None)
+
+
+def _count_tagged(tables: Tables) -> Query:
+    timers, tags = tables.timers, tables.tags
+    lane = select(timers.c.lane).where(timers.c.id == tags.c.id).scalar_subquery().label("lane")
+    some = select(lane).select_from(tags).where(tags.c.tag == slot("tag"))
+    lanes = some.limit(TAGGED_COUNT_LIMIT).subquery()
+    return select(lanes.c.lane, func.count()).group_by(lanes.c.lane)

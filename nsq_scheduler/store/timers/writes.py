@@ -1,0 +1,148 @@
+"""Saves and purges timers, and keeps their tags, history and counts in step with them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from sqlalchemy import Update, select, update
+
+from ...model.record import encode
+from ..runs import Runs
+from ..statements import Cells, Query, slot, slots, through
+from ..tables import Tables
+from ..transaction import Transaction
+from .counts import Counts
+from .history import CHUNK_ENTRIES, History
+from .reads import TimerReads, is_newer
+from .rows import DUE, FIRED, NO_LANE, Lane, Row, place
+
+#: A longer record goes in a column of its own, which is read only when a batch has room for it.
+SHORT_BYTES = 8000
+
+_PURGED = (Lane.FIRED, Lane.CANCELLED, Lane.DONE, Lane.FAILED, Lane.UNSTARTED)
+#: A row names only as many of these as it needs. The rest take their defaults.
+_COLUMNS = ("id", "lane", "at", "short_record", "attached", "long_bytes", "long_record")
+
+
+class Timers(TimerReads):
+    def __init__(self, tx: Transaction, history: History, counts: Counts) -> None:
+        super().__init__(tx)
+        self._history = history
+        self._counts = counts
+
+    async def save(self, rows: Iterable[Row], statement_rows: int = 10_000) -> int | None:
+        """Write what has changed in these locked rows. Returns when the first is due."""
+        tx, tables = self._tx, self._tx.tables
+        new: list[Cells] = []
+        changed: list[Cells] = []
+        untagged: list[Cells] = []
+        tagged: list[Cells] = []
+        fired: defaultdict[int, list[bytes]] = defaultdict(list)
+        left, joined, disowned = [], [], []
+        earliest = None
+        for row in rows:
+            timer, key = row.timer, row.key
+            if row.only_fired_at:
+                fired[row.only_fired_at].append(key)
+                left.append(row.lane)
+                joined.append(FIRED)
+                row.lane, row.at, row.only_fired_at = FIRED, row.only_fired_at, 0
+                continue
+            lane, at = place(timer)
+            if lane == NO_LANE:
+                continue
+            if lane == DUE and (earliest is None or at < earliest):
+                earliest = at
+            history, tags, generation = timer.history, timer.tags, timer.work.generation
+            if len(history.fires) > CHUNK_ENTRIES or len(history.commands) > CHUNK_ENTRIES:
+                self._history.file(key, history)
+            if timer.definition is None and timer.ending and row.record is not None:
+                record = row.record  # It cannot be read, and stays for someone to look at.
+            else:
+                record = encode(timer)
+            if record != row.record or lane != row.lane or at != row.at:
+                attached = 1 if tags or history.fires_filed or history.commands_filed else 0
+                cells: Cells = (key, lane, at, record)
+                if len(record) > SHORT_BYTES:
+                    cells = (key, lane, at, record[:1], attached, len(record), record)
+                elif attached:
+                    cells += (attached,)
+                (new if row.record is None else changed).append(cells)
+            if lane != row.lane:
+                left.append(row.lane)
+                joined.append(lane)
+            if tags != row.tags:
+                untagged += [(tag.encode(), key) for tag in row.tags if tag not in tags]
+                tagged += [(tag.encode(), key) for tag in tags if tag not in row.tags]
+            if generation != row.generation:
+                disowned.append(timer)
+            row.record, row.lane, row.at = record, lane, at
+            row.tags, row.generation = tags, generation
+
+        # Nothing locks a missing row. If another node inserts it too, one of us fails and retries.
+        await self._write(sorted(new))
+        for start in range(0, len(changed), statement_rows):
+            await self._write(changed[start : start + statement_rows], update=_COLUMNS[1:])
+        for at, keys in fired.items():
+            await tx.post(_mark_fired, at=at, ids=keys)
+        await tx.delete(tables.tags, untagged)
+        await tx.insert(tables.tags, tagged, ignore=True)
+        await self._history.save()
+        await self._counts.move(Counter(left), Counter(joined))
+        await Runs(tx).cancel_waiting(disowned)
+        return earliest
+
+    async def purge(self, before: int, limit: int, reached: dict[int, int]) -> int:
+        """Forget timers that have been over since `before`. Returns how many.
+
+        Give the same `reached`, at first empty, to each call of a series. It saves InnoDB from
+        passing again over the rows just deleted.
+        """
+        for lane in _PURGED:
+            since = reached.get(lane, 0)
+            if since >= before:
+                continue
+            old = await self._tx.rows(_over, lane=lane, since=since, before=before, most=limit)
+            reached[lane] = old[-1][1] if old else before
+            if old and (count := await self._forget(lane, old)):
+                return count
+        return 0
+
+    async def _forget(self, lane: Lane, old: Iterable[tuple[bytes, int, int]]) -> int:
+        tx = self._tx
+        keys: list[bytes] = []
+        with_more: list[bytes] = []
+        for key, _, attached in old:
+            (with_more if attached else keys).append(key)
+        if with_more:
+            rows = (await self.lock(key.decode() for key in with_more)).values()
+            await tx.delete(tx.tables.tags, [(t.encode(), r.key) for r in rows for t in r.tags])
+            await self._history.forget([row.key for row in rows])
+            keys += [row.key for row in rows]
+        await tx.delete(tx.tables.timers, list(zip(keys)))
+        await self._counts.move({lane: len(keys)}, {})
+        return len(keys)
+
+    async def _write(self, rows: list[Cells], update: tuple[str, ...] = ()) -> None:
+        widths = set(map(len, rows))
+        for width in widths:
+            alike = rows if len(widths) == 1 else [row for row in rows if len(row) == width]
+            columns = _COLUMNS[:width]
+            await self._tx.insert(self._tx.tables.timers, alike, columns=columns, update=update)
+
+
+def _mark_fired(tables: Tables) -> Update:
+    timers = tables.timers
+    by_key = update(timers).with_hint("FORCE INDEX (PRIMARY)", dialect_name="mysql")
+    return by_key.where(timers.c.id.in_(slots("ids"))).values(lane=FIRED, at=slot("at"))
+
+
+def _over(tables: Tables) -> Query:
+    c = tables.timers.c
+    return (
+        through(select(c.id, c.at, c.attached), tables.timers, "turn")
+        .where(c.lane == slot("lane"), c.at >= slot("since"), c.at < slot("before"))
+        .where(~is_newer(tables.timers))
+        .order_by(c.at, c.id)
+        .limit(slot("most"))
+        .with_for_update(skip_locked=True)
+    )
