@@ -7,11 +7,10 @@ from contextlib import suppress
 
 from ..bus.subscriber import Message, Subscriber
 from ..engine.consumer import Consumer, Host
-from ..engine.loop import RETRY_EVERY_SECONDS, TimeSlice
+from ..engine.loop import TimeSlice
 from ..errors import Unavailable
 from ..model.request import Request
 from ..model.stamp import NS_PER_MS
-from .answers import answer
 from .backlog import Backlog
 
 #: Messages that are applied and finished together.
@@ -159,7 +158,7 @@ class TopicConsumer(Consumer):
                 if time_slice.is_over():
                     await time_slice.pass_on()
                     if len(requests) >= most:  # A huge array goes in piece by piece.
-                        await self._apply(requests)
+                        await self.host.intake.apply(requests)
                         requests = []
         return requests
 
@@ -167,24 +166,12 @@ class TopicConsumer(Consumer):
         finished = False
         try:
             with suppress(Unavailable):
-                await self._apply(requests)
+                await self.host.intake.apply(requests)
                 finished = True
         finally:
             self._release(read, finished)
             self._unanswered -= len(requests)
             self._stirred.set()
-
-    async def _apply(self, requests: list[Request]) -> None:
-        host = self.host
-        await self.host.intake.apply(requests)
-        while True:
-            try:
-                return await answer(host.publisher, requests, host.settings.rejected_topic)
-            except Unavailable:
-                # Better a late reply than a redelivery, whose reply would say `unchanged`.
-                if self._stopping:
-                    raise
-                await asyncio.sleep(RETRY_EVERY_SECONDS)
 
     def _release(self, read: _Read, finished: bool) -> None:
         self._backlog.release(read)

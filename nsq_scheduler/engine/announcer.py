@@ -11,20 +11,20 @@ from ..model.timer import Timer
 from ..model.views import show_action, show_run
 from ..schedules import format_time
 from ..settings import Settings
+from ..store.outbox import Outgoing
+from ..store.store import Store
 from .hooks import Event, Hooks
-
-#: A topic and a body.
-Outgoing = tuple[str, bytes]
 
 
 class Announcer:
     def __init__(
-        self, settings: Settings, catalog: Catalog, publisher: Publisher, hooks: Hooks
+        self, settings: Settings, catalog: Catalog, publisher: Publisher, store: Store, hooks: Hooks
     ) -> None:
         self._events_topic = settings.events_topic or ""
         self._failed_topic = settings.failed_topic
         self._catalog = catalog
         self._publisher = publisher
+        self._store = store
         self.tell_hooks = hooks.dispatch
         #: If not, only timers with `notify` have events.
         self.wants_all_events = bool(settings.events_topic or hooks)
@@ -40,6 +40,6 @@ class Announcer:
         notice = {"id": job.fire.timer_id, "error": shown["error"], "run": shown}
         action = show_action(job.action, job.fire.payload, self._catalog)
         body = msgspec.json.encode(notice | {"action": action})
-        if len(body) > self._publisher.max_msg_size:
+        if len(body) > min(self._publisher.max_msg_size, self._store.max_value_bytes):
             body = msgspec.json.encode(notice)
         return self._failed_topic, body

@@ -6,10 +6,11 @@ from typing import Any, TypeVar
 
 from ..model.run import Run, RunState
 from ..model.timer import Timer
+from ..store.outbox import Outgoing
 from ..store.session import Session
 from ..store.store import Store
 from ..store.timers import Row
-from .announcer import Announcer, Outgoing
+from .announcer import Announcer
 from .loop import Wakeups
 
 T = TypeVar("T")
@@ -93,8 +94,10 @@ class Committer:
         self._announcer = announcer
         self.wakeups = wakeups
 
-    async def commit(self, work: Callable[[TimerTransaction], Awaitable[T]]) -> T:
-        """Run `work` in a transaction. It may be run again, so it changes nothing else."""
+    async def commit(
+        self, work: Callable[[TimerTransaction], Awaitable[T]], wait: bool = True
+    ) -> T:
+        """Run `work` in a transaction, as `Store.transact` does. It must change nothing else."""
 
         async def attempt(session: Session) -> tuple[TimerTransaction, T]:
             tx = TimerTransaction(session, self._announcer, self.wakeups)
@@ -102,6 +105,6 @@ class Committer:
             await tx._before_commit()
             return tx, result
 
-        tx, result = await self._store.transact(attempt)
+        tx, result = await self._store.transact(attempt, wait)
         tx._committed()
         return result

@@ -1,10 +1,12 @@
 """The one way in which a batch survives a bad item."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import structlog
 
+from ..bus.publisher import Publisher, Refusal
 from ..errors import Invalid, Misconfigured, Unavailable
 
 log = structlog.get_logger()
@@ -44,3 +46,28 @@ def _as_invalid(error: Exception) -> Invalid:
         return error.bare()
     log.exception("unexpected error", job="one item of a batch")
     return Invalid("", f"an internal error ({type(error).__name__}); see the daemon's log")
+
+
+class SendOnce:
+    """Publishes for the attempts at one batch. None sends again what nsqd has confirmed."""
+
+    def __init__(self, publisher: Publisher) -> None:
+        self._publisher = publisher
+        self._confirmed: set[Hashable] = set()
+        self._last: Iterable[Hashable] = ()
+
+    async def publish(
+        self, messages: Mapping[str, list[bytes]], identify: Callable[[str, int], Hashable]
+    ) -> list[Refusal]:
+        """`identify` is given a topic and an index, and only if there is a second attempt."""
+        self._confirmed.update(self._last)
+        places: dict[str, Sequence[int]] = {t: range(len(some)) for t, some in messages.items()}
+        if self._confirmed:
+            for topic, indexes in places.items():
+                places[topic] = [i for i in indexes if identify(topic, i) not in self._confirmed]
+            messages = {t: [messages[t][i] for i in indexes] for t, indexes in places.items()}
+        refusals = await self._publisher.publish(messages)
+        refusals = [replace(each, index=places[each.topic][each.index]) for each in refusals]
+        refused = {(each.topic, each.index) for each in refusals}
+        self._last = (identify(t, i) for t in places for i in places[t] if (t, i) not in refused)
+        return refusals

@@ -27,9 +27,13 @@ from .firing.catch_up import CatchUp
 from .firing.firing import Firing
 from .firing.sweep import Sweep
 from .hooks import Hooks
+from .intake.answers import Answers
 from .intake.applying import Applier
 from .intake.intake import Intake
-from .loop import Wakeups
+from .intake.parking import Parking
+from .intake.reply_topics import ReplyTopics
+from .intake.settling import Settler
+from .loop import Alarm, Wakeups
 from .metrics import Metrics
 from .runs.attempts import Attempts
 from .runs.recorder import Recorder
@@ -58,14 +62,21 @@ class Engine:
         self._hooks = Hooks(find_hooks(settings.task_modules))
         batch_size, connections = settings.scheduler_batch_size, store.max_connections
         wakeups = Wakeups(clock, settings.poll_every + settings.scheduler_look_ahead)
-        announcer = Announcer(settings, catalog, publisher, self._hooks)
+        announcer = Announcer(settings, catalog, publisher, store, self._hooks)
         self.committer = committer = Committer(store, announcer, wakeups)
 
         node = Node(settings.node, __version__, clock.now(), settings.node_roles)
         offers = Offers(node, catalog, settings)
 
         applier, parser = Applier(catalog, offers, clock), Parser(catalog, settings)
-        self.intake = Intake(committer, applier, parser, clock, metrics, batch_size, connections)
+        settler, reply_topics = Settler(committer, applier), ReplyTopics(Alarm(clock), publisher)
+        answers = Answers(
+            publisher, store, committer, metrics, reply_topics, settings.rejected_topic
+        )
+        parking = Parking(clock, store, parser, settler, answers)
+        self.intake = Intake(
+            committer, applier, parser, clock, settler, parking, answers, batch_size, connections
+        )
 
         self.catch_up = catch_up = CatchUp(
             settings, store, self.consumers, self.intake.oldest_in_hand
@@ -93,9 +104,9 @@ class Engine:
             settings, clock, store, committer, catalog, catch_up, presence, offers, attempts
         )
 
-        self._relay = Relay(wakeups.outbox_filled, store, publisher)
+        self._relay = Relay(settings, clock, store, committer, catalog, publisher)
         purger = Purger(settings.keep_finished, clock, committer, catch_up, results)
-        self._chores = (TagWalker(committer), self._relay, purger)
+        self._chores = (parking, TagWalker(committer), self._relay, purger, reply_topics)
         self.sweep = Sweep(
             settings.poll_every,
             clock,

@@ -32,6 +32,8 @@ class Request(Struct):
     #: The way it came in. The command adds `by` and `reason`.
     sender: Author = Author()
 
+    #: True if it waits in the store. It has no outcome yet, and is answered once it has.
+    parked: bool = False
     status: Status = "rejected"
     error: Invalid | None = None
     timer: dict[str, Any] | None = None
@@ -43,6 +45,10 @@ class Request(Struct):
     @property
     def tag(self) -> str:
         return getattr(self.command, "tag", None) or ""
+
+    def reject(self, fault: Invalid) -> None:
+        self.status, self.error = "rejected", fault.bare()
+        self.timer = self.changes = self.times = None
 
     def author(self) -> Author:
         command, sender = self.command, self.sender

@@ -58,5 +58,8 @@ class Backend(ABC):
     def check_server(self, connection: Connection) -> None:  # noqa: B027
         """Raise Misconfigured if the server cannot keep our guarantees."""
 
+    def set_lock_wait(self, connection: Connection, wait: bool) -> None:  # noqa: B027
+        """Whether a statement waits for a locked row before it fails."""
+
     def abort(self, driver_connection: Any) -> None:  # noqa: B027
         """Make a statement that hangs fail now."""

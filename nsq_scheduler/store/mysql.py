@@ -188,6 +188,10 @@ class MySQL(Backend):
         query = "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))"
         return int(connection.exec_driver_sql(query).scalar_one()) * 1000
 
+    def set_lock_wait(self, connection: Connection, wait: bool) -> None:
+        seconds = "1" if wait else "1 /*M! - 1 */"  # MySQL's least is a second.
+        connection.exec_driver_sql(f"SET SESSION innodb_lock_wait_timeout = {seconds}")
+
     def abort(self, driver_connection: Any) -> None:
         if driver_connection._writer:
             driver_connection._writer.transport.abort()

@@ -3,6 +3,7 @@
 from .listing import Listing
 from .nodes import Nodes
 from .outbox import Outbox
+from .parked import Parked
 from .runs import Runs
 from .tags import Tags
 from .timers.counts import Counts
@@ -25,6 +26,7 @@ class Session:
         self.runs = Runs(tx)
         self.nodes = Nodes(tx)
         self.outbox = Outbox(tx)
+        self.parked = Parked(tx)
         self.marks = Marks(tx)
         self.listing = Listing(tx)
 

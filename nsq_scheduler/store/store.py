@@ -51,6 +51,11 @@ class Store:
         # Waiting here rather than in the pool keeps turns fair and lets an outage end the wait.
         self._turns = asyncio.Semaphore(self.max_connections)
 
+    @property
+    def max_value_bytes(self) -> int:
+        """About the most that one row can hold. It travels as hex."""
+        return self.backend.max_statement_bytes // 2 - 4096
+
     async def open(self, first: Callable[[Session], Awaitable[None]] | None = None) -> None:
         """Connect, check the server and migrate. Call it again after an outage.
 
@@ -93,11 +98,12 @@ class Store:
     async def close(self) -> None:
         await self.backend.engine.dispose()
 
-    async def transact(self, work: Callable[[Session], Awaitable[T]]) -> T:
+    async def transact(self, work: Callable[[Session], Awaitable[T]], wait: bool = True) -> T:
         """Run `work` and commit. It runs again from the start after a deadlock.
 
-        Raises Contended after waiting a second for a lock, and Invalid if a row cannot be stored.
-        After any other Unavailable, the commit may or may not have happened.
+        Raises Invalid if a row cannot be stored, and Contended after waiting a second for a lock.
+        Without `wait` that comes at once, on servers that allow it. After any other Unavailable,
+        the commit may or may not have happened.
         """
         give_up_at = time.monotonic() + CONFLICT_DEADLINE_SECONDS
         while True:
@@ -105,7 +111,7 @@ class Store:
                 async with self._turns:
                     if self.problem:
                         raise Unavailable(f"the database is unavailable: {self.problem}")
-                    return await self._attempt(work)
+                    return await self._attempt(work, wait)
             except (DBAPIError, Misconfigured) as error:
                 fault, cause = self._fault(error), _cause(error)
                 if fault is Fault.BAD_VALUE:
@@ -114,7 +120,8 @@ class Store:
                     raise await self._lost(error) from error
                 self.retries += 1
                 if fault is Fault.LOCKED or time.monotonic() > give_up_at:
-                    log.warning("another transaction is in the way", cause=cause)
+                    if wait:
+                        log.warning("another transaction is in the way", cause=cause)
                     raise Contended(f"another transaction is in the way: {cause}") from None
                 log.debug("transaction retried", cause=cause)
             await asyncio.sleep(random.uniform(0, 0.01))
@@ -130,11 +137,14 @@ class Store:
             if not is_current:  # No deadline: a large table takes its time.
                 await connection.run_sync(schema.upgrade, self.backend, self.tables)
 
-    async def _attempt(self, work: Callable[[Session], Awaitable[T]]) -> T:
+    async def _attempt(self, work: Callable[[Session], Awaitable[T]], wait: bool = True) -> T:
         async with self._connection() as connection:
             transaction = Transaction(connection, self.backend, self.tables)
             try:
                 await connection.begin()
+                if connection.info.get("wait", True) != wait:
+                    await transaction.set_lock_wait(wait)
+                    connection.info["wait"] = wait
                 result = await work(Session(transaction, self._keep_finished_ms))
                 await transaction.commit()
                 return result

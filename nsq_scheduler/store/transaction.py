@@ -98,6 +98,10 @@ class Transaction:
             await self._receive()
         await self._in_time(self._connection.rollback())
 
+    async def set_lock_wait(self, wait: bool) -> None:
+        """For the connection, from now on."""
+        await self._in_time(self._connection.run_sync(self.backend.set_lock_wait, wait))
+
     async def time_ns(self) -> int:
         await self.flush()
         return await self._in_time(self._connection.run_sync(self.backend.time_ns))

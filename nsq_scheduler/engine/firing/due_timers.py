@@ -10,7 +10,6 @@ from functools import partial
 
 import structlog
 
-from ...bus.publisher import Publisher
 from ...errors import Invalid
 from ...model import progress
 from ...model.action import Action, Failure, Message, Work
@@ -22,6 +21,7 @@ from ...settings import Settings
 from ...store.timers import Row
 from ..clock import Clock
 from ..committer import SAVE_SLICE_TIMERS, TimerTransaction
+from ..containment import SendOnce
 from ..metrics import Metrics
 from .run_planner import RunPlanner
 
@@ -32,6 +32,18 @@ MAX_FIRES = 100
 MAX_BYTES = 1024 * 1024
 #: How long a timer with too many open runs waits before it is looked at again.
 CROWDED_FOR_MS = 1000
+
+
+def refused_run(timer: Timer, fire: Fire, action: Action, reason: str, node: str) -> Run:
+    """Note in the timer that nsqd can never take this fire's message. Returns its failed run."""
+    log.error("nsqd refused a message", id=timer.id, cause=reason)
+    progress.note_refused(timer, fire, reason)
+    now = fire.fired_at
+    job = Job(fire, timer.action, Route(action.type), timer.work.generation)
+    run = Run(job, RunState.RUNNING, now)
+    run.begin_attempt(node, now)
+    run.end_attempt(now, "", Failure(reason))
+    return run
 
 
 class DueTimers:
@@ -70,19 +82,15 @@ class DueTimers:
         for start in range(0, len(due), SAVE_SLICE_TIMERS):
             await tx.session.send()
             for row, action in due[start : start + SAVE_SLICE_TIMERS]:
-                try:
-                    self._advance(row, action)
-                except Exception as error:  # A plug-in's, or damage in the store: it fails alone.
-                    log.exception("timer cannot be fired", id=row.timer.id)
-                    progress.set_aside(row.timer, f"cannot be fired: {error!r}", self._now)
+                self._advance(row, action)
             rows = self._rows[start : start + SAVE_SLICE_TIMERS]
             await tx.save(rows, self._settings.rescheduler_batch_size)
             await self._planner.save()
         await tx.session.flush()
 
-    async def publish(self, publisher: Publisher, clock: Clock, metrics: Metrics) -> None:
+    async def publish(self, sender: SendOnce, clock: Clock, metrics: Metrics) -> None:
         tx = self._tx
-        refusals = await publisher.publish(self._bodies)
+        refusals = await sender.publish(self._bodies, self._identify)
         sent_at = clock.now()
         # To undo these fires would undo those that nsqd has confirmed, and send them twice.
         tx.publish((r.topic, self._bodies[r.topic][r.index]) for r in refusals if r.temporary)
@@ -101,15 +109,16 @@ class DueTimers:
             await self._planner.save()
         tx.after_commit(lambda: self._count(metrics, sent_at))
 
+    def _identify(self, topic: str, index: int) -> tuple[str, str]:
+        return topic, self._senders[topic][index][1].id
+
     def _action(self, timer: Timer) -> Action | None:
         if not timer.live:
             return None
         try:
             return self._catalog.read_stored(timer.action)
         except Invalid as error:
-            log.error("stored action cannot be read", id=timer.id, cause=str(error))
-            progress.set_aside(timer, f"the stored action cannot be read: {error}", self._now)
-            return None
+            raise Invalid("", f"the stored action cannot be read: {error}") from None
 
     def _advance(self, row: Row, action: Action | None) -> None:
         timer, now = row.timer, self._now
@@ -142,15 +151,10 @@ class DueTimers:
                 row.only_fired_at = 0 if timer.schedule.repeats else now
 
     def _record_refusal(self, row: Row, fire: Fire, reason: str) -> None:
-        timer, tx, now = row.timer, self._tx, self._now
-        log.error("nsqd refused a message", id=timer.id, cause=reason)
-        progress.note_refused(timer, fire, reason)
-        route = Route(self._catalog.read(timer.action).type)
-        run = Run(Job(fire, timer.action, route, timer.work.generation), RunState.RUNNING, now)
-        run.begin_attempt(self._settings.node, now)
-        run.end_attempt(now, "", Failure(reason))
+        action = self._catalog.read(row.timer.action)
+        run = refused_run(row.timer, fire, action, reason, self._settings.node)
         self._planner.record(row, run)
-        tx.announce_failed(run)
+        self._tx.announce_failed(run)
 
     def _announce(self, timer: Timer, fire: Fire, error: str | None, sent_at: int) -> None:
         facts = {"fire_id": fire.id, "attempt": 1}

@@ -6,17 +6,25 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+import structlog
+
 from ...bus.publisher import Publisher
+from ...errors import Invalid, Misconfigured, Unavailable
+from ...model import progress
 from ...model.action import Action
 from ...model.catalog import Catalog
 from ...model.fire import Fire
 from ...settings import Settings
+from ...store.timers import Row
 from ..clock import Clock
 from ..committer import Committer, TimerTransaction
+from ..containment import SendOnce, contain
 from ..loop import AT_ONCE, Loop
 from ..metrics import Metrics
 from .catch_up import CatchUp
 from .due_timers import DueTimers
+
+log = structlog.get_logger()
 
 #: A quiet node on its own claims a timer this long before it is due, and publishes on the dot.
 LEAD_MS = 4
@@ -62,7 +70,7 @@ class Firing(Loop):
         self._connections = connections
         #: Told of each fire once it is committed.
         self.on_fire: list[Callable[[Action, Fire], None]] = []
-        self._batch_size = self._limit = self._settings.scheduler_batch_size
+        self._batch_size = self._settings.scheduler_batch_size
         #: No timer due after this fires.
         self.last_time = 2**62
         self._passed = asyncio.Event()
@@ -115,43 +123,96 @@ class Firing(Loop):
             pass
 
     async def _pass(self, at_least: int = 0) -> _Pass:
-        result = await self._committer.commit(lambda tx: self._fire(tx, at_least))
+        sender, after = SendOnce(self._publisher), self._reached
+        try:
+            result = await self._committer.commit(
+                lambda tx: self._claim_and_fire(tx, sender, after, at_least)
+            )
+        except (Unavailable, Misconfigured, _Overtaken):
+            raise
+        except Exception:
+            if not await self._narrow(sender, after, max(self._clock.now(), at_least)):
+                raise
+            result = _Pass(True, None)
         self.stepped_at = time.monotonic()
         self._passed.set()
         return result
 
-    async def _fire(self, tx: TimerTransaction, at_least: int) -> _Pass:
-        session, clock, limit = tx.session, self._clock, self._limit
-        early = clock.now() < at_least
+    async def _claim_and_fire(
+        self, tx: TimerTransaction, sender: SendOnce, after: tuple[int, bytes], at_least: int
+    ) -> _Pass:
+        session, clock = tx.session, self._clock
         target = max(clock.now(), at_least)
         until = min(await self._catch_up.horizon(session, target), self.last_time)
-        claimed, more = await session.timers.claim(self._reached, until, limit)
-        # Large timers fill a batch early; ask for no more than fit, to spare the server's reads.
-        self._limit = min(2 * (len(claimed) if more else limit), self._batch_size)
+        claimed, go_on_from = await session.timers.claim(after, until, self._batch_size)
 
         # The claim gave commands that were already on their way to us the time to arrive.
         allowed = self._catch_up.local_horizon(max(clock.now(), target))
         until = min(until, allowed)
-        rows = [row for row in claimed if row.at <= until]
-        if rows:
-            latest = rows[-1].at
-            self._reached = max(self._reached, (latest, rows[-1].key))
-            batch = DueTimers(
-                tx,
-                rows,
-                until,
-                max(clock.now(), until),
-                settings=self._settings,
-                catalog=self._catalog,
-                on_fire=self.on_fire,
-            )
-            await batch.advance()
-            if early:
-                await clock.sleep_until(until)
-                if self._catch_up.local_horizon(clock.now()) < latest:
-                    raise _Overtaken
-            await batch.publish(self._publisher, clock, self._metrics)
-        if more or len(rows) == limit:
+        full = go_on_from is not None and go_on_from[0] <= until
+        if go_on_from and full:
+            self._reached = max(self._reached, go_on_from)
+        any_fired = await self._fire(tx, sender, claimed, until)
+        if full:
             return _Pass(True, None)
         earliest = await session.timers.earliest_due(self._since)
-        return _Pass(False, earliest, not rows and 0 < (earliest or 0) <= min(allowed, target))
+        return _Pass(False, earliest, not any_fired and 0 < (earliest or 0) <= min(allowed, target))
+
+    async def _fire(
+        self, tx: TimerTransaction, sender: SendOnce, rows: list[Row], until: int
+    ) -> bool:
+        """Returns whether any of the timers could go ahead."""
+        clock, rows = self._clock, [row for row in rows if row.at <= until]
+        if waiting := await tx.session.parked.holding_back([row.timer for row in rows]):
+            rows = [row for row in rows if row.timer.id not in waiting]
+        if not rows:
+            return False
+        latest, early = rows[-1].at, clock.now() < until
+        batch = DueTimers(
+            tx,
+            rows,
+            until,
+            max(clock.now(), until),
+            settings=self._settings,
+            catalog=self._catalog,
+            on_fire=self.on_fire,
+        )
+        await batch.advance()
+        if early:
+            await clock.sleep_until(until)
+            if self._catch_up.local_horizon(clock.now()) < latest:
+                raise _Overtaken
+        await batch.publish(sender, clock, self._metrics)
+        return True
+
+    async def _narrow(self, sender: SendOnce, after: tuple[int, bytes], target: int) -> bool:
+        """Fire a batch that failed, and fail the timer at fault. False if there is no batch."""
+        commit = self._committer.commit
+
+        async def find(tx: TimerTransaction) -> tuple[int, list[tuple[int, bytes]]]:
+            until = min(await self._catch_up.horizon(tx.session, target), self.last_time)
+            return until, await tx.session.timers.due_ids(after, until, self._batch_size)
+
+        async def fire(tx: TimerTransaction, ids: list[str]) -> None:
+            await self._fire(tx, sender, await tx.session.timers.claim_ids(ids), until)
+
+        async def fail(tx: TimerTransaction, name: str, reason: str) -> None:
+            rows = await tx.session.timers.claim_ids([name])
+            for row in rows:
+                progress.set_aside(row.timer, reason, self._clock.now())
+            await tx.save(rows)
+
+        async def set_aside(name: str, fault: Invalid) -> None:
+            log.error("timer cannot be fired", id=name, cause=str(fault))
+            try:
+                await commit(lambda tx: fail(tx, name, f"cannot be fired: {fault}"))
+            except (Unavailable, Misconfigured):
+                raise
+            except Exception:  # It stays due, and is passed over.
+                log.exception("unexpected error", job="Firing", id=name)
+
+        until, due = await commit(find)
+        ids = [key.decode() for _, key in due]
+        await contain(ids, lambda some: commit(lambda tx: fire(tx, some)), set_aside)
+        self._reached = max([self._reached, *due[-1:]])
+        return bool(due)

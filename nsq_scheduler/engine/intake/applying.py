@@ -1,6 +1,6 @@
 """Applies a batch of requests in one transaction."""
 
-from ...errors import Invalid
+from ...errors import Contended, Invalid
 from ...model import merge, tag_orders
 from ...model.action import Action, Work
 from ...model.catalog import Catalog
@@ -16,6 +16,9 @@ from ..clock import Clock
 from ..cluster.offers import Offers
 from ..committer import SAVE_SLICE_TIMERS, TimerTransaction
 from ..loop import TimeSlice
+
+#: About the most payload that the replies to one transaction show. Further requests wait.
+SHOWN_BYTES = 8 * 1024 * 1024
 
 
 class Applier:
@@ -40,8 +43,16 @@ class Applier:
         await session.tags.write_orders(changed, self._clock.now())
         tx.after_commit(tx.wakeups.tag_ordered.set)
 
+    async def all_by_id(self, tx: TimerTransaction, requests: list[Request]) -> None:
+        """Raises Contended if another transaction holds one of the timers."""
+        while requests:
+            left = await self.by_id(tx, requests)
+            if len(left) == len(requests):
+                raise Contended(f"another transaction holds the timer {left[0].id!r}")
+            requests = left
+
     async def by_id(self, tx: TimerTransaction, requests: list[Request]) -> list[Request]:
-        """Returns the requests whose timers did not fit in this batch."""
+        """Returns the requests whose timers are locked, or did not fit in this batch."""
         session = tx.session
         new_tags = {
             tag
@@ -52,11 +63,22 @@ class Applier:
         if new_tags:
             # Before any row lock, or it could deadlock with an order.
             await session.tags.pass_gate()
-        rows = await session.timers.lock([request.id for request in requests])
+        rows = await session.timers.lock(
+            [request.id for request in requests],
+            skip_held=True,
+            likely_new=[request.id for request in requests if type(request.command) is Start],
+        )
         # A timer has obeyed the orders for the tags that it was stored with.
         orders = await session.tags.read_orders(new_tags)
 
-        fitting = [request for request in requests if request.id in rows]
+        fitting, left, shown = [], [], 0
+        for request in requests:
+            if request.id not in rows or shown > SHOWN_BYTES:
+                left.append(request)
+                continue
+            fitting.append(request)
+            if request.wants_timer and (definition := rows[request.id].timer.definition):
+                shown += len(definition.payload)
         time_slice = TimeSlice()
         for start in range(0, len(fitting), SAVE_SLICE_TIMERS):
             await session.send()
@@ -71,9 +93,9 @@ class Applier:
                         await self._offers.check(session, action)
                     request.status, request.error = self._apply(tx, row, request, orders), None
                 except Invalid as error:
-                    request.status, request.error = "rejected", error.bare()
+                    request.reject(error)
             await tx.save(touched.values())
-        return [request for request in requests if request.id not in rows]
+        return left
 
     def _apply(
         self, tx: TimerTransaction, row: Row, request: Request, orders: dict[str, TagOrders]

@@ -33,12 +33,11 @@ async def rehearse(committer: Committer, applier: Applier, requests: list[Reques
             batches.append([])
         batches[-1] += group
 
-    async def attempt(left: list[Request], tx: TimerTransaction) -> None:
+    async def attempt(batch: list[Request], tx: TimerTransaction) -> None:
         tx.saves = False
         if by_tag:
             await applier.by_tag(tx, by_tag)
-        while left:
-            left = await applier.by_id(tx, left)
+        await applier.all_by_id(tx, batch)
         raise _RollBack
 
     for batch in batches:

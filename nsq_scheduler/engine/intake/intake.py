@@ -5,14 +5,13 @@ A batch is whatever has arrived while the last one was written, so nothing waits
 
 import asyncio
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable
 from itertools import count
 
 import structlog
 
-from ...errors import Invalid, Unavailable
-from ...model.commands import COMMANDS
+from ...errors import Contended, Invalid, Unavailable
 from ...model.instruction import Author
 from ...model.parser import Parser
 from ...model.request import Request
@@ -20,18 +19,21 @@ from ...model.stamp import NS_PER_MS
 from ..clock import Clock
 from ..committer import Committer, TimerTransaction
 from ..loop import TimeSlice
-from ..metrics import Metrics
+from .answers import Answers
 from .applying import Applier
 from .dry_run import rehearse
+from .parking import Parking
+from .settling import Settler
 
 log = structlog.get_logger()
 
 #: Two batches keep Python and the database both busy. More would only overtake each other.
 MAX_WORKERS = 2
-#: A batch that must be tried again shrinks, down to this many requests.
-SMALL_BATCH = 50
-#: Rejections that get a line each, of those handed in together.
-MAX_LOGGED = 200
+#: How long a request is tried again before it is parked. Every timer waits meanwhile.
+PATIENCE_SECONDS = 0.3
+#: The same for a caller that waits for the answer, counted from the last progress.
+DIRECT_PATIENCE_SECONDS = 1.0
+RETRY_EVERY_SECONDS = 0.01
 _HTTP = Author("http")
 
 
@@ -51,14 +53,18 @@ class Intake:
         applier: Applier,
         parser: Parser,
         clock: Clock,
-        metrics: Metrics,
+        settler: Settler,
+        parking: Parking,
+        answers: Answers,
         batch_size: int,
         connections: int,
     ) -> None:
         self._committer = committer
         self._applier = applier
         self._clock = clock
-        self._metrics = metrics
+        self._settler = settler
+        self._parking = parking
+        self._answers = answers
         self.parse = parser.parse
         self.batch_size = batch_size
         self.workers = min(connections, MAX_WORKERS)
@@ -92,10 +98,15 @@ class Intake:
             await rehearse(self._committer, self._applier, requests)
         else:
             await self.apply(requests)
+        if parked := next((request for request in requests if request.parked), None):
+            raise Contended(
+                f"{parked.id or parked.tag!r} cannot be changed just now; the command is stored, "
+                "and the timer does not fire until it has been applied"
+            )
         return requests
 
     async def apply(self, requests: list[Request]) -> None:
-        """Commit the requests, in order, and set their outcomes. Raises Unavailable."""
+        """Commit or park the requests, in order, and answer them. Raises Unavailable."""
         self.active_at = time.monotonic()
         valid = [request for request in requests if request.error is None]
         size = self.batch_size
@@ -107,12 +118,11 @@ class Intake:
             if len(self._tasks) < self.workers:
                 self._tasks.add(asyncio.create_task(self._work()))
             await asyncio.gather(*(submission.committed for submission in submissions))
-        self._count(requests)
+        await self._answers.give(requests)
 
     async def apply_within(self, tx: TimerTransaction, requests: list[Request]) -> None:
         """Apply requests by id as part of the caller's own transaction."""
-        while requests:
-            requests = await self._applier.by_id(tx, requests)
+        await self._applier.all_by_id(tx, requests)
 
     async def stop(self) -> None:
         while self._tasks:
@@ -157,39 +167,22 @@ class Intake:
         try:
             for done in ahead:
                 await done.wait()
-            await self._commit(requests, has_tag_commands="" in ids)
+            await self._commit(requests)
         finally:
             del self._writing[finished]
             finished.set()
 
-    async def _commit(self, requests: list[Request], has_tag_commands: bool) -> None:
-        if has_tag_commands:
-            # In a transaction of their own, which holds no timer while it waits for the gate.
-            by_tag = [request for request in requests if not request.id]
-            await self._committer.commit(lambda tx: self._applier.by_tag(tx, by_tag))
-            requests = [request for request in requests if request.id]
-        most, retrying = len(requests), False
-
-        async def attempt(tx: TimerTransaction) -> list[Request]:
-            # Nothing locks a new id, so a large batch could lose to other nodes time and again.
-            nonlocal most, retrying
-            if retrying:
-                most = max(most // 4, SMALL_BATCH)
-            retrying = True
-            return await self._applier.by_id(tx, requests[:most]) + requests[most:]
-
-        while requests:
-            retrying = False
-            requests = await self._committer.commit(attempt)
-
-    def _count(self, requests: list[Request]) -> None:
-        outcomes = Counter([(request.command.type, request.status) for request in requests])
-        for (kind, status), number in outcomes.items():
-            self._metrics.commands[kind if kind in COMMANDS else "unknown", status] += number
-            log.debug("commands handled", type=kind, status=status, count=number)
-        if any(status == "rejected" for _, status in outcomes):
-            faults = [(request.command.id, request.error) for request in requests if request.error]
-            for name, error in faults[:MAX_LOGGED]:
-                log.warning("command rejected", id=name, field=error.field, cause=error.message)
-            if len(faults) > MAX_LOGGED:
-                log.warning("more commands rejected", count=len(faults) - MAX_LOGGED)
+    async def _commit(self, requests: list[Request]) -> None:
+        began = moved_at = time.monotonic()
+        while left := await self._settler.settle(requests):
+            now = time.monotonic()
+            if len(left) < len(requests):
+                moved_at = now
+            if now - moved_at > DIRECT_PATIENCE_SECONDS:
+                await self._parking.park(left)
+                return
+            if now - began > PATIENCE_SECONDS:
+                await self._parking.park([request for request in left if not request.direct])
+                left = [request for request in left if request.direct]
+            requests = left
+            await asyncio.sleep(RETRY_EVERY_SECONDS)

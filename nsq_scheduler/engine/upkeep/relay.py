@@ -1,36 +1,111 @@
-"""Publishes the events and announcements in the outbox."""
+"""Publishes the outbox: events, the fires of watched rows, and messages that were put off."""
 
+import uuid
+from collections import defaultdict
+
+import msgspec
 import structlog
 
 from ...bus.publisher import Publisher
-from ...store.session import Session
+from ...errors import Invalid
+from ...model import merge, progress
+from ...model.catalog import Catalog
+from ...model.instruction import Author, Instruction
+from ...model.stamp import NS_PER_MS, Stamp
+from ...schedules import Schedule
+from ...settings import Settings
 from ...store.store import Store
-from ..loop import AT_ONCE, Alarm, Loop
+from ..clock import Clock
+from ..committer import Committer, TimerTransaction
+from ..containment import SendOnce, contain
+from ..firing.due_timers import refused_run
+from ..loop import AT_ONCE, Loop
 
 log = structlog.get_logger()
 
+#: Between tries at a message that nsqd cannot take just now, and at a row that hits a bug.
+RETRY_EVERY_MS = 1000
+BAD_ROW_EVERY_MS = 60_000
+
 
 class Relay(Loop):
-    def __init__(self, alarm: Alarm, store: Store, publisher: Publisher) -> None:
-        super().__init__(alarm)
+    def __init__(
+        self,
+        settings: Settings,
+        clock: Clock,
+        store: Store,
+        committer: Committer,
+        catalog: Catalog,
+        publisher: Publisher,
+    ) -> None:
+        super().__init__(committer.wakeups.outbox_filled)
+        self._settings = settings
+        self._clock = clock
         self._store = store
+        self._committer = committer
+        self._catalog = catalog
         self._publisher = publisher
 
     async def step(self, wanted_at: int) -> int | None:
         if not self._publisher.ready:
             return None  # The next sweep tries again.
-        return AT_ONCE if await self._store.transact(self._relay) else None
+        now, sender = self._clock.now(), SendOnce(self._publisher)
+        serials = await self._store.transact(lambda session: session.outbox.due(now))
+
+        async def attempt(some: list[int]) -> None:
+            await self._committer.commit(lambda tx: self._relay(tx, sender, some))
+
+        async def put_off(serial: int, fault: Invalid) -> None:
+            log.error("outbox row cannot be published", serial=serial, cause=str(fault))
+            await self._store.transact(lambda s: s.outbox.put_off(serial, now + BAD_ROW_EVERY_MS))
+
+        await contain(serials, attempt, put_off)
+        return AT_ONCE if serials else None
 
     async def flush(self) -> None:
         while await self.step(AT_ONCE):
             pass
 
-    async def _relay(self, session: Session) -> bool:
-        messages = await session.outbox.take()
-        refusals = await self._publisher.publish(messages)
-        later = [(r.topic, messages[r.topic][r.index]) for r in refusals if r.temporary]
-        await session.outbox.add(later)
-        for refusal in refusals:
-            if not refusal.temporary:
-                log.error("nsqd refused an event", topic=refusal.topic, cause=refusal.reason)
-        return bool(messages) and not later
+    async def _relay(self, tx: TimerTransaction, sender: SendOnce, serials: list[int]) -> None:
+        bodies: dict[str, list[bytes]] = defaultdict(list)
+        origins: dict[str, list[tuple[int, int]]] = defaultdict(list)
+        for serial, messages in (await tx.session.outbox.take(serials)).items():
+            for place, (topic, body) in enumerate(messages):
+                bodies[topic].append(body)
+                origins[topic].append((serial, place))
+        refusals = await sender.publish(bodies, lambda topic, index: origins[topic][index])
+        later = [(r.topic, bodies[r.topic][r.index]) for r in refusals if r.temporary]
+        await tx.session.outbox.add(later, self._clock.now() + RETRY_EVERY_MS)
+        for each in refusals:
+            if not each.temporary:
+                await self._fail(tx, each.topic, bodies[each.topic][each.index], each.reason)
+
+    async def _fail(self, tx: TimerTransaction, topic: str, body: bytes, reason: str) -> None:
+        """Keep the message as a one-shot whose run has failed, so that it is seen and retried."""
+        name, now = f"refused:{topic}:{uuid.uuid4().hex}", self._clock.now()
+        row = (await tx.session.timers.lock([name]))[name]
+        # Only a timer's own message that was put off can be anything but JSON.
+        field = "message" if _is_json(body) else "base64"
+        action = self._catalog.read(
+            msgspec.json.encode({"type": "publish", "topic": topic, field: ""})
+        )
+        stamp = Stamp(now, now * NS_PER_MS, b"", 0)
+        merge.apply(
+            row.timer,
+            Instruction(stamp, "start", action.spec, body, Schedule(at=now), author=Author()),
+        )
+        [fire] = progress.take_due(row.timer, now, now, 1)
+        progress.finish_if_idle(row.timer, now)
+        run = refused_run(row.timer, fire, action, reason, self._settings.node)
+        # It has no events, and no notice of a refused notice: they could be refused in their turn.
+        await tx.session.timers.save([row])
+        await tx.add_runs([run])
+        if topic != self._settings.failed_topic:
+            tx.announce_failed(run)
+
+
+def _is_json(body: bytes) -> bool:
+    try:
+        return bool(msgspec.json.decode(body.decode(), type=msgspec.Raw))
+    except (ValueError, RecursionError):
+        return False

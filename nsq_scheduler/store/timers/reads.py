@@ -69,8 +69,11 @@ class TimerReads:
 
     async def claim(
         self, after: tuple[int, bytes], until: int, limit: int
-    ) -> tuple[list[Row], bool]:
-        """Lock timers due by `until` that no one else holds. Also says whether some did not fit.
+    ) -> tuple[list[Row], tuple[int, bytes] | None]:
+        """Lock timers due by `until` that no one else holds.
+
+        If there may be more, it also says where to go on. That is past the large timers that did
+        not fit, so that they keep no small one waiting.
 
         It begins `after` a due time and key, because InnoDB is slow to pass the rows just moved.
         """
@@ -78,7 +81,8 @@ class TimerReads:
         due = await self._tx.rows(_claim, since=since, last=last, until=until, most=limit)
         found = [(key, DUE, at, record) for key, at, record in due]
         rows, newer = await self._rows(found, (key for key, _, _ in due), gated=True)
-        return rows, len(rows) + len(newer) < len(due)
+        more = len(due) == limit or len(rows) + len(newer) < len(due)
+        return rows, (due[-1][1], due[-1][0]) if more else None
 
     async def due_ids(
         self, after: tuple[int, bytes], until: int, limit: int

@@ -1,0 +1,63 @@
+"""Brings each request of a batch to an outcome, or says that it must wait."""
+
+from ...errors import Contended, Invalid
+from ...model.record import NewerRecord
+from ...model.request import Request
+from ..committer import Committer, TimerTransaction
+from ..containment import contain
+from .applying import Applier
+
+#: A batch that must be tried again shrinks, down to this many requests.
+SMALL_BATCH = 50
+#: To reject one of these would let its timer fire.
+NEVER_REJECTED = ("cancel", "pause")
+
+
+class Settler:
+    def __init__(self, committer: Committer, applier: Applier) -> None:
+        self._committer = committer
+        self._applier = applier
+
+    async def settle(self, requests: list[Request], wait: bool = True) -> list[Request]:
+        """One try at each. Returns those to try again, in order. Raises Unavailable.
+
+        A lock that no read can pass over, such as on a row that is being inserted, stops its whole
+        transaction. With `wait` that takes a second, and all are returned. Without, it takes no
+        time, and so the request at fault is found.
+        """
+        left: list[Request] = []
+
+        async def attempt(some: list[Request]) -> None:
+            try:
+                left.extend(await self._commit(some, wait))
+            except (Contended, NewerRecord) as error:
+                if len(some) > 1 and not (wait and isinstance(error, Contended)):
+                    raise Invalid("", "one of these must wait") from None
+                left.extend(some)
+
+        async def set_aside(request: Request, fault: Invalid) -> None:
+            if request.command.type in NEVER_REJECTED:
+                left.append(request)
+            else:
+                request.reject(fault)
+
+        # Those by tag get a transaction that holds no timer while it waits for the gate.
+        await contain([request for request in requests if not request.id], attempt, set_aside)
+        await contain([request for request in requests if request.id], attempt, set_aside)
+        return left
+
+    async def _commit(self, requests: list[Request], wait: bool) -> list[Request]:
+        most, retrying = len(requests), False
+
+        async def apply(tx: TimerTransaction) -> list[Request]:
+            if not requests[0].id:
+                await self._applier.by_tag(tx, requests)
+                return []
+            # Nothing locks a new id, so a large batch could lose to other nodes time and again.
+            nonlocal most, retrying
+            if retrying:
+                most = max(most // 4, SMALL_BATCH)
+            retrying = True
+            return await self._applier.by_id(tx, requests[:most]) + requests[most:]
+
+        return await self._committer.commit(apply, wait)

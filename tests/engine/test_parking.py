@@ -1,0 +1,99 @@
+"""A lock that someone else holds delays only the timers that it covers."""
+
+import json
+
+import pytest
+
+from nsq_scheduler.errors import Contended
+from tests.faults.tools import database_name
+from tests.support.waiting import until_async
+
+from .conftest import Node, start
+
+HOUR = 3_600_000
+
+
+@pytest.fixture
+async def node(mysql_url):
+    node = Node(mysql_url)
+    await node.start(poll_every=100)
+    yield node
+    await node.close()
+
+
+@pytest.fixture
+def admin(node, mariadb, mysql_url):
+    """Runs a statement in a transaction that stays open until "ROLLBACK"."""
+    with mariadb.connect(database_name(mysql_url)) as connection:
+        connection.query("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+        connection.begin()
+        yield connection.query
+
+
+def replies(node):
+    return {(r["type"], r["id"]): r["status"] for r in map(json.loads, node.published["replies"])}
+
+
+def fired(node):
+    return sorted(fire["id"] for fire in node.fires)
+
+
+async def parked(node):
+    return (await node.sql("SELECT COUNT(*) FROM scheduler_parked"))[0][0]
+
+
+async def test_a_parked_cancel_wins_and_holds_up_nothing_else(node, admin):
+    await node.send(*(start(name, {"after": "1h"}) for name in ("a", "locked", "z")))
+    admin("SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
+    await node.send(*({"type": "cancel", "id": n, "reply_to": "replies"} for n in ("locked", "z")))
+    node.clock.advance(HOUR + 10)
+    await until_async(
+        lambda: fired(node) == ["a"] and replies(node) == {("cancel", "z"): "applied"}
+    )
+
+    # It outlasts the node that parked it, and the timer is free before the cancel is tried again.
+    await node.start(poll_every=100)
+    await node.sql(f"UPDATE scheduler_parked SET at = {node.clock.now() + HOUR}")
+    admin("ROLLBACK")
+    await node.send(start("later", {"after": 0}))
+    await until_async(lambda: "later" in fired(node))
+    assert await node.advance(2 * HOUR) == []
+    assert fired(node) == ["a", "later"]
+    await until_async(lambda: replies(node).get(("cancel", "locked")) == "applied")
+
+
+async def test_a_row_that_is_being_inserted_delays_only_its_own_start(node, admin):
+    await node.send(start("model", {"after": "1h"}))
+    columns = [row[0] for row in await node.sql("SHOW COLUMNS FROM scheduler")]
+    values = ", ".join("'t7'" if name == "id" else f"`{name}`" for name in columns)
+    admin(f"INSERT INTO scheduler SELECT {values} FROM scheduler")
+    await node.send(*(start(f"t{n}", {"after": 0}) for n in range(50)))
+    await until_async(lambda: len(node.fires) == 49)
+    admin("ROLLBACK")
+    await until_async(lambda: fired(node) == sorted(f"t{n}" for n in range(50)))
+
+
+async def test_a_parked_cancel_by_tag_holds_back_that_tag(node, admin):
+    await node.send(*(start(name, {"after": "1h"}, tags=[name]) for name in "ab"))
+    admin("SELECT tag FROM scheduler_tag_orders WHERE tag = '' LOCK IN SHARE MODE")
+    await node.send({"type": "cancel", "tag": "a"})
+    node.clock.advance(HOUR + 10)
+    await until_async(lambda: fired(node))
+    admin("ROLLBACK")
+    await node.advance()
+    assert (fired(node), (await node.timer("a"))["state"]) == (["b"], "cancelled")
+
+
+async def test_a_caller_that_waits_is_told(node, admin):
+    await node.send(start("locked", {"after": "1h"}))
+    version = (await node.timer("locked"))["version"]
+    admin("SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
+    apply_now = node.engine.intake.apply_now
+    pause = {"type": "pause", "id": "locked", "if_version": version}
+    assert [r.status for r in await apply_now(json.dumps(pause).encode())] == ["conflict"]
+    with pytest.raises(Contended, match="the command is stored"):
+        await apply_now(b'{"type": "cancel", "id": "locked"}')
+    assert await parked(node) == 1
+    admin("ROLLBACK")
+    assert await node.advance(HOUR + 10) == []
+    assert (await node.timer("locked"))["state"] == "cancelled"
