@@ -44,10 +44,9 @@ async def report_to_systemd(engine: Engine) -> None:
 
 def _report(systemd: _Notifier, engine: Engine) -> None:
     status = "; ".join(f"{part}: {problem}" for part, problem in engine.problems.items())
-    # Waiting out an outage is work too, and a restart would not end it.
-    if status or engine.is_making_progress():
-        systemd.notify()
-        # On one line, since each line is an instruction to systemd.
-        systemd.status(" ".join(status.split()) or "ready")
+    if engine.health.stuck:
+        status = f"stuck; {status}"
     else:
-        systemd.status("stuck")
+        systemd.notify()
+    # On one line, since each line is an instruction to systemd.
+    systemd.status(" ".join(status.split()) or "ready")

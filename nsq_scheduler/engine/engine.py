@@ -26,6 +26,7 @@ from .consumer import Consumer, Host
 from .firing.catch_up import CatchUp
 from .firing.firing import Firing
 from .firing.sweep import Sweep
+from .health import Health
 from .hooks import Hooks
 from .intake.answers import Answers
 from .intake.applying import Applier
@@ -45,8 +46,6 @@ from .upkeep.tag_walker import TagWalker
 
 #: A node that has had no command for this long counts as quiet.
 QUIET_SECONDS = 0.1
-#: No step that is merely slow takes this long: its statements have deadlines.
-STUCK_AFTER_SECONDS = 40
 
 
 class Engine:
@@ -129,19 +128,16 @@ class Engine:
         )
         self.consumers += [consumer(host) for consumer in load_plugins("consumers").values()]
         store.on_change += [presence.alarm.set, self.sweep.wake_all]
+        vital = [self.intake.pulse, *(loop.pulse for loop in (presence, self.firing, self.runner))]
+        self.health = Health(store, settings.poll_every, vital, [c.pulse for c in self._chores])
 
     @property
     def problems(self) -> dict[str, str]:
-        """Why the store or the bus cannot be used. Empty when the node is ready."""
+        """Why the node is not ready. Empty when it is."""
         bus = [self.publisher.problem, *(consumer.problem for consumer in self.consumers)]
         found = {"store": self.store.problem, "bus": next(filter(None, bus), None)}
+        found["progress"] = self.health.problem
         return {part: problem for part, problem in found.items() if problem}
-
-    def is_making_progress(self) -> bool:
-        """Whether every sweep still gets the heartbeat, the firing and the runs going."""
-        patience = self.settings.poll_every / 1000 + STUCK_AFTER_SECONDS
-        loops = (self.presence, self.firing, self.runner)
-        return all(time.monotonic() - loop.stepped_at < patience for loop in loops)
 
     async def start(self) -> None:
         """Returns at once, whether or not the store and the bus are there."""

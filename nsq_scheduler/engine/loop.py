@@ -4,12 +4,9 @@ import asyncio
 import time
 from abc import ABC, abstractmethod
 
-import structlog
-
-from ..errors import Misconfigured, Unavailable
+from ..errors import Misconfigured
 from .clock import Clock
-
-log = structlog.get_logger()
+from .health import Pulse
 
 #: A wake-up time that has always come.
 AT_ONCE = 1
@@ -80,8 +77,7 @@ class Loop(ABC):
     def __init__(self, alarm: Alarm) -> None:
         self.alarm = alarm
         self.stopping = False
-        #: When it last got through a batch, on the monotonic clock.
-        self.stepped_at = time.monotonic()
+        self.pulse = Pulse(type(self).__name__)
         self.task: asyncio.Task[None] | None = None
 
     @abstractmethod
@@ -109,11 +105,10 @@ class Loop(ABC):
                 return
             try:
                 self.alarm.set(await self.step(wanted_at))
-                self.stepped_at = time.monotonic()
+                self.pulse.moved()
             except Misconfigured:
                 raise
             except Exception as error:
-                if not isinstance(error, Unavailable):
-                    log.exception("unexpected error", job=type(self).__name__)
+                self.pulse.failed(error)
                 await asyncio.sleep(RETRY_EVERY_SECONDS)
                 self.alarm.set()

@@ -9,9 +9,10 @@ import pytest
 
 from nsq_scheduler import systemd
 from nsq_scheduler.daemon import running
-from nsq_scheduler.engine import engine as engine_module
+from nsq_scheduler.engine import health
 from nsq_scheduler.engine.cluster import presence
 from nsq_scheduler.settings import Settings
+from tests.faults.tools import database_name
 from tests.support.proxy import Proxy
 from tests.support.service import Service
 from tests.support.waiting import until, until_async
@@ -70,7 +71,8 @@ async def test_the_watchdog_is_fed_in_a_backlog_and_an_outage_but_not_when_stuck
     for name, value in manager.environment.items():
         monkeypatch.setenv(name, value)
     # Each phase below lasts longer than this.
-    monkeypatch.setattr(engine_module, "STUCK_AFTER_SECONDS", 1)
+    monkeypatch.setattr(health, "STUCK_AFTER_SECONDS", 1)
+    monkeypatch.setattr(health, "UNREADY_AFTER_SECONDS", 1)
     monkeypatch.setattr(presence, "BEAT_EVERY_MS", 100)
     named = {name.lower(): value for name, value in service.settings.items()}
     with Proxy(mariadb.port) as proxy:
@@ -88,15 +90,24 @@ async def test_the_watchdog_is_fed_in_a_backlog_and_an_outage_but_not_when_stuck
             assert service.fires()[-1]["due_at"].startswith("2020")
 
             proxy.refuse()
-            await until_async(lambda: engine.problems and not engine.is_making_progress())
+            await until_async(lambda: "store" in engine.problems)
             lines = await manager.listen(4)
             assert "WATCHDOG=1" in lines
             assert any(line.startswith("STATUS=store: ") for line in lines)
 
             proxy.heal()
-            await until_async(lambda: not engine.problems and engine.is_making_progress())
+            await until_async(lambda: not engine.problems)
+
+            # A dump holds the table: the node says so, and a restart would not help.
+            with mariadb.connect(database_name(named["sql_url"])) as dump:
+                dump.query("LOCK TABLES scheduler WRITE")
+                await until_async(lambda: "Firing: another" in engine.problems.get("progress", ""))
+                waiting = "SELECT id FROM information_schema.processlist WHERE db = DATABASE()"
+                assert dump.query(waiting) <= 2
+            await until_async(lambda: not engine.problems)
+
             await engine.firing.stop()
-            await until_async(lambda: not engine.is_making_progress())
-            await until_async(lambda: "STATUS=stuck" in manager.heard())
-            assert await manager.listen(4) == {"STATUS=stuck"}
+            stuck = "STATUS=stuck; progress: Firing: a step has not ended"
+            await until_async(lambda: stuck in manager.heard())
+            assert await manager.listen(4) == {stuck}
             reporting.cancel()

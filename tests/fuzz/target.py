@@ -1,27 +1,24 @@
-"""What is fuzzed: lines of bytes are parsed, merged into timers, stored, shown and fired."""
+"""What is fuzzed: lines of bytes go through the real intake into SQLite, and are then fired.
 
+The engine is never started, so nothing is sent anywhere: replies wait in its outbox.
+"""
+
+import asyncio
 import json
 import time
 
 import msgspec
+from structlog.testing import capture_logs
 
-from nsq_scheduler.engine.intake.applying import _merge
-from nsq_scheduler.errors import Invalid
-from nsq_scheduler.model import progress, record, tag_orders
+from nsq_scheduler.engine.engine import Engine
+from nsq_scheduler.model import progress
 from nsq_scheduler.model.action import Message
-from nsq_scheduler.model.catalog import Catalog
-from nsq_scheduler.model.parser import Parser
-from nsq_scheduler.model.timer import Timer
-from nsq_scheduler.model.views import export_timer, show_timer
-from nsq_scheduler.plugins import load_plugins
+from nsq_scheduler.model.views import export_timer
 from nsq_scheduler.settings import Settings
 
 NOW = 1_800_000_000_000
-#: Seconds of CPU for one command. Instrumented code is some ten times slower.
-TOO_LONG = 1
-
-CATALOG = Catalog(load_plugins("actions"))
-PARSER = Parser(CATALOG, Settings())
+#: Of CPU for one command. Instrumented code is some ten times slower.
+TOO_LONG_SECONDS = 1
 
 _PUBLISH = {"type": "publish", "topic": "t", "message": {"a": {"b": 1.10}}, "meta_path": "a.c"}
 _HTTP = {
@@ -60,47 +57,61 @@ SEEDS = [
     for start in [{"type": "start", "id": 1, "schedule": schedule, "action": action}]
     for follow_up in _FOLLOW_UPS
 ]
+_MASKED = {"type": "modify", "id": 1, "action": _HTTP | {"headers": {"X-Key": "***"}}}
+SEEDS.append(SEEDS[-1].split(b"\n")[0] + b"\n" + json.dumps(_MASKED).encode())
 
 
-def feed(data):
-    """Raises if the scheduler would, or if it is slow. Returns the status of each command."""
-    timers, orders, statuses = {}, {}, []
-    for number, line in enumerate(data.split(b"\n")):
-        began = time.process_time()
-        for request in PARSER.parse(line, (NOW + number) * 1_000_000, b"%d" % number):
-            try:
-                if request.error is None:
-                    _apply(request, timers, orders)
-            except Invalid as error:
-                request.status, request.error = "rejected", error
-            msgspec.json.encode(request.reply())
-            statuses.append(request.status)
-            assert time.process_time() - began < TOO_LONG
+class Target:
+    def __init__(self, directory):
+        self._engine = Engine(Settings(sql_url=f"sqlite:///{directory}/fuzz.db"))
+        self._runner = asyncio.Runner()
+        self._runner.run(self._engine.store.open())
+
+    def close(self):
+        self._runner.run(self._engine.store.close())
+        self._runner.close()
+
+    def feed(self, data):
+        """Raises if the scheduler meets a bug, or is slow. Returns the status of each command."""
+        with capture_logs() as lines:
+            statuses = self._runner.run(self._feed(data))
+        assert not [line for line in lines if line["event"] == "unexpected error"]
+        return statuses
+
+    async def _feed(self, data):
+        intake, store = self._engine.intake, self._engine.store
+        await store.transact(_empty)
+        handled = []
+        for number, line in enumerate(data.split(b"\n")):
             began = time.process_time()
-    for timer in timers.values():
-        _fire(timer)
-    return statuses
+            requests = list(intake.parse(line, (NOW + number) * 1_000_000, b"%d" % number))
+            for request in requests:
+                request.wants_timer = True
+            await intake.apply(requests)
+            msgspec.json.encode([request.reply() for request in requests])
+            assert time.process_time() - began < TOO_LONG_SECONDS * max(len(requests), 1)
+            handled += requests
+        ids = [request.id for request in handled if request.id]
+        for row in (await store.transact(lambda session: session.timers.read(ids))).values():
+            assert "cannot be read" not in row.timer.progress.error
+            _fire(row.timer, self._engine.catalog)
+        return [request.status for request in handled]
 
 
-def _apply(request, timers, orders):
-    command = request.command
-    if not request.id:
-        order = request.instruction(request.stamp, None)
-        request.status = tag_orders.add(orders.setdefault(request.tag, []), order)
-        return
-    timer = timers.get(request.id) or Timer(request.id)
-    request.status = _merge(timer, request, getattr(command, "action", None))
-    tag_orders.obey(timer, orders)
-    request.timer = show_timer(timer, CATALOG)
-    timers[request.id] = record.decode(timer.id, record.encode(timer))
+async def _empty(session):
+    tables = session.sql.tables
+    for table in (tables.timers, tables.tags, tables.history, tables.outbox, tables.parked):
+        await session.sql.execute(table.delete())
+    orders = tables.tag_orders
+    await session.sql.execute(orders.delete().where(orders.c.tag != b""))
 
 
-def _fire(timer):
+def _fire(timer, catalog):
     if timer.live:
         msgspec.json.encode(export_timer(timer))
         if (due := progress.wakes_at(timer)) is not None:
             assert abs(due) < 2**63
-            action, late = CATALOG.read(timer.action), max(due, NOW) + 86_400_000
+            action, late = catalog.read(timer.action), max(due, NOW) + 86_400_000
             for fire in progress.take_due(timer, late, late, 3):
                 assert fire.due_at <= late
                 if isinstance(action, Message):

@@ -7,9 +7,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nsq_scheduler.model.catalog import Catalog
+from nsq_scheduler.model.parser import Parser
+from nsq_scheduler.plugins import load_plugins
+from nsq_scheduler.settings import Settings
 from nsq_scheduler.validation import punctuation
 
-from .target import NOW, PARSER
+from .target import NOW
+
+PARSER = Parser(Catalog(load_plugins("actions")), Settings())
 
 KEYS = {f"{number:x}": 0 for number in range(100_000)}
 PUBLISH = {"type": "publish", "topic": "t", "message": 1}

@@ -134,7 +134,7 @@ class Firing(Loop):
             if not await self._narrow(sender, after, max(self._clock.now(), at_least)):
                 raise
             result = _Pass(True, None)
-        self.stepped_at = time.monotonic()
+        self.pulse.moved()
         self._passed.set()
         return result
 

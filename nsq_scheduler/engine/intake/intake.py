@@ -18,6 +18,7 @@ from ...model.request import Request
 from ...model.stamp import NS_PER_MS
 from ..clock import Clock
 from ..committer import Committer, TimerTransaction
+from ..health import Pulse
 from ..loop import TimeSlice
 from .answers import Answers
 from .applying import Applier
@@ -77,6 +78,8 @@ class Intake:
         self._tasks: set[asyncio.Task[None]] = set()
         self._writing: dict[asyncio.Event, set[str]] = {}
         self._serial = count()
+        self.pulse = Pulse("Intake")
+        self.pulse.moved_at = None
 
     def oldest_in_hand(self) -> int | None:
         return min([submission.oldest for submission in self._in_hand], default=None)
@@ -130,6 +133,7 @@ class Intake:
 
     async def _work(self) -> None:
         while self._waiting:
+            self.pulse.moved()
             submissions = [self._waiting.popleft()]
             requests = list(submissions[0].requests)
             while (
@@ -157,6 +161,8 @@ class Intake:
                 else:
                     submission.committed.set_result(None)
         self._tasks.discard(asyncio.current_task())
+        if not self._tasks:
+            self.pulse.moved_at = None
 
     async def _commit_in_turn(self, requests: list[Request]) -> None:
         """Wait for a batch that has some of the same timers, so that replies are in order."""
@@ -178,6 +184,7 @@ class Intake:
             now = time.monotonic()
             if len(left) < len(requests):
                 moved_at = now
+                self.pulse.moved()
             if now - moved_at > DIRECT_PATIENCE_SECONDS:
                 await self._parking.park(left)
                 return
