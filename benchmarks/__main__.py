@@ -11,12 +11,15 @@ from pathlib import Path
 import click
 
 from .ours import Default, Tuned
-from .peers.systems import Apscheduler, Bullmq, Pgqueuer
+from .peers.systems import Apscheduler, Bullmq, Pgqueuer, PgqueuerNoKeys
 from .report import Report, number_text
 from .scenarios import GROUPS, SCENARIOS
 from .workload import Overrun
 
-SYSTEMS = {system.name: system for system in (Default, Tuned, Pgqueuer, Bullmq, Apscheduler)}
+SYSTEMS = {
+    system.name: system
+    for system in (Default, Tuned, Pgqueuer, PgqueuerNoKeys, Bullmq, Apscheduler)
+}
 CATALOGUE = "\n\n".join(
     f"\b\n{group}:\n" + "\n".join(f"  {s.name:14} {s.run.__doc__}" for s in scenarios)
     for group, scenarios in GROUPS.items()

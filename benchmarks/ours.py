@@ -5,6 +5,7 @@ import os
 import sqlite3
 import time
 from contextlib import closing
+from datetime import datetime
 from pathlib import Path
 from typing import ClassVar
 
@@ -169,16 +170,47 @@ class Default(System):
         check(status == 200, f"GET {path} gave {status}: {answer}")
         return answer
 
+    def purge(self):
+        self.daemon.stop()
+        time.sleep(1)
+        before = cpu_seconds(self.mariadb)
+        self.daemon.environment["KEEP_FINISHED"] = "1s"
+        self.daemon.start(wait=False)
+        connected = until(lambda: self._connections()[1:], TIMEOUT)[0]
+        starting_up = cpu_seconds(self.daemon)
+        with self.mariadb.connect("scheduler") as connection, connection.cursor() as cursor:
+            while cursor.execute("SELECT 1 FROM scheduler_counts HAVING SUM(done) > 0"):
+                time.sleep(0.01)
+        seconds = time.time() - datetime.fromisoformat(connected["timestamp"]).timestamp()
+        used = {
+            "daemon": cpu_seconds(self.daemon) - starting_up,
+            "MariaDB": cpu_seconds(self.mariadb) - before,
+        }
+        self.expect_stored(-self._started)
+        return seconds, used
+
+    def _connections(self):
+        lines = self.daemon.log.splitlines()
+        return [json.loads(line) for line in lines if "database connected" in line]
+
+    def disk_bytes(self):
+        with self.mariadb.connect("scheduler") as connection, connection.cursor() as cursor:
+            cursor.execute("SHOW TABLES")
+            cursor.execute(f"ANALYZE TABLE {', '.join(name for (name,) in cursor.fetchall())}")
+            cursor.execute(
+                "SELECT SUM(data_length + index_length) FROM information_schema.tables"
+                " WHERE table_schema = 'scheduler'"
+            )
+            return int(cursor.fetchone()[0])
+
+    def cpu_seconds(self):
+        return {"daemon": cpu_seconds(self.daemon), "MariaDB": cpu_seconds(self.mariadb)}
+
     def cpu_share(self, seconds):
         """The percentage of a core that the daemon uses from now, for that long."""
-
-        def used():
-            fields = Path(f"/proc/{self.daemon.process.pid}/stat").read_text().split()
-            return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
-
-        before = used()
+        before = cpu_seconds(self.daemon)
         time.sleep(seconds)
-        return (used() - before) / seconds * 100
+        return (cpu_seconds(self.daemon) - before) / seconds * 100
 
     def peak_mb(self):
         return self.daemon.rss(peak=True) / 1e6
@@ -188,6 +220,11 @@ class Tuned(Default):
     name = "tuned"
     includes = f"As `default`, with `{' '.join(f'{k}={v}' for k, v in TUNED_SETTINGS.items())}`."
     settings = TUNED_SETTINGS
+
+
+def cpu_seconds(server):
+    fields = Path(f"/proc/{server.process.pid}/stat").read_text().split()
+    return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
 
 
 def compact(value):

@@ -46,7 +46,7 @@ class Report:
         return "\n".join(
             [
                 *(f"| {' | '.join(row)} |" for row in table),
-                "\nMedians. In brackets: how many times better `tuned` is than that peer.",
+                "\nMedians. In brackets: how many times better `default` is than that peer.",
                 f"{self.machine}\n",
                 *(f"- **{name}**: {entry['about']}" for name, entry in self.scenarios.items()),
                 "",
@@ -94,9 +94,9 @@ def cell(figure, medians, name):
     if name not in medians:
         return ""
     text = number_text(medians[name])
-    if name in OURS or "tuned" not in medians:
+    if name in OURS or "default" not in medians:
         return text
-    ratio = medians["tuned"] / medians[name]
+    ratio = medians["default"] / medians[name]
     return f"{text} ({ratio if is_rate(figure) else 1 / ratio:.2f}x)"
 
 

@@ -38,6 +38,21 @@ class System(ExitStack):
     def fires(self, timers):
         """Wait for as many fires as there are timers, and return them."""
 
+    def purge(self):
+        """Forget the fired timers. Returns the seconds that took, and `cpu_seconds` for it.
+
+        A peer deletes a job as it finishes, and is not asked to trim its log.
+        """
+        return 0, {}
+
+    def cpu_seconds(self):
+        """Used so far, by the name of the process."""
+        return {}
+
+    def disk_bytes(self):
+        """Of all tables and indexes, if they are measured."""
+        return None
+
     def seconds_to_store(self, count):
         return self.patience * (self.store_overhead + count / self.store_rate)
 

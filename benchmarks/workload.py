@@ -65,7 +65,7 @@ def collect(system, timers):
     return fires
 
 
-def store(system, count, per_second=None):
+def store(system, count, per_second=None, burst=False):
     """Store timers that fall due soon afterwards, and get ready to hear them.
 
     Returns them, and the seconds that storing took.
@@ -73,7 +73,7 @@ def store(system, count, per_second=None):
     due_second = int(time.time() + system.seconds_to_store(count)) + 1
     timers = make_timers(count, due_second * 1000, per_second)
     seconds = system.start(timers)
-    system.listen(burst=not per_second)
+    system.listen(burst=burst or not per_second)
     if time.time() > due_second - 0.2:
         raise Overrun
     return timers, seconds

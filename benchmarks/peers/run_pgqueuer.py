@@ -1,4 +1,5 @@
 import asyncio
+import os
 import time
 from datetime import timedelta
 
@@ -26,7 +27,7 @@ async def start(url, rows):
                 [payload.encode() for payload in payloads],
                 [0] * len(ids),
                 execute_after=[timedelta(milliseconds=due - now_ms) for due in due_times],
-                dedupe_key=list(ids),
+                dedupe_key=list(ids) if os.environ["DEDUPE"] else None,
             )
 
     began = time.perf_counter()

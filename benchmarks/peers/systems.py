@@ -40,11 +40,12 @@ class Peer(System):
     address: str
     burst_workers = 1
     store_overhead = 3
+    environment = ENVIRONMENT
 
     def start(self, timers):
         rows = json.dumps([(*timer, timer.payload()) for timer in timers]).encode()
         command = [*self.program, "start", self.address]
-        return float(subprocess.check_output(command, input=rows, env=ENVIRONMENT))
+        return float(subprocess.check_output(command, input=rows, env=self.environment))
 
     def listen(self, burst):
         command = [*self.program, "work", self.address, "burst" if burst else "prompt"]
@@ -74,6 +75,7 @@ class Pgqueuer(Peer):
         " with batches of 5,000. The shortest poll is lowered from 100 ms to 1 ms."
     )
     program = (sys.executable, "-m", "benchmarks.peers.run_pgqueuer")
+    environment = ENVIRONMENT | {"DEDUPE": "1"}
     store_rate = 35_000
     burst_workers = 2
 
@@ -96,6 +98,12 @@ class Pgqueuer(Peer):
         )
         self.callback(server.start().stop)
         self.address = f"postgresql://bench@127.0.0.1:{port}/postgres"
+
+
+class PgqueuerNoKeys(Pgqueuer):
+    name = "pgqueuer-no-keys"
+    includes = "As `pgqueuer`, without dedupe keys, so that a repeated enqueue makes a second job."
+    environment = ENVIRONMENT | {"DEDUPE": ""}
 
 
 class Bullmq(Peer):

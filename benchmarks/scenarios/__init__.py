@@ -7,10 +7,11 @@ others are better low.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from . import bus, doors, runs, scale, variants
+from . import bus, doors, life, runs, scale, variants
 
 OURS = ("default", "tuned")
-EVERYONE = (*OURS, "pgqueuer", "bullmq", "apscheduler")
+PGQUEUER = ("pgqueuer", "pgqueuer-no-keys")
+EVERYONE = (*OURS, *PGQUEUER, "bullmq", "apscheduler")
 
 
 class Scenario(NamedTuple):
@@ -29,12 +30,18 @@ GROUPS = {
     "main": [
         Scenario(bus.burst, 100_000, EVERYONE),
         Scenario(bus.starts, 100_000, EVERYONE),
-        Scenario(bus.arrays, 100_000, (*OURS, "pgqueuer")),
+        Scenario(bus.arrays, 100_000, (*OURS, *PGQUEUER)),
         Scenario(bus.changes, 50_000),
         Scenario(bus.lateness, 1000, EVERYONE),
         Scenario(bus.soon, 2000, repeat=1),
         Scenario(bus.cron, 100_000),
         Scenario(bus.idle, 1000, repeat=1),
+    ],
+    "lives": [
+        Scenario(life.life, 100_000, (*OURS, *PGQUEUER)),
+        Scenario(life.life_singly, 100_000, (*OURS, *PGQUEUER)),
+        Scenario(life.life_distinct, 100_000, (*OURS, *PGQUEUER)),
+        Scenario(life.distinct, 100_000),
     ],
     "doors": [
         Scenario(doors.puts, 10_000),
@@ -58,6 +65,7 @@ GROUPS = {
     ],
     "scale": [
         Scenario(scale.mixed, 1_000_000, repeat=1),
+        Scenario(scale.steady, 1_000_000, ("default",), repeat=1),
         Scenario(scale.pages, 1_000_000, ("default",), repeat=1),
         Scenario(scale.tag_cancel, 100_000, ("default",), repeat=1),
         Scenario(scale.watch, 1_000_000, ("default",), repeat=1),

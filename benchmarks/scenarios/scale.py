@@ -2,8 +2,9 @@
 
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 
-from ..workload import MS, check, collect, lateness_figures, now_ms, store
+from ..workload import MS, Overrun, check, collect, lateness_figures, make_timers, now_ms, store
 from .bus import burst, lateness, stream
 
 
@@ -14,6 +15,40 @@ def mixed(system, count):
     last_start_ns = max(fire.due_ns for fire in fires) - 5000 * MS
     together = [fire for fire in fires if fire.due_ns <= last_start_ns]
     return lateness_figures(together) | {"peak MB": system.peak_mb()}
+
+
+def steady(system, count):
+    """5,000 starts a second, half cancelled and half fired, for a minute for each 100,000 pending.
+
+    KEEP_FINISHED is a tenth of that time, so that purging is under way for the rest.
+    """
+    seconds = max(20, count * 60 // 100_000)
+    system.fill(count)
+    system.daemon.stop()
+    system.daemon.environment["KEEP_FINISHED"] = f"{seconds // 10}s"
+    system.daemon.start()
+    system.listen(burst=False)
+
+    # Every 5 ms: 25 starts, due in 5 s, and cancels for half of those sent 2.5 s before.
+    begins_ms = now_ms() + 2000 + seconds * 200 * system.patience
+    timers = make_timers(seconds * 5000, begins_ms + 5000, per_second=5000)
+    ticks = []
+    for at in range(0, len(timers) + 12_500, 25):
+        late = [timers[n] for n in range(at - 12_500, at - 12_475) if n >= 0 and n % 2]
+        commands = [*map(system.start_command, timers[at : at + 25])]
+        ticks.append(system.encode(commands + [{"type": "cancel", "id": t.id} for t in late]))
+    if now_ms() > begins_ms:
+        raise Overrun
+
+    with ThreadPoolExecutor(1) as pool:
+        for number, encoded in enumerate(ticks):
+            time.sleep(max(0, (begins_ms + number * 5) / 1000 - time.time()))
+            system.publish(*encoded)
+            if number == len(ticks) // 2:
+                halfway = pool.submit(system.disk_bytes)
+    check(now_ms() < begins_ms + len(ticks) * 5 + 250, "the sender could not keep the rate")
+    sizes = {"MB at half time": halfway.result() / 1e6, "MB at the end": system.disk_bytes() / 1e6}
+    return lateness_figures(collect(system, timers[::2])) | sizes | {"peak MB": system.peak_mb()}
 
 
 def pages(system, count):
