@@ -27,18 +27,21 @@ class Tables:
         self.prefix = prefix
         self.version = f"{prefix}_version"
 
+        #: Rows lie in order of arrival, which fills pages and keeps those in use together.
         #: `lane` and `at`: see `timers.rows.Lane`. `attached` is 0 only if the timer has no rows in
         #: `tags` or `history`. If there is a `long_record`, `short_record` is only its first byte.
         self.timers = self._table(
             "",
-            Column("id", Name, primary_key=True),
+            Column("serial", Serial, primary_key=True, autoincrement=False),
+            Column("id", Name, nullable=False),
             Column("lane", SmallInteger, nullable=False),
             Column("at", BigInteger, nullable=False),
             Column("short_record", Record, nullable=False),
             Column("attached", SmallInteger, nullable=False, server_default="0"),
             Column("long_bytes", Integer),
             Column("long_record", Record),
-            Index(f"{prefix}_turn", "lane", "at", "id"),
+            Index(f"{prefix}_id", "id", unique=True),
+            Index(f"{prefix}_turn", "lane", "at"),
         )
         #: A chunk of commands or fires. `first` numbers its first entry; `at` dates its newest.
         self.history = self._table(

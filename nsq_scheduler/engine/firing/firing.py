@@ -15,7 +15,7 @@ from ...model.action import Action
 from ...model.catalog import Catalog
 from ...model.fire import Fire
 from ...settings import Settings
-from ...store.timers import Row
+from ...store.timers import Row, Turn
 from ..clock import Clock
 from ..committer import Committer, TimerTransaction
 from ..containment import SendOnce, contain
@@ -74,8 +74,8 @@ class Firing(Loop):
         #: No timer due after this fires.
         self.last_time = 2**62
         self._passed = asyncio.Event()
-        #: Where in the queue this step began, and the due time and id that it has come to.
-        self._since, self._reached = 0, (0, b"")
+        #: Where in the queue this step began, and the turn that it has come to.
+        self._since, self._reached = 0, (0, 0)
 
     def lead(self) -> int:
         return LEAD_MS if self._quiet() else 0
@@ -96,7 +96,7 @@ class Firing(Loop):
 
         # Whoever stores an earlier timer arms its own wake-up, and a sweep begins at the start.
         self._since = 0 if wanted_at == AT_ONCE else wanted_at
-        self._reached = self._since, b""
+        self._reached = self._since, 0
         try:
             first = await self._pass(now)
         except _Overtaken:
@@ -139,7 +139,7 @@ class Firing(Loop):
         return result
 
     async def _claim_and_fire(
-        self, tx: TimerTransaction, sender: SendOnce, after: tuple[int, bytes], at_least: int
+        self, tx: TimerTransaction, sender: SendOnce, after: Turn, at_least: int
     ) -> _Pass:
         session, clock = tx.session, self._clock
         target = max(clock.now(), at_least)
@@ -185,11 +185,11 @@ class Firing(Loop):
         await batch.publish(sender, clock, self._metrics)
         return True
 
-    async def _narrow(self, sender: SendOnce, after: tuple[int, bytes], target: int) -> bool:
+    async def _narrow(self, sender: SendOnce, after: Turn, target: int) -> bool:
         """Fire a batch that failed, and fail the timer at fault. False if there is no batch."""
         commit = self._committer.commit
 
-        async def find(tx: TimerTransaction) -> tuple[int, list[tuple[int, bytes]]]:
+        async def find(tx: TimerTransaction) -> tuple[int, dict[Turn, str]]:
             until = min(await self._catch_up.horizon(tx.session, target), self.last_time)
             return until, await tx.session.timers.due_ids(after, until, self._batch_size)
 
@@ -212,7 +212,7 @@ class Firing(Loop):
                 log.exception("unexpected error", job="Firing", id=name)
 
         until, due = await commit(find)
-        ids = [key.decode() for _, key in due]
+        ids = list(due.values())
         await contain(ids, lambda some: commit(lambda tx: fire(tx, some)), set_aside)
-        self._reached = max([self._reached, *due[-1:]])
+        self._reached = max([self._reached, *due])
         return bool(due)

@@ -50,6 +50,9 @@ class Changes:
         if not self.has_table(suffix):
             op.create_table(self.prefix + suffix, *columns, mysql_engine="InnoDB", **options)
 
+    def rename_table(self, suffix: str, new_suffix: str) -> None:
+        op.rename_table(self.prefix + suffix, self.prefix + new_suffix)
+
     def drop_table(self, suffix: str) -> None:
         op.drop_table(self.prefix + suffix, if_exists=True)
 
@@ -61,14 +64,10 @@ class Changes:
         if self.has_column(suffix, name):
             op.drop_column(self.prefix + suffix, name)
 
-    def rename_column(self, suffix: str, old: str, new: str) -> None:
-        if self.has_column(suffix, old):
-            op.execute(f"ALTER TABLE `{self.prefix}{suffix}` RENAME COLUMN `{old}` TO `{new}`")
-
-    def create_index(self, suffix: str, name: str, *columns: str) -> None:
+    def create_index(self, suffix: str, name: str, *columns: str, unique: bool = False) -> None:
         table, name = self.prefix + suffix, f"{self.prefix}{suffix}_{name}"
         if not sa.inspect(self.connection).has_index(table, name):
-            op.create_index(name, table, list(columns))
+            op.create_index(name, table, list(columns), unique=unique)
 
     def commit(self) -> None:
         # SQLite's lock is all that keeps other daemons out, so it is held to the end.
@@ -103,7 +102,11 @@ class Changes:
             found = run(sizes.where(key > found[-1][0])).all()
 
     def write(
-        self, table: sa.Table, columns: Sequence[str], rows: Sequence[Cells], update: Sequence[str]
+        self,
+        table: sa.Table,
+        columns: Sequence[str],
+        rows: Sequence[Cells],
+        update: Sequence[str] = (),
     ) -> None:
         """Insert one page's rows. Those that exist have the `update` columns set."""
         if rows:

@@ -20,18 +20,27 @@ _OLD = b"\x80"
 
 
 def upgrade_timers(changes: Changes) -> None:
-    # First, so that an older daemon which was frozen, and so not seen, can read no timer again.
-    changes.rename_column("", "record", "short_record")
-    changes.add_column(
-        "", sa.Column("attached", sa.SmallInteger, nullable=False, server_default="0")
-    )
-    changes.add_column("", sa.Column("long_bytes", sa.Integer))
-    changes.add_column("", sa.Column("long_record", RECORD))
     if changes.has_table("_queue"):
-        _convert_timers(changes)
+        # First, so that an older daemon which was frozen, and so not seen, finds no timer again.
+        if not changes.has_table("_0001"):
+            changes.rename_table("", "_0001")
+        changes.create_table(
+            "",
+            sa.Column("serial", SERIAL, primary_key=True, autoincrement=False),
+            sa.Column("id", NAME, nullable=False),
+            sa.Column("lane", sa.SmallInteger, nullable=False),
+            sa.Column("at", sa.BigInteger, nullable=False),
+            sa.Column("short_record", RECORD, nullable=False),
+            sa.Column("attached", sa.SmallInteger, nullable=False, server_default="0"),
+            sa.Column("long_bytes", sa.Integer),
+            sa.Column("long_record", RECORD),
+        )
+        _copy_timers(changes)
         _convert_tag_orders(changes)
         changes.drop_table("_queue")
-    changes.create_index("", "turn", "lane", "at", "id")
+    changes.drop_table("_0001")
+    changes.create_index("", "id", "id", unique=True)
+    changes.create_index("", "turn", "lane", "at")
     changes.create_table(
         "_history",
         sa.Column("id", NAME, primary_key=True),
@@ -44,25 +53,26 @@ def upgrade_timers(changes: Changes) -> None:
     _count(changes)
 
 
-def _convert_timers(changes: Changes) -> None:
-    timers, queue = changes.table(""), changes.table("_queue")
-    t, q = timers.c, queue.c
+def _copy_timers(changes: Changes) -> None:
+    timers, t, q = changes.table(""), changes.table("_0001").c, changes.table("_queue").c
+    last = sa.select(timers.c.serial, timers.c.id).order_by(timers.c.serial.desc()).limit(1)
+    serial, copied = changes.connection.execute(last).first() or (0, b"")
     # A one-shot that had fired was marked only in the queue.
     fired = sa.select(q.fired_at).where(t.lane == _DUE, q.lane == _DONE, q.at == t.at, q.id == t.id)
-    query = sa.select(t.id, t.lane, t.at, t.short_record, fired.scalar_subquery())
-    columns = ("id", "lane", "at", "short_record", "attached", "long_bytes", "long_record")
-    # `attached` makes a purge look for tags, and here it also marks the rows that are done.
-    for page in changes.pages("timers", query.where(t.attached == 0), t.id, t.short_record):
+    query = sa.select(t.id, t.lane, t.at, t.record, fired.scalar_subquery()).where(t.id > copied)
+    for page in changes.pages("timers", query, t.id, t.record):
         short: list[Cells] = []
         long: list[Cells] = []
         for key, lane, at, old, fired_at in page:
-            cells, record = (key, _FIRED, fired_at) if fired_at else (key, lane, at), convert(old)
+            serial, record = serial + 1, convert(old)
+            cells = (serial, key, _FIRED, fired_at) if fired_at else (serial, key, lane, at)
+            # Each counts as `attached`, so that a purge looks for its tags.
             if len(record) > _SHORT_BYTES:
                 long.append((*cells, record[:1], 1, len(record), record))
             else:
                 short.append((*cells, record, 1))
-        changes.write(timers, columns[:5], short, update=columns[1:])
-        changes.write(timers, columns, long, update=columns[1:])
+        changes.write(timers, timers.columns.keys()[:6], short)
+        changes.write(timers, timers.columns.keys(), long)
 
 
 def _convert_tag_orders(changes: Changes) -> None:

@@ -14,15 +14,15 @@ from ..statements import Query, slot, slots, through
 from ..tables import Tables
 from ..tags import Tags
 from ..transaction import Transaction
-from .rows import DUE, Row, stored_row
+from .rows import DUE, Row, Turn, stored_row
 
 log = structlog.get_logger()
 
 #: About the most that one batch holds of long records. Timers past it wait for the next.
 BATCH_BYTES = 8 * 1024 * 1024
 
-#: A key, a lane, a time and the short record.
-_Found = Sequence[tuple[bytes, int, int, bytes]]
+#: A serial, a key, a lane, a time and the short record.
+_Found = Sequence[tuple[int, bytes, int, int, bytes]]
 
 
 class TimerReads:
@@ -40,14 +40,14 @@ class TimerReads:
         keys = {name: name.encode() for name in ids}
         if not skip_held:
             found = await self._select(_lock, keys.values())
-            stored = {key for key, *_ in found}
+            stored = {each[1] for each in found}
         else:
             # A held row and a missing one look the same to a lock that skips.
             doubtful = {keys[name] for name in likely_new}
             stored = await self._existing(doubtful)
             wanted = set(keys.values()) - doubtful
             found = await self._select(_lock_unheld, wanted | stored)
-            locked = {key for key, *_ in found}
+            locked = {each[1] for each in found}
             stored |= locked | await self._existing(wanted - locked)
         rows, newer = await self._rows(found, keys.values(), gated=False)
         if newer:
@@ -65,38 +65,35 @@ class TimerReads:
         rows, newer = await self._rows(found, keys.values(), gated)
         if newer and not gated:
             raise Unavailable(f"a newer release stored the timer {newer[0]!r}; upgrade this node")
-        return _by_id(keys, rows, {key for key, *_ in found})
+        return _by_id(keys, rows, {each[1] for each in found})
 
-    async def claim(
-        self, after: tuple[int, bytes], until: int, limit: int
-    ) -> tuple[list[Row], tuple[int, bytes] | None]:
+    async def claim(self, after: Turn, until: int, limit: int) -> tuple[list[Row], Turn | None]:
         """Lock timers due by `until` that no one else holds.
 
         If there may be more, it also says where to go on. That is past the large timers that did
         not fit, so that they keep no small one waiting.
 
-        It begins `after` a due time and key, because InnoDB is slow to pass the rows just moved.
+        It begins `after` a turn, because InnoDB is slow to pass the rows just moved.
         """
         since, last = after
         due = await self._tx.rows(_claim, since=since, last=last, until=until, most=limit)
-        found = [(key, DUE, at, record) for key, at, record in due]
-        rows, newer = await self._rows(found, (key for key, _, _ in due), gated=True)
+        found = [(serial, key, DUE, at, record) for at, serial, key, record in due]
+        rows, newer = await self._rows(found, (each[2] for each in due), gated=True)
         more = len(due) == limit or len(rows) + len(newer) < len(due)
-        return rows, (due[-1][1], due[-1][0]) if more else None
+        return rows, due[-1][:2] if more else None
 
-    async def due_ids(
-        self, after: tuple[int, bytes], until: int, limit: int
-    ) -> list[tuple[int, bytes]]:
-        """The due times and keys that `claim` would look at. It takes no lock."""
+    async def due_ids(self, after: Turn, until: int, limit: int) -> dict[Turn, str]:
+        """The ids that `claim` would look at, by turn. It takes no lock."""
         since, last = after
-        return list(await self._tx.rows(_due_ids, since=since, last=last, until=until, most=limit))
+        due = await self._tx.rows(_due_ids, since=since, last=last, until=until, most=limit)
+        return {(at, serial): key.decode() for at, serial, key in due}
 
     async def claim_ids(self, ids: Iterable[str]) -> list[Row]:
         """Like `claim`, for those of these timers that have something to fire, now or later."""
         keys = [name.encode() for name in ids]
-        found = [each for each in await self._select(_lock_unheld, keys) if each[1] == DUE]
+        found = [each for each in await self._select(_lock_unheld, keys) if each[2] == DUE]
         rows, _ = await self._rows(found, keys, gated=True)
-        return sorted(rows, key=lambda row: (row.at, row.key))
+        return sorted(rows, key=lambda row: (row.at, row.serial))
 
     async def earliest_due(self, since: int = 0) -> int | None:
         return next((at for (at,) in await self._tx.rows(_earliest_due, since=since)), None)
@@ -115,14 +112,14 @@ class TimerReads:
         self, found: _Found, in_turn: Iterable[bytes], gated: bool
     ) -> tuple[list[Row], list[str]]:
         """The rows that fit in a batch, and the ids of those that need a newer release."""
-        if stubs := {key for key, _, _, record in found if len(record) == 1}:
+        if stubs := {key for _, key, _, _, record in found if len(record) == 1}:
             long = await self._long_records([key for key in in_turn if key in stubs])
-            found = [each for each in found if each[0] not in stubs or each[0] in long]
-            found = [(key, lane, at, long.get(key, record)) for key, lane, at, record in found]
+            found = [each for each in found if each[1] not in stubs or each[1] in long]
+            found = [(n, key, lane, at, long.get(key, stub)) for n, key, lane, at, stub in found]
         rows, newer = [], []
-        for key, lane, at, record in found:
+        for serial, key, lane, at, record in found:
             try:
-                rows.append(stored_row(key, lane, at, record))
+                rows.append(stored_row(serial, key, lane, at, record))
             except NewerRecord:
                 newer.append(key.decode())
         if unknowable := await self._obey_tags(rows, gated):
@@ -177,16 +174,16 @@ def is_newer(timers: Table) -> ColumnElement[bool]:
 
 def _by_key(tables: Tables, *columns: Any) -> Query:
     timers = tables.timers
-    return through(select(timers.c.id, *columns).where(timers.c.id.in_(slots("ids"))), timers)
+    return through(select(*columns).where(timers.c.id.in_(slots("ids"))), timers, "id")
 
 
 def _existing(tables: Tables) -> Query:
-    return _by_key(tables)
+    return _by_key(tables, tables.timers.c.id)
 
 
 def _read(tables: Tables) -> Query:
     c = tables.timers.c
-    return _by_key(tables, c.lane, c.at, c.short_record)
+    return _by_key(tables, c.serial, c.id, c.lane, c.at, c.short_record)
 
 
 def _lock(tables: Tables) -> Query:
@@ -198,18 +195,18 @@ def _lock_unheld(tables: Tables) -> Query:
 
 
 def _long_sizes(tables: Tables) -> Query:
-    return _by_key(tables, tables.timers.c.long_bytes)
+    return _by_key(tables, tables.timers.c.id, tables.timers.c.long_bytes)
 
 
 def _long_records(tables: Tables) -> Query:
     c = tables.timers.c
-    return _by_key(tables, func.coalesce(c.long_record, c.short_record))
+    return _by_key(tables, c.id, func.coalesce(c.long_record, c.short_record))
 
 
 def _due(tables: Tables, *columns: Any) -> Query:
     c = tables.timers.c
     return through(
-        select(*columns).where(c.lane == DUE).order_by(c.at, c.id), tables.timers, "turn"
+        select(*columns).where(c.lane == DUE).order_by(c.at, c.serial), tables.timers, "turn"
     )
 
 
@@ -218,18 +215,19 @@ def _due_next(tables: Tables, *columns: Any) -> Query:
     return (
         _due(tables, *columns)
         .where(c.at.between(since, slot("until")), ~is_newer(tables.timers))
-        .where(or_(c.at > since, and_(c.at == since, c.id > slot("last"))))
+        .where(or_(c.at > since, and_(c.at == since, c.serial > slot("last"))))
         .limit(slot("most"))
     )
 
 
 def _claim(tables: Tables) -> Query:
     c = tables.timers.c
-    return _due_next(tables, c.id, c.at, c.short_record).with_for_update(skip_locked=True)
+    return _due_next(tables, c.at, c.serial, c.id, c.short_record).with_for_update(skip_locked=True)
 
 
 def _due_ids(tables: Tables) -> Query:
-    return _due_next(tables, tables.timers.c.at, tables.timers.c.id)
+    c = tables.timers.c
+    return _due_next(tables, c.at, c.serial, c.id)
 
 
 def _earliest_due(tables: Tables) -> Query:

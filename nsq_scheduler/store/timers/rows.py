@@ -39,12 +39,18 @@ DUE, FIRED = Lane.DUE.value, Lane.FIRED.value
 _ENDED: dict[Ending, int] = {"done": Lane.DONE, "failed": Lane.FAILED, "cancelled": Lane.CANCELLED}
 
 
+#: Where a timer stands in its lane: its time, and its serial to break ties.
+Turn = tuple[int, int]
+
+
 class Row(Struct, gc=False):
     """A timer, and what is stored for it."""
 
     timer: Timer
     key: bytes
+    #: None if the timer is not stored.
     record: bytes | None = None
+    serial: int = 0
     lane: int = NO_LANE
     at: int = 0
     tags: tuple[str, ...] = ()
@@ -57,14 +63,14 @@ class Row(Struct, gc=False):
     only_fired_at: int = 0
 
 
-def stored_row(key: bytes, lane: int, at: int, record: bytes) -> Row:
+def stored_row(serial: int, key: bytes, lane: int, at: int, record: bytes) -> Row:
     """A timer that cannot be read comes back as failed. Raises NewerRecord."""
     try:
         timer = decode(key.decode(), record)
     except (ValueError, RecursionError) as error:
         timer = Timer(key.decode(errors="replace"))
         progress.set_aside(timer, f"the stored timer cannot be read: {error}", max(at, 1))
-        return Row(timer, key, record, lane, at)
+        return Row(timer, key, record, serial, lane, at)
     try:
         if lane == FIRED:
             progress.take_due(timer, at, at, 1)
@@ -73,8 +79,10 @@ def stored_row(key: bytes, lane: int, at: int, record: bytes) -> Row:
             timer.schedule.check()
     except Exception as error:  # Its zone may be gone, say. Find out here, not mid-batch.
         progress.set_aside(timer, f"the stored schedule cannot be read: {error!r}", max(at, 1))
-        return Row(timer, key, record, lane, at, timer.tags, timer.work.generation)
-    return Row(timer, key, record, lane, at, timer.tags, timer.work.generation, timer.ending)
+        return Row(timer, key, record, serial, lane, at, timer.tags, timer.work.generation)
+    return Row(
+        timer, key, record, serial, lane, at, timer.tags, timer.work.generation, timer.ending
+    )
 
 
 def place(timer: Timer) -> tuple[int, int]:

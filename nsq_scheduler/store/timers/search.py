@@ -17,9 +17,10 @@ TAGGED_COUNT_LIMIT = 10_000
 
 
 class Place(NamedTuple):
-    """Where a timer stands in a listing. In order of id, `at` is 0."""
+    """Where a timer stands in a listing. In order of id, the numbers are 0."""
 
     at: int
+    serial: int
     key: bytes
 
 
@@ -37,13 +38,13 @@ class Search:
     async def by_time(self, state: State, after: Place | None, most: int) -> Stretch:
         """Scheduled timers soonest first, or those in another state newest first."""
         backwards = state != "scheduled"
-        at, key = after or (2**62 if backwards else -1, b"")
+        at, serial, _ = after or (2**62 if backwards else -1, 0, b"")
         found: list[Place] = []
         for lane in LANES[state]:
             # Two ranges, because no one way of comparing pairs uses the index on every server.
             for same_time in (True, False) if after else (False,):
                 statement = _by_time(backwards, same_time)
-                rows = await self._tx.rows(statement, lane=lane, at=at, id=key, most=most)
+                rows = await self._tx.rows(statement, lane=lane, at=at, serial=serial, most=most)
                 found += map(Place._make, rows)
                 if len(rows) == most:
                     break
@@ -74,10 +75,10 @@ class Search:
         if not seen:
             return Stretch([], None)
         rows = await self._tx.rows(matches, **values, last=last, most=most)
-        found = [Place(0, key) for (key,) in rows]
+        found = [Place(0, 0, key) for (key,) in rows]
         if len(found) == most:
             return Stretch(found, found[-1])
-        return Stretch(found, Place(0, last) if seen == window else None)
+        return Stretch(found, Place(0, 0, last) if seen == window else None)
 
     async def count_tagged(self, tag: str) -> tuple[dict[State, int], bool]:
         """A tag's timers by state, and whether that is all of them. If not, there are more."""
@@ -90,14 +91,16 @@ class Search:
 def _by_time(backwards: bool, same_time: bool) -> Statement:
     def statement(tables: Tables) -> Query:
         c = tables.timers.c
-        query = through(select(c.at, c.id).where(c.lane == slot("lane")), tables.timers, "turn")
-        column = c.id if same_time else c.at
+        query = through(
+            select(c.at, c.serial, c.id).where(c.lane == slot("lane")), tables.timers, "turn"
+        )
+        column = c.serial if same_time else c.at
         if same_time:
             query = query.where(c.at == slot("at"))
         if backwards:
-            query = query.where(column < slot(column.name)).order_by(c.at.desc(), c.id.desc())
+            query = query.where(column < slot(column.name)).order_by(c.at.desc(), c.serial.desc())
         else:
-            query = query.where(column > slot(column.name)).order_by(c.at, c.id)
+            query = query.where(column > slot(column.name)).order_by(c.at, c.serial)
         return query.limit(slot("most"))
 
     return statement
@@ -118,7 +121,7 @@ def _by_id(rare: bool, tagged: bool) -> tuple[Statement, Statement]:
         if tagged:
             query = through(select(tags.c.id).where(has_tag), tags)
             return query, _holds(timers, in_lanes, tags)
-        return through(select(timers.c.id), timers), in_lanes
+        return through(select(timers.c.id), timers, "id"), in_lanes
 
     def within(query: Query) -> Query:
         key = query.selected_columns.id
@@ -139,7 +142,7 @@ def _by_id(rare: bool, tagged: bool) -> tuple[Statement, Statement]:
 def _holds(table: Any, condition: ColumnElement[bool], outer: Any) -> Any:
     """Not EXISTS, which the server could turn into a join that begins with the larger table."""
     same = and_(condition, table.c.id == outer.c.id)
-    return through(select(1).select_from(table).where(same), table).scalar_subquery().is_not(None)
+    return select(1).select_from(table).where(same).scalar_subquery().is_not(None)
 
 
 def _count_tagged(tables: Tables) -> Query:

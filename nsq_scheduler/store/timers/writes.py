@@ -1,13 +1,15 @@
 """Saves and purges timers, and keeps their tags, history and counts in step with them."""
 
+import secrets
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import count
 
-from sqlalchemy import Update, select, update
+from sqlalchemy import Delete, Update, case, select, update
 
 from ...model.record import encode
 from ..runs import Runs
-from ..statements import Cells, Query, slot, slots, through
+from ..statements import Cells, Query, delete_through_key, slot, slots, through
 from ..tables import Tables
 from ..transaction import Transaction
 from .counts import Counts
@@ -20,7 +22,9 @@ SHORT_BYTES = 8000
 
 _PURGED = (Lane.FIRED, Lane.CANCELLED, Lane.DONE, Lane.FAILED, Lane.UNSTARTED)
 #: A row names only as many of these as it needs. The rest take their defaults.
-_COLUMNS = ("id", "lane", "at", "short_record", "attached", "long_bytes", "long_record")
+_COLUMNS = ("serial", "id", "lane", "at", "short_record", "attached", "long_bytes", "long_record")
+#: From a random point, so that nodes need not agree. A clash fails the insert, which is retried.
+_serials = count(secrets.randbits(62))
 
 
 class Timers(TimerReads):
@@ -36,13 +40,13 @@ class Timers(TimerReads):
         changed: list[Cells] = []
         untagged: list[Cells] = []
         tagged: list[Cells] = []
-        fired: defaultdict[int, list[bytes]] = defaultdict(list)
+        fired: defaultdict[int, list[int]] = defaultdict(list)
         left, joined, disowned = [], [], []
         earliest = None
         for row in rows:
             timer, key = row.timer, row.key
             if row.only_fired_at:
-                fired[row.only_fired_at].append(key)
+                fired[row.only_fired_at].append(row.serial)
                 left.append(row.lane)
                 joined.append(FIRED)
                 row.lane, row.at, row.only_fired_at = FIRED, row.only_fired_at, 0
@@ -61,9 +65,11 @@ class Timers(TimerReads):
                 record = encode(timer)
             if record != row.record or lane != row.lane or at != row.at:
                 attached = 1 if tags or history.fires_filed or history.commands_filed else 0
-                cells: Cells = (key, lane, at, record)
+                if row.record is None:
+                    row.serial = next(_serials)
+                cells: Cells = (row.serial, key, lane, at, record)
                 if len(record) > SHORT_BYTES:
-                    cells = (key, lane, at, record[:1], attached, len(record), record)
+                    cells = (*cells[:4], record[:1], attached, len(record), record)
                 elif attached:
                     cells += (attached,)
                 (new if row.record is None else changed).append(cells)
@@ -79,11 +85,11 @@ class Timers(TimerReads):
             row.tags, row.generation = tags, generation
 
         # Nothing locks a missing row. If another node inserts it too, one of us fails and retries.
-        await self._write(sorted(new))
+        await self._write(new)
         for start in range(0, len(changed), statement_rows):
-            await self._write(changed[start : start + statement_rows], update=_COLUMNS[1:])
-        for at, keys in fired.items():
-            await tx.post(_mark_fired, at=at, ids=keys)
+            await self._write(changed[start : start + statement_rows], update=_COLUMNS[2:])
+        for at, serials in fired.items():
+            await tx.post(_mark_fired, at=at, serials=serials)
         await tx.delete(tables.tags, untagged)
         await tx.insert(tables.tags, tagged, ignore=True)
         await self._history.save()
@@ -103,24 +109,22 @@ class Timers(TimerReads):
                 continue
             old = await self._tx.rows(_over, lane=lane, since=since, before=before, most=limit)
             reached[lane] = old[-1][1] if old else before
-            if old and (count := await self._forget(lane, old)):
-                return count
+            if old and (forgotten := await self._forget(lane, old)):
+                return forgotten
         return 0
 
-    async def _forget(self, lane: Lane, old: Iterable[tuple[bytes, int, int]]) -> int:
+    async def _forget(self, lane: Lane, old: Sequence[tuple[int, int, bytes | None]]) -> int:
+        """Only a timer that has rows in other tables comes with its key, and is read."""
         tx = self._tx
-        keys: list[bytes] = []
-        with_more: list[bytes] = []
-        for key, _, attached in old:
-            (with_more if attached else keys).append(key)
-        if with_more:
-            rows = (await self.lock(key.decode() for key in with_more)).values()
+        serials = [serial for serial, _, key in old if key is None]
+        if len(serials) < len(old):
+            rows = (await self.lock(key.decode() for _, _, key in old if key)).values()
             await tx.delete(tx.tables.tags, [(t.encode(), r.key) for r in rows for t in r.tags])
             await self._history.forget([row.key for row in rows])
-            keys += [row.key for row in rows]
-        await tx.delete(tx.tables.timers, list(zip(keys)))
-        await self._counts.move({lane: len(keys)}, {})
-        return len(keys)
+            serials += [row.serial for row in rows]
+        await tx.post(_delete, serials=serials)
+        await self._counts.move({lane: len(serials)}, {})
+        return len(serials)
 
     async def _write(self, rows: list[Cells], update: tuple[str, ...] = ()) -> None:
         widths = set(map(len, rows))
@@ -133,16 +137,20 @@ class Timers(TimerReads):
 def _mark_fired(tables: Tables) -> Update:
     timers = tables.timers
     by_key = update(timers).with_hint("FORCE INDEX (PRIMARY)", dialect_name="mysql")
-    return by_key.where(timers.c.id.in_(slots("ids"))).values(lane=FIRED, at=slot("at"))
+    return by_key.where(timers.c.serial.in_(slots("serials"))).values(lane=FIRED, at=slot("at"))
+
+
+def _delete(tables: Tables) -> Delete:
+    return delete_through_key(tables.timers).where(tables.timers.c.serial.in_(slots("serials")))
 
 
 def _over(tables: Tables) -> Query:
     c = tables.timers.c
     return (
-        through(select(c.id, c.at, c.attached), tables.timers, "turn")
+        through(select(c.serial, c.at, case((c.attached != 0, c.id))), tables.timers, "turn")
         .where(c.lane == slot("lane"), c.at >= slot("since"), c.at < slot("before"))
         .where(~is_newer(tables.timers))
-        .order_by(c.at, c.id)
+        .order_by(c.at, c.serial)
         .limit(slot("most"))
         .with_for_update(skip_locked=True)
     )

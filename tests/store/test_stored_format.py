@@ -13,10 +13,9 @@ from nsq_scheduler.schedules import parse_time
 from nsq_scheduler.settings import Settings
 from nsq_scheduler.store import schema
 from nsq_scheduler.store.connect import backend_for
+from tests.engine.conftest import Node, start
 
-from .conftest import Node, start
-
-DUMP = Path(__file__).with_name("stores") / "0001.sql"
+DUMP = Path(__file__).with_name("dumps") / "0001.sql"
 WRITTEN_AT = "2027-01-14T10:00:01Z"
 
 

@@ -1,0 +1,206 @@
+"""What the store promises for timers, on each dialect."""
+
+import random
+from collections import Counter
+
+import pytest
+
+from nsq_scheduler.errors import Unavailable
+from nsq_scheduler.model.record import FORMAT, NewerRecord, encode
+from nsq_scheduler.settings import Settings
+from nsq_scheduler.store.store import Store
+from nsq_scheduler.store.timers import reads
+from tests.engine.conftest import start
+from tests.model import helpers as command
+from tests.model.helpers import T0
+
+from .conftest import DAY
+
+NEVER = 2**60
+
+
+async def change(store, ids, work):
+    async def attempt(session):
+        rows = await session.timers.lock(ids)
+        for row in rows.values():
+            work(row.timer)
+        await session.timers.save(rows.values())
+
+    await store.transact(attempt)
+
+
+async def put(store, *ids, after="1s", **parts):
+    await change(store, ids, lambda timer: command.start(timer, 0, {"after": after}, **parts))
+
+
+async def read(store, name):
+    return (await store.transact(lambda session: session.timers.read([name])))[name].timer
+
+
+async def sql(store, statement):
+    return list(await store.transact(lambda session: session.sql.rows(statement)))
+
+
+async def claimed(store, after=(0, 0), limit=100):
+    rows, go_on_from = await store.transact(lambda s: s.timers.claim(after, NEVER, limit))
+    return [row.timer.id for row in rows], go_on_from
+
+
+async def purge(store, before):
+    reached = {}
+    while await store.transact(lambda session: session.timers.purge(before, 3, reached)):
+        pass
+
+
+async def history(store, name, now):
+    timer = await read(store, name)
+    return await store.transact(lambda session: session.history.read(timer, now))
+
+
+async def test_claims_go_by_due_time_then_arrival_and_on_from_where_they_stopped(store):
+    await put(store, "z", "y", "x", after="2s")
+    await put(store, "é'\\", after="1s")
+    await put(store, "paused", paused=True)
+    first, go_on_from = await claimed(store, limit=2)
+    assert first == ["é'\\", "z"]
+    assert await claimed(store, go_on_from) == (["y", "x"], None)
+
+
+async def test_a_record_may_grow_long_and_shrink_again(store):
+    for second, size in enumerate([10, 20_000, 30_000, 10]):
+        payload = b"%d" % second * size
+
+        def restart(timer, second=second, payload=payload):
+            command.start(timer, second, {"after": "1h"})
+            timer.definition.payload = payload
+
+        await change(store, ["a"], restart)
+        assert (await read(store, "a")).payload == payload
+    assert await sql(store, "SELECT long_bytes, long_record FROM scheduler") == [(None, None)]
+
+
+async def test_short_timers_are_claimed_past_long_ones_that_do_not_fit(store, monkeypatch):
+    monkeypatch.setattr(reads, "BATCH_BYTES", 15_000)
+    await put(store, "l1", "l2", "l3", note="x" * 10_000)
+    await put(store, "short")
+    assert (await claimed(store))[0] == ["l1", "l2", "short"]
+
+
+@pytest.mark.parametrize("likely_new", [(), ("held", "free", "new")])
+async def test_a_lock_that_skips_tells_a_held_timer_from_a_new_one(mysql_url, likely_new):
+    store = Store(Settings(sql_url=mysql_url, sql_max_connections=2))
+    await store.open()
+    await put(store, "held", "free")
+
+    async def hold(session):
+        await session.timers.lock(["held"])
+        ids = ["held", "free", "new"]
+        rows = await store.transact(lambda other: other.timers.lock(ids, True, likely_new))
+        return {name: row.timer.live for name, row in rows.items()}, await claimed(store)
+
+    try:
+        assert await store.transact(hold) == ({"free": True, "new": False}, (["free"], None))
+    finally:
+        await store.close()
+
+
+async def test_counts_stay_exact_through_commands_fires_and_purges(node):
+    chance, ids = random.Random(1), [f"t{n}" for n in range(30)]
+    schedules = [{"after": "1m"}, {"after": "3d"}, {"every": "1d", "max_runs": 2}]
+    for _ in range(12):
+        commands = [
+            start(name, chance.choice(schedules), tags=[name[-1]] * chance.randrange(2))
+            if (kind := chance.choice(["start", "start", "cancel", "pause", "resume"])) == "start"
+            else {"type": kind, "id": name}
+            for name in chance.choices(ids, k=20)
+        ]
+        await node.send(*commands)
+        await node.advance(chance.choice([10, 100_000, 4 * DAY]))
+        await purge(node.engine.store, node.clock.now() - 7 * DAY)
+
+        async def both(session):
+            return await session.counts.read(), await session.timers.read(ids)
+
+        counts, rows = await node.engine.store.transact(both)
+        assert +Counter(counts) == Counter(filter(None, (row.timer.state for row in rows.values())))
+    await node.engine.store.transact(lambda session: session.counts.fold())
+    assert len(await node.sql("SELECT id FROM scheduler_counts")) == 1
+
+
+async def test_a_tag_is_counted_by_state(store):
+    await put(store, "a", "b", tags=("t",))
+    await put(store, "c", tags=("t",), paused=True)
+    await put(store, "d", tags=("u",))
+    counts, complete = await store.transact(lambda session: session.search.count_tagged("t"))
+    assert (+Counter(counts), complete) == ({"scheduled": 2, "paused": 1}, True)
+
+
+async def test_a_purge_takes_tags_and_history_along_and_spares_the_rest(store):
+    await put(store, *"abcde", "live", "recent")
+    await put(store, "tagged", "tagged live", tags=("t",))
+    await change(store, ["a"], lambda t: [command.modify(t, n, note=str(n)) for n in range(1, 50)])
+    await change(store, [*"abcde", "tagged", "unknown"], lambda timer: command.cancel(timer, 60))
+    await change(store, ["recent"], lambda timer: command.cancel(timer, 200))
+    assert await sql(store, "SELECT DISTINCT id FROM scheduler_history") == [(b"a",)]
+
+    await purge(store, T0 + 100_000)
+    left = await sql(store, "SELECT id FROM scheduler ORDER BY id")
+    assert left == [(b"live",), (b"recent",), (b"tagged live",)]
+    assert await sql(store, "SELECT id FROM scheduler_tags") == [(b"tagged live",)]
+    assert await sql(store, "SELECT id FROM scheduler_history") == []
+
+
+async def fire_every(store, seconds, times):
+    schedule = {"every": f"{seconds}s", "misfire": "all"}
+    await change(store, ["a"], lambda timer: command.start(timer, 0, schedule))
+    for first in range(1, times + 1, 35):
+        due = [seconds * n for n in range(first, min(first + 35, times + 1))]
+        await change(store, ["a"], lambda timer, due=due: [command.fire(timer, at) for at in due])
+    return T0 + seconds * times * 1000
+
+
+async def test_history_keeps_the_last_thousand_and_fires_push_out_no_command(store):
+    now = await fire_every(store, 1, 1234)
+    commands, fires = await history(store, "a", now)
+    assert [entry.kind for _, entry in commands] == ["started"]
+    assert [(n, e.due_at) for n, e in fires] == [(n, T0 + (n + 1) * 1000) for n in range(234, 1234)]
+    assert await sql(store, "SELECT COUNT(*) FROM scheduler_history") == [(50,)]
+    assert len(encode(await read(store, "a"))) < 1000
+
+
+async def test_history_ends_at_keep_finished_except_for_the_last_twenty(store):
+    now = await fire_every(store, 1800, 300)
+    assert [n for n, _ in (await history(store, "a", now))[1]] == list(range(251, 300))
+    assert [n for n, _ in (await history(store, "a", now + 9 * DAY))[1]] == list(range(280, 300))
+    assert (await sql(store, "SELECT COUNT(*) FROM scheduler_history"))[0][0] <= 5
+
+
+NEWER = bytes([FORMAT + 1]) + b"unknown fields"
+
+
+async def test_a_timer_of_a_newer_release_is_left_untouched(node, capsys):
+    await node.send(*(start(name, {"after": "1h"}) for name in ("newer", "newer over", "ours")))
+    await node.send({"type": "cancel", "id": "newer over"})
+    await node.sql(f"UPDATE scheduler SET short_record = x'{NEWER.hex()}' WHERE id < x'6f'")
+    stored = "SELECT * FROM scheduler WHERE id < x'6f' ORDER BY id"
+    before, store = await node.sql(stored), node.engine.store
+
+    assert [fire["id"] for fire in await node.advance(8 * DAY)] == ["ours"]
+    await purge(store, NEVER)
+    assert await store.transact(lambda session: session.timers.lock(["newer"])) == {}
+    assert await store.transact(lambda s: s.timers.overdue_and_newer(NEVER)) == ["newer"]
+    with pytest.raises(Unavailable, match="a newer release stored the timer 'newer'"):
+        await node.timer("newer")
+    assert await node.sql(stored) == before
+    assert "left for a newer release" in capsys.readouterr().out
+
+
+async def test_a_tag_command_of_a_newer_release_holds_back_its_timers(store):
+    await put(store, "tagged", tags=("t",))
+    await put(store, "plain")
+    await sql(
+        store, f"INSERT INTO scheduler_tag_orders VALUES (x'74', 0, 0, x'', x'{NEWER.hex()}')"
+    )
+    assert await claimed(store) == (["plain"], None)
+    with pytest.raises(NewerRecord):
+        await store.transact(lambda session: session.tags.read_orders(["t"]))
