@@ -27,6 +27,7 @@ _MODULES = {
     "show": "timers.reading",
     "apply": "files.apply",
     "export": "files.export",
+    "import": "crontab.command",
     "preview": "timers.preview",
 }
 

@@ -1,14 +1,18 @@
 """Output for people and for scripts."""
 
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from itertools import chain, islice
+from typing import TypeVar
 
 import click
 import msgspec
 
-if TYPE_CHECKING:
-    from rich.progress import Progress
+T = TypeVar("T")
+
+#: Up to this many items take less time than loading a progress bar would.
+_FEW = 2000
 
 _COLOURS = {
     "scheduled": "green",
@@ -70,17 +74,14 @@ def print_table(headings: Sequence[str] | None, rows: Iterable[Sequence[object]]
     click.echo("\n".join(line.rstrip() for line in drawn.get().splitlines()))
 
 
-def progress_bars(shown: bool = True) -> "Progress":
-    """On stderr if that is a terminal, and gone when the work is done."""
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
+def tracked(items: Iterable[T], doing: str, total: int | None = None) -> Iterator[T]:
+    """Show progress on stderr, if that is a terminal and there are many items."""
+    rest = iter(items)
+    yield from islice(rest, _FEW if sys.stderr.isatty() else None)
+    for following in rest:
+        from rich.console import Console
+        from rich.progress import MofNCompleteColumn, Progress
 
-    console = Console(stderr=True)
-    return Progress(
-        *Progress.get_default_columns(),
-        MofNCompleteColumn(),
-        console=console,
-        transient=True,
-        redirect_stdout=False,
-        disable=not (shown and console.is_terminal),
-    )
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+            yield from bar.track(chain([following], rest), total, _FEW, description=doing)

@@ -13,7 +13,7 @@ from msgspec import Raw, Struct
 
 from ..errors import Misconfigured, SchedulerError, Unavailable
 from .encoding import array, given
-from .replies import Fault, Reply
+from .replies import Fault
 
 T = TypeVar("T")
 
@@ -79,8 +79,9 @@ class Api:
         with self._open("POST", "/api/commands", array(texts), **query) as response:
             return msgspec.json.decode(response.read(), type=list[shape])  # type: ignore[valid-type]
 
-    def statuses(self, texts: list[bytes], dry_run: bool) -> list[Reply]:
-        return self.commands(texts, Reply, timers="false", dry_run="true" if dry_run else None)
+    def has_tag(self, tag: str) -> bool:
+        """Whether any timer that the store remembers has it."""
+        return any(self.timers(page_size=1, tag=tag))
 
     def page(self, cursor: str | None, limit: int = PAGE, **filters: Any) -> _Page:
         """It may be short, or empty, though more follow."""
@@ -94,8 +95,8 @@ class Api:
             if (cursor := page.cursor) is None:
                 return
 
-    def export(self) -> Generator[bytes, None, None]:
-        with self._open("GET", "/api/export") as response:
+    def export(self, **filters: Any) -> Generator[bytes, None, None]:
+        with self._open("GET", "/api/export", **filters) as response:
             while chunk := response.read(256 * 1024):
                 yield chunk
             if response.length:  # http.client notices only a chunked answer that breaks off.

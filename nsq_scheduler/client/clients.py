@@ -10,6 +10,7 @@ from typing import Any, Self
 import msgspec
 
 from .api import DEFAULT_URL, Api, NotFound, timer_path
+from .checks import check_topic
 from .commands import Batch, Command, Commands, Name, R
 from .encoding import several
 from .replies import Rejected, Reply, State, Timer
@@ -48,6 +49,9 @@ class _Base(Commands[R]):
         from ..settings import split_address
         from .over_nsq import OverNsq, log
 
+        check_topic("topic", topic)
+        if reply_topic:
+            check_topic("reply_topic", reply_topic)
         lookupds = tuple(several(lookupd) or ())
         named = several(nsqd) or ([] if lookupds else ["127.0.0.1"])
         addresses = tuple(map(split_address, named))

@@ -8,6 +8,7 @@ from typing import Any, Generic, Literal, TypedDict, TypeVar, Unpack
 from msgspec import UNSET, Raw, UnsetType
 
 from ..errors import Invalid
+from .checks import check_fields, check_schedule, check_topic
 from .encoding import Time, encode, given, moment, several
 
 R = TypeVar("R")
@@ -18,6 +19,11 @@ Command = dict[str, Any]
 class Sending(TypedDict, total=False):
     #: When the command was decided on, if it is sent later, as from an outbox.
     sent_at: Time
+    #: Who and why, for the timer's history.
+    by: str
+    reason: str
+    #: Over HTTP: change nothing unless the timer still has this `version`.
+    if_version: str
 
 
 class Commands(ABC, Generic[R]):
@@ -29,14 +35,17 @@ class Commands(ABC, Generic[R]):
         *,
         tags: Iterable[Name] | None = None,
         paused: bool | None = None,
-        if_exists: Literal["replace", "keep"] | None = None,
+        if_exists: Literal["replace", "keep", "update"] | None = None,
         notify: str | None = None,
+        note: str | None = None,
         **sending: Unpack[Sending],
     ) -> R:
         """Define a timer whole. An id of None makes one up, and the reply tells it."""
         # Made here, so that a command which is published twice is still one timer.
         command = {"type": "start", "id": uuid.uuid4().hex if id is None else id}
-        options = given(tags=several(tags), paused=paused, if_exists=if_exists, notify=notify)
+        options = given(
+            tags=several(tags), paused=paused, if_exists=if_exists, notify=notify, note=note
+        )
         return self._issue(command | _parts(schedule, action) | options, **sending)
 
     def modify(
@@ -45,12 +54,16 @@ class Commands(ABC, Generic[R]):
         schedule: Mapping[str, Any] | None = None,
         action: Mapping[str, Any] | None = None,
         *,
+        tags: Iterable[Name] | None = None,
+        paused: bool | None = None,
         notify: str | UnsetType | None = UNSET,
+        note: str | UnsetType | None = UNSET,
         **sending: Unpack[Sending],
     ) -> R:
-        """Replace the parts given. A `notify` of None removes it."""
-        command = {"type": "modify", "id": id} | _parts(schedule, action)
-        return self._issue(command | ({} if notify is UNSET else {"notify": notify}), **sending)
+        """Replace the parts given. A `notify` or `note` of None removes it."""
+        command = given(type="modify", id=id, tags=several(tags), paused=paused)
+        command |= {k: v for k, v in (("notify", notify), ("note", note)) if v is not UNSET}
+        return self._issue(command | _parts(schedule, action), **sending)
 
     def cancel(
         self, id: Name | None = None, *, tag: Name | None = None, **sending: Unpack[Sending]
@@ -71,8 +84,15 @@ class Commands(ABC, Generic[R]):
         """Fire once now, and leave the schedule alone."""
         return self._issue({"type": "trigger", "id": id}, **sending)
 
-    def _issue(self, command: Command, sent_at: Time | None = None) -> R:
-        return self._take(command if sent_at is None else command | {"sent_at": moment(sent_at)})
+    def _issue(self, command: Command, **sending: Unpack[Sending]) -> R:
+        if unknown := sending.keys() - Sending.__optional_keys__:
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        if sending:
+            command |= given(**sending)
+            if "sent_at" in command:
+                command["sent_at"] = moment(command["sent_at"])
+        check_fields(command)
+        return self._take(command)
 
     @abstractmethod
     def _take(self, command: Command) -> R: ...
@@ -102,12 +122,9 @@ def _control(kind: str, id: Name | None, tag: Name | None) -> Command:
 
 def _parts(schedule: Mapping[str, Any] | None, action: Mapping[str, Any] | None) -> Command:
     """As JSON at once, so that what the caller does to them afterwards changes nothing."""
-    from ..schedules import read_schedule  # It loads pydantic, which the command line avoids.
-
     texts = {name: encode(part) for name, part in given(schedule=schedule, action=action).items()}
     if schedule is not None:
-        try:
-            read_schedule(texts["schedule"])  # A caller that does not wait would never hear.
-        except Invalid as error:
-            raise error.under("schedule") from None
+        check_schedule(texts["schedule"])
+    if isinstance(action, Mapping) and action.get("type") == "publish":
+        check_topic("action.topic", action.get("topic"))
     return {name: Raw(text) for name, text in texts.items()}

@@ -63,9 +63,9 @@ class Queries:
                     size, after = size + len(timer.payload if timer.definition else b""), place
         return page, None
 
-    async def live_timers(self) -> AsyncIterator[list[Timer]]:
+    async def live_timers(self, tag: str = "") -> AsyncIterator[list[Timer]]:
         """All of them, some at a time. In order of id, so none is seen twice as it moves on."""
-        async for found, _ in self._search(LIVE, "", "", None, STEP):
+        async for found, _ in self._search(LIVE, tag, "", None, STEP):
             yield [timer for _, timer in found]
 
     async def runs(

@@ -82,7 +82,7 @@ class Request(Struct):
             if command.if_exists == "keep":
                 new.kind = "keep"
             if command.restore:
-                new.next_at, new.runs = command.restore.next_at, command.restore.runs
+                new.next_at, new.runs = _restored_time(command, stamp), command.restore.runs
         else:
             given, new.kind = command.model_fields_set, "modify"
             new.notify = new.notify or ("" if "notify" in given else None)
@@ -108,3 +108,16 @@ class Request(Struct):
         if self.error:
             reply["error"] = {"field": self.error.field, "message": self.error.message}
         return reply
+
+
+def _restored_time(start: Start, stamp: Stamp) -> int | None:
+    """The backup's next time, unless someone has edited the schedule beside it."""
+    assert start.restore
+    schedule, time = start.schedule, start.restore.next_at
+    if time is None or schedule.after is not None:
+        return time
+    if not schedule.repeats:
+        return schedule.first_time(stamp.received)
+    if schedule.next_time(time - 1, time) == time:
+        return time
+    return schedule.next_time(min(time, stamp.received) - 1, time)

@@ -10,6 +10,15 @@ from nsq_scheduler.testing.scheduler import Scheduler
 TOKEN = "open-sesame"
 
 
+def timer(name, **fields):
+    action = {"type": "publish", "topic": "out", "text": "x"}
+    return {"id": name, "schedule": {"every": "1h"}, "action": action} | fields
+
+
+def lines(*timers):
+    return "".join(json.dumps(each) + "\n" for each in timers)
+
+
 class Cli:
     """Runs `nsq-scheduler` in this process, against a real scheduler."""
 

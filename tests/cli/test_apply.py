@@ -1,36 +1,30 @@
-"""apply and export."""
+"""apply."""
 
 import json
-import socketserver
-import threading
+import re
 from pathlib import Path
 
 import pytest
 
-from nsq_scheduler.testing.scheduler import Scheduler
+from tests.support.waiting import until
 
-from .conftest import Cli
-
-
-def timer(name, **fields):
-    action = {"type": "publish", "topic": "out", "text": "x"}
-    return {"id": name, "schedule": {"every": "1h"}, "action": action} | fields
-
-
-def lines(*timers):
-    return "".join(json.dumps(each) + "\n" for each in timers)
+from .conftest import lines, timer
 
 
 def test_apply_is_safe_to_repeat_and_prunes_only_its_tag(cli):
     cli("apply -", stdin=lines(timer("a", tags=["app"]), timer("b", tags=["app"]), timer("other")))
     before = cli.json("show a")
-    file = lines(timer("a", tags=["app"]), timer("c", tags=["app"]))
-    outcome = {"applied": 1, "unchanged": 1, "pruned": 1}
+    file = lines(timer("a", tags=["app"]), timer("c"))
+    outcome = {"dry_run": True, "applied": 1, "unchanged": 1, "expired": 0, "pruned": 1}
+    outcome["timers"] = [
+        {"outcome": "applied", "id": "c", "changes": {}},
+        {"outcome": "pruned", "id": "b", "changes": {}},
+    ]
 
-    assert cli.json("apply - --prune app --dry-run", stdin=file) == {"dry_run": True, **outcome}
+    assert cli.json("apply - --prune app --dry-run", stdin=file) == outcome
     assert cli.live() == ["a", "b", "other"]
     assert cli("apply - --prune app", stdin=file).stdout.splitlines() == [
-        "applied  c",
+        "applied  c (new)",
         "pruned   b",
         "1 applied, 1 unchanged, 1 pruned",
     ]
@@ -40,6 +34,8 @@ def test_apply_is_safe_to_repeat_and_prunes_only_its_tag(cli):
 
     cli("apply - --prune app", stdin="\n", code=1)
     cli("apply - --prune ''", stdin="[]", code=2)
+    assert "no timer has the tag 'ap'" in cli("apply - --prune ap", stdin="[]", code=1).stderr
+    assert "none is pruned" in cli("apply - --prune ap --dry-run", stdin=file).stderr
     assert cli.json("apply - --prune app", stdin="[]")["pruned"] == 2
 
 
@@ -57,62 +53,165 @@ def test_a_fault_anywhere_changes_nothing(cli, tmp_path):
         "F:1503: type: apply takes only start commands",
         "F:1504: not valid JSON at column 12: it ends too soon",
         "F:1505: id: is required here, or each apply would make another timer",
-        "Error: 5 faults in F; nothing was changed",
+        "Error: 5 faults; nothing was changed",
     ]
     assert cli.live() == ["old"]
 
 
-def test_an_export_restores_everything(cli, scheduler, tmp_path):
-    cli("start soon --after 2h --publish out --message", '{\n"z": 1.10, "a": 1e2}')
-    cli("start hourly --every 1h --max-runs 5 --publish out --base64 AP8= --tag t --notify n")
-    cli("start hook --cron @yearly --paused --http http://u:pw@127.0.0.1:9/ --header X-Key:secret")
-    scheduler.advance("1h")
-    backup = tmp_path / "backup.json"
-    assert "3 timers" in cli("export -o", backup).stderr
-    assert backup.stat().st_mode & 0o777 == 0o600
-    assert all(part in backup.read_text() for part in ('"z": 1.10, "a": 1e2', "u:pw", "secret"))
-
-    with Scheduler(start=scheduler.now) as empty:
-        restored = Cli(empty.url)
-        restored("apply", backup)
-        assert restored("export").stdout == backup.read_text()
-        assert [(t["id"], t["runs"]) for t in restored.json("list --tag t")] == [("hourly", 1)]
-        assert [fire.id for fire in empty.advance("1h")] == ["soon", "hourly"]
-        restored("apply", backup)
-        assert empty.advance("1m") == []
+@pytest.fixture
+def scheduler_start():
+    return "2037-03-01T00:00Z"
 
 
-@pytest.fixture(
-    params=[b"Transfer-Encoding: chunked\r\n\r\n%x\r\n", b"Content-Length: 999\r\n\r\n"]
+@pytest.fixture
+def apply(cli):
+    """Applies one timer `t`, and returns the lines that say what became of it."""
+
+    def apply(flags="", **fields):
+        printed = cli(f"apply - {flags}", stdin=lines(timer("t", **fields))).stdout
+        return [line.strip() for line in printed.splitlines()[:-1]]
+
+    return apply
+
+
+def shown(cli, *fields):
+    return tuple(map(cli.json("show t").get, fields))
+
+
+def test_only_what_differs_changes(apply, cli, scheduler):
+    apply(schedule={"after": "1h"})
+    [due] = shown(cli, "next_at")
+    scheduler.advance("10m")
+    assert apply(schedule={"after": "60m"}) == []
+    action = {"type": "publish", "topic": "new", "message": {"a": 1.5}}
+    assert apply(schedule={"after": "1h"}, action=action, note="Hi", tags=["x"], notify="n") == [
+        "applied  t",
+        'action.topic: "out" -> "new"',
+        'action.text: "x" -> null',
+        'tags: [] -> ["x"]',
+        'notify: null -> "n"',
+        'note: null -> "Hi"',
+        'action.message: null -> {"a": 1.5}',
+    ]
+    assert shown(cli, "next_at", "note") == (due, "Hi")
+    assert scheduler.published("n") == []
+    apply(schedule={"after": "1h"})
+    assert shown(cli, "next_at", "note", "notify", "tags") == (due, None, None, [])
+    assert apply(schedule={"after": "2h"}, if_exists="keep") == []
+    assert len(scheduler.advance("1h")) == 1
+    assert apply(schedule={"after": "1h"}) == []
+
+
+def test_a_pause_stays_unless_the_entry_gives_one(apply, cli):
+    apply()
+    assert apply(paused=True) == ["applied  t", "paused: false -> true"]
+    assert apply(schedule={"cron": "0 9 * * *"})[1:] == [
+        'schedule.every: "1h" -> null',
+        'schedule.cron: null -> "0 9 * * *"',
+    ]
+    assert shown(cli, "state") == ("paused",)
+    apply(schedule={"cron": "0 9 * * *"}, paused=False)
+    assert shown(cli, "state") == ("scheduled",)
+
+
+def test_a_plan_keeps_its_run_count(apply, cli, scheduler):
+    def plan(hour, runs=3):
+        return apply(schedule={"cron": f"0 {hour} * * *", "max_runs": runs})
+
+    plan(6)
+    scheduler.advance("1d")
+    plan(7)
+    assert len(scheduler.advance("5d")) == 2
+    assert plan(8) == ["expired  t"]
+    assert scheduler.advance("30d") == []
+    assert plan(8, runs=4)[-1] == 'state: "done" -> "scheduled"'
+    assert len(scheduler.advance("5d")) == 1
+    cli("cancel t")
+    plan(8, runs=4)
+    assert shown(cli, "state", "runs") == ("scheduled", 0)
+
+
+@pytest.mark.parametrize(
+    "schedule", [{"at": "2037-03-02T09:00Z"}, {"cron": "0 9 2 * *", "end_at": "2037-03-20T00:00Z"}]
 )
-def breaking_off(request):
-    """The URL of a server that dies after the first line of an export."""
-    line = lines(timer("a")).encode()
-
-    class Handler(socketserver.StreamRequestHandler):
-        def handle(self):
-            while self.rfile.readline().strip():
-                pass
-            head = request.param.replace(b"%x", b"%x" % len(line))
-            self.wfile.write(b"HTTP/1.1 200 OK\r\n" + head + line + b"\r\n")
-
-    with socketserver.TCPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield f"http://127.0.0.1:{server.server_address[1]}"
-        server.shutdown()
+def test_what_is_over_does_not_fire_again_or_block_the_file(apply, cli, scheduler, schedule):
+    apply(schedule=schedule)
+    assert len(scheduler.advance("2d")) == 1
+    assert apply(schedule=schedule) == []
+    scheduler.advance("8d")
+    until(lambda: scheduler.advance("1h") or not cli.json("list"))
+    outcome = cli.json("apply -", stdin=lines(timer("t", schedule=schedule), timer("other")))
+    assert (outcome["expired"], outcome["applied"]) == (1, 1)
+    assert cli.live() == ["other"]
 
 
-def test_an_export_that_breaks_off_never_looks_whole(breaking_off, shared_cli, tmp_path):
-    backup = tmp_path / "backup.jsonl"
-    backup.write_text("the last good one")
-    assert "broke off" in Cli(breaking_off)("export -o", backup, code=1).stderr
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["the last good one"]
+def test_a_time_that_is_moved_into_the_past_fires_neither_then_nor_now(apply, scheduler):
+    apply(schedule={"at": "2037-03-02T09:00Z"})
+    assert apply(schedule={"at": "2036-03-02T09:00Z"})[-1] == 'state: "scheduled" -> "cancelled"'
+    assert scheduler.advance("2d") == []
+    assert apply(schedule={"at": "2036-03-02T09:00Z"}) == ["expired  t"]
 
-    redirected = Cli(breaking_off)("export", code=1).stdout
-    shared_cli("apply -", stdin=redirected, code=1)
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"schedule": {"every": "1h", "wed": None}}, "schedule.wed: unknown field"),
+        (
+            {"action": {"type": "publish", "topic": "a", "text": "a", "x": None}},
+            "action.x: unknown",
+        ),
+        ({"colour": None}, "colour: unknown field"),
+        ({"if_exists": "skip"}, "if_exists: should be one of"),
+        ({"action": {"type": "http", "url": "https://a.example/${UNSET}"}}, "UNSET is not set"),
+        ({"action": {"type": "http", "url": "https://a.example/${A:-b}"}}, "write a variable as"),
+        (
+            {"schedule": {"at": "2037-03-07T09:00Z", "business_days": {"roll": "skip"}}},
+            "never fire",
+        ),
+    ],
+)
+def test_faults(shared_cli, fields, words):
+    assert words in shared_cli("apply -", stdin=lines(timer("t", **fields)), code=1).stderr
+
+
+def test_secrets_come_from_the_environment_and_are_never_shown(cli):
+    action = {"type": "http", "url": "https://a.example/${HOOK}", "message": "${HOOK}"}
+    file = lines(timer("t", action=action | {"headers": {"Authorization": "Bearer ${KEY}"}}))
+    cli("apply -", stdin=file, HOOK="old-hook", KEY='old"key')
+    stored = json.loads(cli("export").stdout)["action"]
+    assert (stored["url"], stored["message"]) == ("https://a.example/old-hook", "${HOOK}")
+    assert stored["headers"] == {"Authorization": 'Bearer old"key'}
+
+    rotated = {"stdin": file, "HOOK": "new-hook", "KEY": "new-key"}
+    assert [line.strip() for line in cli("apply - --dry-run", **rotated).stdout.splitlines()][
+        :3
+    ] == [
+        "applied  t",
+        'action.url: "***" -> "https://a.example/${HOOK}"',
+        "action.headers.Authorization: changed (secret)",
+    ]
+    assert not re.search("hook|key", cli("apply - --dry-run --json", **rotated).output)
+    assert "KEY is not set, or is empty" in cli("apply -", code=1, **rotated | {"KEY": ""}).stderr
+    refused = lines(timer("t", action={"type": "http", "url": "http://${HOOK}/"}))
+    assert "169.254" not in cli("apply -", stdin=refused, code=1, HOOK="169.254.0.9").stderr
+
+
+def test_files_and_folders(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    files = {"a/one.yaml": "a", "a/deep/two.JSON": "b", "c.txt": "c", "a/.old/x.yaml": "a"}
+    for name, timer_id in (files | {"a/README.md": "d"}).items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(lines(timer(timer_id)))
+    cli("apply a c.txt a/one.yaml --prune app")
+    assert cli.live() == ["a", "b", "c"]
+    twice = cli("apply a a/.old", code=1).stderr
+    assert "a/.old/x.yaml:1: id: 'a' is also on line 1 of a/one.yaml" in twice
+    Path("empty").mkdir()
+    assert "empty has no file" in cli("apply a empty --prune app", code=1).stderr
+    assert cli.live() == ["a", "b", "c"]
 
 
 def test_the_manual_s_file_applies(cli):
-    manual = (Path(__file__).parents[2] / "docs/cli.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/files.md").read_text()
     cli("apply -", stdin=manual.partition("```yaml\n")[2].partition("```")[0])
     assert cli.live() == ["invoices", "report"]

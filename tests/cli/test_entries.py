@@ -5,16 +5,21 @@ import json
 
 import pytest
 
-from nsq_scheduler.cli.files.entries import Unreadable, read_entries
+from nsq_scheduler.cli.files.entry import Unreadable
+from nsq_scheduler.cli.files.reading import read_entries
 
-A, B = {"id": "a", "schedule": {"every": "1h"}}, {"id": "é", "schedule": {"after": 5}}
+A, B = {"id": "a", "schedule": {"every": "1h"}}, {"id": "é", "schedule": {"after": "5s"}}
 JSON_LINES = f"{json.dumps(A)}\n\n{json.dumps(B, ensure_ascii=False)}"
-YAML = "- id: a\n  schedule: {every: 1h}\n- id: é\n  schedule:\n    after: 5\n"
+YAML = "- id: a\n  schedule: {every: 1h}\n- id: é\n  schedule:\n    after: 5s\n"
 
 
 def read(text, name="<stdin>"):
     data = text if isinstance(text, bytes) else text.encode()
-    return list(read_entries(io.BytesIO(data), name))
+    entries = list(read_entries(io.BytesIO(data), name))
+    for entry in entries:
+        if isinstance(entry, Unreadable):
+            raise entry
+    return entries
 
 
 @pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
@@ -27,7 +32,7 @@ def read(text, name="<stdin>"):
         ("<stdin>", json.dumps({"timers": [A, B]}), [1, 1]),
         ("t.YML", YAML, [1, 3]),
         ("<stdin>", f"# ours\ntimers:\n{YAML}", [3, 5]),
-        ("t.yaml", f"---\n{json.dumps(A)}\n---\nid: é\nschedule: {{after: 5}}\n---\n", [2, 4]),
+        ("t.yaml", f"---\n{json.dumps(A)}\n---\nid: é\nschedule: {{after: 5s}}\n---\n", [2, 4]),
     ],
 )
 def test_every_form_gives_the_same_timers(name, text, lines, saved):
@@ -45,13 +50,13 @@ schedule: {at: 2027-03-04 09:00:00, business_days: {holidays: NO, closed: [2027-
 action:
   headers: {X-Count: 1}
   message: {z: 1.10, id: 1e2, big: 123456789012345678901, t: 09:00, n: no, paused: on,
-            zip: 01234, q: "1", s: !!str 2, 3: ~, b: True}
+            zip: 01234, q: "1", s: !!str 2, 3: ~, b: True, every: 3}  # a comment
 """)
     assert entry.text == (
         b'{"id":"1.10","paused":true,"tags":["007","true"],"schedule":{"at":"2027-03-04 09:00:00",'
         b'"business_days":{"holidays":"NO","closed":["2027-12-24"]}},"action":{"headers":'
         b'{"X-Count":"1"},"message":{"z":1.10,"id":1e2,"big":123456789012345678901,"t":"09:00",'
-        b'"n":"no","paused":"on","zip":"01234","q":"1","s":"2","3":null,"b":true}}}'
+        b'"n":"no","paused":"on","zip":"01234","q":"1","s":"2","3":null,"b":true,"every":3}}}'
     )
 
 
@@ -72,8 +77,15 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n in
         ("t.yaml", "id: a\nschedule:\n\tevery: 1h\n", 3, "not tabs"),
         ("t.yaml", "id: a\ntext: !!python/name:os.system\n", 2, "no meaning"),
         ("t.yaml", "id: a\ntext: \x00\n", 2, "control characters"),
-        ("t.yaml", "&a [*a]", 1, "100 levels"),
-        ("t.yaml", "&a {<<: *a}", 1, "5 deep"),
+        ("t.yaml", "&a [*a]", 1, "no anchor &a"),
+        ("t.yaml", "{<<: " * 7 + "{}" + "}" * 7, 1, "5 deep"),
+        ("t.yaml", "id: a\nschedule: {cron: 0 9 * * mon,wed,fri}", 2, "'wed' has no value"),
+        ("t.yaml", "action: {message: {text: Hello, pay up}}", 1, "'pay up' has no value"),
+        ("t.yaml", "action:\n  text: Invoice é #42 is due", 2, "drops '#42' as a comment"),
+        ("t.yaml", "action:\n  message:\n    channel: #ops", 3, "drops '#ops' as a comment"),
+        ("t.yaml", "schedule:\n  every: 300", 2, "schedule.every: 300 has no unit; write 300s"),
+        ("t.yaml", "action: {retry: {delay: 1.5}}", 1, "action.retry.delay: 1.5 has no unit"),
+        ("t.yaml", "action: {headers: {A: Bearer ${KEY}}}", 1, "in quotes"),
         pytest.param("t.yaml", BOMB, None, "1 MiB", id="aliases"),
         pytest.param("t.yaml", "[" * 100_000, 1, "nest", id="deep yaml"),
         pytest.param("t.json", "[" * 100_000, 1, "too deeply", id="deep json"),

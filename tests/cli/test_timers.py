@@ -137,3 +137,16 @@ def test_list_loads_none_of_the_daemon(shared_cli):
     loaded = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert "msgspec" in loaded
     assert not loaded & {"pydantic", "sqlalchemy", "tornado", "structlog", "aiohttp"}
+
+
+def test_a_note_tags_and_a_tag_that_no_timer_has(cli):
+    cli("start t --every 1h --publish out --text x --note Hello --tag a --by me --reason test")
+    assert (
+        cli.json("start t --every 1h --publish out --text x --paused")["timer"]["state"] == "paused"
+    )
+    timer = cli.json("modify t --note Bye --tag b --tag c")["timer"]
+    assert (timer["note"], timer["tags"]) == ("Bye", ["b", "c"])
+    assert "Bye" in cli("show t").stdout
+    assert "no timer has the tag 'a'" in cli("cancel --tag a", code=1).stderr
+    timer = cli.json("modify t --note '' --tag ''")["timer"]
+    assert (timer["note"], timer["tags"]) == (None, [])

@@ -62,13 +62,42 @@ def test_a_batch_is_applied_in_order_around_a_bad_command(connect, scheduler):
     for number in range(1200):  # More than one message, and more than one request.
         message["number"] = number
         batch.start(number % 2, after("1h"), publish("out", message))
-    batch.start("bad", after("1h"), publish("not a topic", {}))
+    batch.start("bad", after("1h"), publish("out", text=""))
     batch.cancel(0)
-    with connect(Client) as client, pytest.raises(Rejected, match=r"action\.topic") as caught:
+    with connect(Client) as client, pytest.raises(Rejected, match=r"action\.text") as caught:
         client.send(batch)
     assert [reply.id for reply in caught.value.replies] == ["0", "1"] * 600 + ["bad", "0"]
     assert caught.value.replies[2].timer.message["number"] == 2
     assert [fire.message["number"] for fire in scheduler.advance("1h")] == [1199]
+
+
+@pytest.mark.parametrize(
+    ("field", "send"),
+    [
+        ("action.topic", lambda batch: batch.start("t", after("1h"), publish("my topic", {}))),
+        ("action.topic", lambda batch: batch.modify("t", action={"type": "publish", "topic": ""})),
+        ("notify", lambda batch: batch.start("t", after("1h"), OUT, notify="a/b")),
+        ("reason", lambda batch: batch.cancel("t", reason="x" * 201)),
+        ("topic", lambda _: Client.over_nsq(topic="the scheduler")),
+    ],
+)
+def test_what_the_daemon_would_reject_unheard_is_not_sent(field, send):
+    with pytest.raises(Invalid) as caught:
+        send(Batch())
+    assert caught.value.field == field
+
+
+def test_notes_tags_and_a_tag_that_no_timer_has(connect):
+    with connect(Client) as client:
+        assert client.start("t", after("1h"), OUT, note="Hi", by="me").timer.note == "Hi"
+        timer = client.modify("t", tags="new", paused=True, note=None, reason="why not").timer
+        assert (timer.tags, timer.state, timer.note) == (["new"], "paused", None)
+        assert client.cancel(tag="nwe").status == client.pause(tag="nwe").status == "not_found"
+        batch = Batch()
+        batch.start("u", after("1h"), OUT, tags=["newer"])
+        batch.cancel(tag="newer")
+        batch.cancel(tag="new")
+        assert [reply.status for reply in client.send(batch)] == ["applied"] * 3
 
 
 async def test_calls_at_once_each_get_their_own_reply(connect, scheduler):

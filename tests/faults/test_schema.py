@@ -40,7 +40,7 @@ def test_a_migration_that_was_cut_short_continues(mysql_service, database_proxy)
     assert victim.wait(PATIENCE) < 0
     assert execute(url, "SELECT * FROM scheduler_version")[0] == []
     service.daemon()
-    assert service.statuses({"type": "cancel", "tag": "any"}) == ["applied"]
+    assert service.statuses({"type": "cancel", "tag": "any"}) == ["not_found"]
     assert_works(service)
 
 

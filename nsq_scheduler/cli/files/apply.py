@@ -1,135 +1,174 @@
-"""`apply`: make the store match a file of timers."""
+"""`apply`: make the store match files of timers."""
 
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from typing import IO
+from itertools import tee
+from pathlib import Path
 
 import click
 import msgspec
-from rich.progress import Progress
+from msgspec import Raw, Struct
 
 from ...client.api import REQUEST_BYTES, Api
 from ...client.encoding import encode, groups
-from ...client.replies import Reply, Timer
+from ...client.replies import Fault
 from ...errors import Invalid, SchedulerError, Unavailable
-from ..options import json_flag
+from ..options import Author, author_flags, json_flag
 from ..remote import through_api
-from ..text import count, plain, print_json, progress_bars
-from .entries import Unreadable, read_entries
-from .plan import Plan
+from ..text import count, plain, tracked
+from . import variables
+from .entry import Unreadable, read_fields
+from .plan import Plan, Rules, Step
+from .reading import find_files, read_entries
+from .report import Changes, Report
 
-#: Faults, and names of timers, are listed up to this many.
-MAX_LISTED = 20
+#: Requests under way at once, so that the daemon and its database both work.
 REQUESTS = 2
 
 
-class _Tally:
-    """How many timers met each outcome, and the first few of them."""
+class _Reply(Struct):
+    id: str | None
+    status: str
+    error: Fault | None = None
+    changes: Changes | None = None
 
-    def __init__(self) -> None:
-        self.counts = Counter(dict.fromkeys(("applied", "unchanged", "pruned"), 0))
-        self.faults: list[tuple[int, str]] = []
-        self.named: list[tuple[str, str]] = []
 
-    def note(self, outcome: str, timer_id: str) -> None:
-        self.counts[outcome] += 1
-        if outcome != "unchanged" and self.counts[outcome] <= MAX_LISTED:
-            self.named.append((outcome, timer_id))
-
-    def fault(self, line: int, message: str) -> None:
-        self.counts["rejected"] += 1
-        self.faults = sorted([*self.faults, (line, message)])[:MAX_LISTED]
+class _Listed(Struct):
+    id: str
+    state: str
 
 
 @click.command()
-@click.argument("file", type=click.File("rb"))
-@click.option("--dry-run", is_flag=True, help="Say what would change, and change nothing.")
-@click.option("--prune", metavar="TAG", help="Cancel live timers with this tag that FILE lacks.")
+@click.argument(
+    "paths",
+    metavar="PATH...",
+    nargs=-1,
+    required=True,
+    type=click.Path(exists=True, allow_dash=True),
+)
+@click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
+@click.option("--prune", metavar="TAG", help="Tag the entries, and cancel other timers with TAG.")
+@click.option("--restore", is_flag=True, help="Read a backup: take its progress, fire what is due.")
+@author_flags
 @json_flag
 @through_api
-def apply(api: Api, file: IO[bytes], dry_run: bool, prune: str | None, as_json: bool) -> None:
-    """Start the timers in a YAML, JSON or JSON Lines file.
+def apply(
+    api: Api,
+    paths: tuple[str, ...],
+    dry_run: bool,
+    prune: str | None,
+    restore: bool,
+    author: Author,
+    as_json: bool,
+) -> None:
+    """Make the store match YAML, JSON or JSON Lines files of timers.
 
-    The whole file is checked before anything changes. It is safe to repeat. FILE may be - for
-    stdin.
+    All entries are checked before anything changes, and it is safe to repeat. PATH is a file, a
+    folder, or - for stdin.
     """
     if prune == "":  # An unset shell variable; as a filter it would match every timer.
         raise click.BadParameter("the tag is empty", param_hint="--prune")
-    name, tally = getattr(file, "name", "<stdin>"), _Tally()
-    with closing(Plan()) as plan, progress_bars() as bars:
-        _read(file, name, plan, tally, bars)
-        _start(api, plan, tally, bars, dry_run=True)
-        outcome = "nothing was changed"
-        if not (dry_run or tally.faults):
-            tally, outcome = _Tally(), "the other timers were applied, and none was pruned"
+    report = Report(dry_run)
+    with closing(Plan(Rules(restore, prune, author))) as plan:
+        for file in find_files(map(Path, paths)):
+            _read(file, plan, report)
+        if prune and not report.fault_count and not api.has_tag(prune):
+            if not plan:
+                raise SchedulerError(f"no timer has the tag {prune!r}")
+            click.echo(plain(f"No timer has the tag {prune!r} yet, so none is pruned."), err=True)
+        _send(api, plan, report, dry_run=True)
+        _stop_at_faults(report, "nothing was changed")
+        if not dry_run:
+            report.forget("applied")
             try:
-                _start(api, plan, tally, bars, dry_run=False)
+                _send(api, plan, report, dry_run=False)
             except Unavailable as error:
-                raise Unavailable(f"{error}; part of the file may be applied: run again") from None
-        if prune and not tally.faults:
-            _prune(api, plan, prune, tally, dry_run)
-    for line, message in tally.faults:
-        click.echo(plain(f"{name}:{line}: {message}"), err=True)
-    if tally.faults:
-        raise SchedulerError(f"{count(tally.counts['rejected'], 'fault')} in {name}; {outcome}")
-    _report(tally, dry_run, as_json)
+                raise Unavailable(f"{error}; some entries may be applied: run again") from None
+            _stop_at_faults(report, "the other timers were applied, and none was pruned")
+        if prune:
+            for reply in _replies(api, _cancels(api, prune, plan.has, author), dry_run):
+                if reply.status == "applied":
+                    report.note("pruned", reply.id or "")
+    (report.print_json if as_json else report.print_text)()
 
 
-def _read(file: IO[bytes], name: str, plan: Plan, tally: _Tally, bars: Progress) -> None:
-    try:
-        for entry in bars.track(read_entries(file, name), description="Reading"):
-            try:
-                plan.add(entry)
-            except Invalid as error:
-                tally.fault(entry.line, str(error))
-    except Unreadable as error:
-        tally.fault(error.line, error.message)
+def _read(path: Path, plan: Plan, report: Report) -> None:
+    name = "<stdin>" if str(path) == "-" else str(path)
+    with click.open_file(path, "rb") as file:
+        try:
+            for entry in tracked(read_entries(file, name), "Reading"):
+                try:
+                    if isinstance(entry, Unreadable):
+                        raise entry
+                    plan.add(name, entry)
+                except Invalid as error:
+                    report.fault(name, entry.line, str(error))
+        except Unreadable as error:
+            report.fault(name, error.line, error.message)
 
 
-def _start(api: Api, plan: Plan, tally: _Tally, bars: Progress, dry_run: bool) -> None:
-    replies = _replies(api, plan.texts(), dry_run)
-    tracked = bars.track(replies, plan.size, description="Checking" if dry_run else "Applying")
-    for index, reply in enumerate(tracked):
+def _send(api: Api, plan: Plan, report: Report, dry_run: bool) -> None:
+    """A dry run settles the steps that would change nothing."""
+    steps, ahead = tee(plan)
+    replies = _replies(api, (step.command for step in ahead), dry_run)
+    doing = "Checking" if dry_run else "Applying"
+    for reply, step in zip(tracked(replies, doing, len(plan)), steps, strict=True):
+        outcome, changes = reply.status, reply.changes
         if reply.error:
-            line, timer_id = plan.place(index)
-            tally.fault(line, f"timer {timer_id[:200]!r}: {reply.error.as_error()}")
-        else:
-            tally.note(reply.status, reply.id or "")
+            message = variables.hide(str(reply.error.as_error()), Raw(step.template))
+            report.fault(step.file, step.line, f"timer {step.id[:200]!r}: {message}")
+            continue
+        if step.keep and changes and _is_live(changes):
+            outcome, changes = "unchanged", None
+        if outcome != "applied":
+            plan.settle(step)
+        report.note(outcome, step.id, changes and _masked(changes, step))
 
 
-def _prune(api: Api, plan: Plan, tag: str, tally: _Tally, dry_run: bool) -> None:
-    timers = (msgspec.json.decode(text, type=Timer) for text in api.timers(tag=tag))
-    cancels = (
-        encode({"type": "cancel", "id": timer.id})
-        for timer in timers
-        if timer.state in ("scheduled", "paused") and plan.line_of(timer.id) is None
-    )
-    for reply in _replies(api, cancels, dry_run):
-        if reply.status == "applied":
-            tally.note("pruned", reply.id or "")
+def _is_live(changes: Changes) -> bool:
+    """Whether the timer was, before these changes."""
+    return "state" not in changes or changes["state"][1] == Raw(b'"cancelled"')
 
 
-def _replies(api: Api, texts: Iterable[bytes], dry_run: bool) -> Iterator[Reply]:
-    """In order. Several requests are under way, so that the daemon and its database both work."""
-    asked: deque[Future[list[Reply]]] = deque()
+def _masked(changes: Changes, step: Step) -> Changes:
+    """The daemon masks headers. It cannot know which part of a URL is secret, now or before."""
+    if step.template and "action.url" in changes:
+        written = read_fields(step.template).get("url", Raw())
+        if b"${" in bytes(written):
+            changes["action.url"] = (Raw(b'"***"'), written)
+    return changes
+
+
+def _stop_at_faults(report: Report, outcome: str) -> None:
+    if report.fault_count:
+        report.print_faults()
+        raise SchedulerError(f"{count(report.fault_count, 'fault')}; {outcome}")
+
+
+def _cancels(
+    api: Api, tag: str, is_wanted: Callable[[str], bool], author: Author
+) -> Iterator[bytes]:
+    for text in api.timers(tag=tag):
+        timer = msgspec.json.decode(text, type=_Listed)
+        if timer.state in ("scheduled", "paused") and not is_wanted(timer.id):
+            yield encode(
+                {"type": "cancel", "id": timer.id, "reason": "no longer in the files"} | author
+            )
+
+
+def _replies(api: Api, texts: Iterable[bytes], dry_run: bool) -> Iterator[_Reply]:
+    """In the order of the commands."""
+
+    def ask(group: list[bytes]) -> list[_Reply]:
+        return api.commands(group, _Reply, timers="false", dry_run="true" if dry_run else None)
+
+    asked: deque[Future[list[_Reply]]] = deque()
     with ThreadPoolExecutor(REQUESTS) as threads:
         for group in groups(texts, REQUEST_BYTES):
-            asked.append(threads.submit(api.statuses, group, dry_run))
+            asked.append(threads.submit(ask, group))
             if len(asked) > REQUESTS:
                 yield from asked.popleft().result()
         while asked:
             yield from asked.popleft().result()
-
-
-def _report(tally: _Tally, dry_run: bool, as_json: bool) -> None:
-    if as_json:
-        print_json({"dry_run": dry_run, **tally.counts})
-        return
-    for outcome, timer_id in tally.named:
-        click.echo(f"{outcome:8} {plain(timer_id)}")
-    if unnamed := tally.counts.total() - tally.counts["unchanged"] - len(tally.named):
-        click.echo(f"and {unnamed:,} more")
-    summary = ", ".join(f"{number:,} {outcome}" for outcome, number in tally.counts.items())
-    click.echo(f"Dry run, nothing changed. Would be: {summary}" if dry_run else summary)

@@ -1,65 +1,143 @@
-"""The checked entries of an `apply`, kept on disk so that memory stays flat."""
+"""The entries of an `apply` and what becomes of them, kept on disk so that memory stays flat."""
 
 import sqlite3
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Raw
 
 from ...errors import Invalid
-from .entries import Entry, json_fault, read_fields
+from ..options import Author
+from . import variables
+from .entry import Entry, read_fields
+from .reading import json_fault
 
+_NULL = Raw(b"null")
 _read_name = msgspec.json.Decoder(str | int).decode
 
 
+@dataclass(frozen=True)
+class Rules:
+    """What the flags of `apply` say about every entry."""
+
+    restore: bool
+    tag: str | None
+    #: Unless the entry has its own.
+    author: Author
+
+
+class Step(NamedTuple):
+    """An entry, as the command that is sent for it."""
+
+    number: int
+    id: str
+    file: str
+    line: int
+    command: bytes
+    #: The entry said `if_exists: keep`.
+    keep: bool
+    #: The action as it was written, if it takes variables.
+    template: bytes
+
+
 class Plan:
-    def __init__(self) -> None:
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self._files: list[str] = []
         self._database = sqlite3.connect("")  # A private file that goes when it is closed.
-        self._database.execute("CREATE TABLE entries (id BLOB UNIQUE, line, text)")
-        self.size = 0
+        self._database.execute(
+            "CREATE TABLE steps (id UNIQUE, file, line, command, keep, template)"
+        )
+        #: Whether the step with this number is still to be sent.
+        self._open = bytearray(1)
 
     def close(self) -> None:
         self._database.close()
 
-    def add(self, entry: Entry) -> None:
+    def __len__(self) -> int:
+        return self._open.count(1)
+
+    def __iter__(self) -> Iterator[Step]:
+        rows = self._database.execute("SELECT rowid, * FROM steps ORDER BY rowid")
+        for number, timer_id, file, *rest in rows:
+            if self._open[number]:
+                yield Step(number, timer_id, self._files[file], *rest)
+
+    def add(self, file: str, entry: Entry) -> None:
         """Raises Invalid for what the daemon would take, but a file of timers should not hold."""
-        timer_id, text = _as_start(entry.text)
+        if self._files[-1:] != [file]:
+            self._files.append(file)
+        timer_id, *sent = _command(entry.text, self._rules)
         try:
-            row = (timer_id.encode(), entry.line, text)
-            self._database.execute("INSERT INTO entries VALUES (?, ?, ?)", row)
+            row = (timer_id, len(self._files) - 1, entry.line, *sent)
+            self._database.execute("INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?)", row)
         except sqlite3.IntegrityError:
-            raise Invalid("id", f"{timer_id!r} is also on line {self.line_of(timer_id)}") from None
-        self.size += 1
+            other, line = self._place(timer_id)
+            where = "" if self._files[other] == file else f" of {self._files[other]}"
+            raise Invalid("id", f"{timer_id!r} is also on line {line}{where}") from None
+        self._open.append(1)
 
-    def line_of(self, timer_id: str) -> int | None:
-        query = "SELECT line FROM entries WHERE id = ?"
-        row = self._database.execute(query, [timer_id.encode()]).fetchone()
-        return int(row[0]) if row else None
+    def settle(self, step: Step) -> None:
+        """It need not be sent again."""
+        self._open[step.number] = 0
 
-    def texts(self) -> Iterator[bytes]:
-        return (row[0] for row in self._database.execute("SELECT text FROM entries ORDER BY rowid"))
+    def has(self, timer_id: str) -> bool:
+        return self._place(timer_id) is not None
 
-    def place(self, index: int) -> tuple[int, str]:
-        """The line and the id of the entry at this place in `texts`."""
-        query = "SELECT line, id FROM entries WHERE rowid = ?"
-        line, timer_id = self._database.execute(query, [index + 1]).fetchone()
-        return line, timer_id.decode()
+    def _place(self, timer_id: str) -> Any:
+        query = "SELECT file, line FROM steps WHERE id = ?"
+        return self._database.execute(query, [timer_id]).fetchone()
 
 
-def _as_start(text: bytes) -> tuple[str, bytes]:
+def _command(text: bytes, rules: Rules) -> tuple[str, bytes, bool, bytes]:
+    """The id, command, keep and template of a `Step`."""
+    fields = _read_start(text)
+    timer_id = _name(fields, "id")
+    keep, template = False, b""
+    if not rules.restore:
+        if fields.get("restore", _NULL) != _NULL:
+            advice = "apply a backup with --restore, or make the file with export --definitions"
+            raise Invalid("restore", f"this is a timer's progress; {advice}")
+        keep = _keyword(fields, "if_exists", "replace", "keep", "update") == "keep"
+        fields["if_exists"] = "update"
+        if b"${" in text and "action" in fields:
+            template = bytes(fields["action"])
+            fields["action"] = variables.expand(fields["action"])
+    if rules.tag:
+        fields["tags"] = _with_tag(fields.get("tags", _NULL), rules.tag)
+    command = msgspec.json.encode(rules.author | fields | {"type": "start"})
+    return timer_id, command, keep, template
+
+
+def _read_start(text: bytes) -> dict[str, Any]:
     try:
         fields = read_fields(text)
     except msgspec.ValidationError:
         raise Invalid("", "expected a start command: an id, a schedule and an action") from None
     except (msgspec.DecodeError, RecursionError) as error:
         raise json_fault(text, error) from None
-    if "type" not in fields:
-        text = b'{"type":"start",' + text.lstrip()[1:]
-    elif _name(fields, "type").strip().lower() != "start":
+    if "type" in fields and _name(fields, "type").strip().lower() != "start":
         raise Invalid("type", "apply takes only start commands")
-    if "id" not in fields:
+    if "id" not in fields or not _name(fields, "id"):
         raise Invalid("id", "is required here, or each apply would make another timer")
-    return _name(fields, "id"), text
+    return fields
+
+
+def _with_tag(written: Raw, tag: str) -> list[str | int]:
+    try:
+        tags = msgspec.json.decode(written, type=list[str | int] | None) or []
+    except msgspec.DecodeError:
+        raise Invalid("tags", "should be a list of names") from None
+    return tags if tag in map(str, tags) else [*tags, tag]
+
+
+def _keyword(fields: dict[str, Raw], field: str, *known: str) -> str:
+    word = "" if fields.get(field, _NULL) == _NULL else _name(fields, field).strip().lower()
+    if word and word not in known:
+        raise Invalid(field, f"should be one of: {', '.join(known)}")
+    return word
 
 
 def _name(fields: dict[str, Raw], field: str) -> str:

@@ -80,6 +80,7 @@ def show(api: Api, id: str, runs: int, as_json: bool) -> None:
     timer = msgspec.json.decode(encode(fields), type=Timer)
     facts = {
         "Id": timer.id,
+        "Note": timer.note,
         "State": timer.state,
         "When": timer.description,
         "Schedule": timer.schedule and _one_line(timer.schedule),

@@ -10,7 +10,7 @@ from ...client.api import Api, NotFound, timer_path
 from ...client.encoding import encode, given
 from ...client.replies import Reply, Timer
 from ...errors import Invalid, SchedulerError
-from ..options import json_flag
+from ..options import Author, author_flags, json_flag
 from ..remote import complete_id, through_api
 from ..text import plain, print_json, when_and_how_far
 from .action_flags import action_flags, action_from, missing_action
@@ -24,6 +24,7 @@ _DONE = {
     "resume": "Resumed",
     "trigger": "Triggered",
 }
+_NOTE = "What the timer is for, for people."
 _NOTIFY = "Publish the timer's events on this topic."
 
 
@@ -33,11 +34,13 @@ _NOTIFY = "Publish the timer's events on this topic."
 @action_flags
 @click.option("--tag", "tags", multiple=True, help="Repeatable.")
 @click.option("--notify", metavar="TOPIC", help=_NOTIFY)
-@click.option("--paused", is_flag=True, help="Start it paused.")
-@click.option("--if-exists", metavar="replace|keep", help="If a live timer has this id.")
+@click.option("--note", metavar="TEXT", help=_NOTE)
+@click.option("--paused", is_flag=True, help="Start it paused, or pause it if it is live.")
+@click.option("--if-exists", metavar="replace|keep|update", help="If a live timer has this id.")
+@author_flags
 @json_flag
 @through_api
-def start(api: Api, as_json: bool, **flags: Any) -> None:
+def start(api: Api, author: Author, as_json: bool, **flags: Any) -> None:
     """Start a timer, or replace the one with this ID.
 
     \b
@@ -48,9 +51,11 @@ def start(api: Api, as_json: bool, **flags: Any) -> None:
         raise missing_schedule()
     if not (action := action_from(flags)):
         raise missing_action()
-    options = {name: flags[name] or None for name in ("tags", "notify", "paused", "if_exists")}
+    options = {
+        name: flags[name] or None for name in ("tags", "notify", "note", "paused", "if_exists")
+    }
     command = given(type="start", id=flags["id"], schedule=schedule, action=action, **options)
-    _send(api, command, as_json)
+    _send(api, command | author, as_json)
 
 
 @click.command()
@@ -58,13 +63,16 @@ def start(api: Api, as_json: bool, **flags: Any) -> None:
 @schedule_flags
 @action_flags
 @click.option("--notify", metavar="TOPIC", help=f"{_NOTIFY} '' stops that.")
+@click.option("--note", metavar="TEXT", help=f"{_NOTE} '' removes it.")
+@click.option(
+    "--tag", "tags", multiple=True, help="In place of all its tags. Repeatable; '' for none."
+)
 @click.option("--replace", is_flag=True, help="Keep nothing of a part that has flags here.")
+@author_flags
 @json_flag
 @through_api
-def modify(
-    api: Api, id: str, notify: str | None, replace: bool, as_json: bool, **flags: Any
-) -> None:
-    """Change a live timer's schedule or action.
+def modify(api: Api, id: str, replace: bool, author: Author, as_json: bool, **flags: Any) -> None:
+    """Change a live timer's schedule, action, tags or note.
 
     Only what the flags name changes. Another kind of schedule keeps just the time zone, and
     another type of action keeps nothing.
@@ -74,23 +82,25 @@ def modify(
         schedule=schedule_from(flags, (timer and timer.schedule) or {}),
         action=action_from(flags, timer.action if timer else {}),
     )
-    if notify is not None:
-        changes["notify"] = notify or None
+    changes |= {name: flags[name] or None for name in ("notify", "note") if flags[name] is not None}
+    if flags["tags"]:
+        changes["tags"] = list(filter(None, flags["tags"]))
     if not changes:
         raise click.UsageError("give at least one flag that says what to change")
-    _send(api, {"type": "modify", "id": id} | changes, as_json)
+    _send(api, {"type": "modify", "id": id} | changes | author, as_json)
 
 
 def _control(kind: str, help: str) -> click.Command:
     @click.command(kind, help=help)
     @click.argument("id", required=False, shell_complete=complete_id)
     @click.option("--tag", help="Every timer with this tag, instead of one ID.")
+    @author_flags
     @json_flag
     @through_api
-    def command(api: Api, id: str | None, tag: str | None, as_json: bool) -> None:
+    def command(api: Api, id: str | None, tag: str | None, author: Author, as_json: bool) -> None:
         if (id is None) == (tag is None):
             raise click.UsageError("give either an ID or --tag")
-        _send(api, given(type=kind, id=id, tag=tag), as_json)
+        _send(api, given(type=kind, id=id, tag=tag) | author, as_json)
 
     return command
 
@@ -102,11 +112,12 @@ resume = _control("resume", "Let a paused timer go on.")
 
 @click.command()
 @click.argument("id", shell_complete=complete_id)
+@author_flags
 @json_flag
 @through_api
-def trigger(api: Api, id: str, as_json: bool) -> None:
+def trigger(api: Api, id: str, author: Author, as_json: bool) -> None:
     """Fire a timer once now, and leave its schedule alone."""
-    _send(api, {"type": "trigger", "id": id}, as_json)
+    _send(api, {"type": "trigger", "id": id} | author, as_json)
 
 
 def _send(api: Api, command: dict[str, Any], as_json: bool) -> None:
@@ -120,6 +131,10 @@ def _send(api: Api, command: dict[str, Any], as_json: bool) -> None:
     if reply.error:
         raise reply.error.as_error()
     timer = reply.timer
+    if reply.status == "not_found" and "tag" in command:
+        raise NotFound(f"no timer has the tag {command['tag']!r}")
+    if reply.status == "expired":
+        raise SchedulerError("all the times of this schedule are past")
     if reply.status == "not_found":
         why = f"is {timer.state}; only a start revives it" if timer else "does not exist"
         raise NotFound(f"the timer {reply.id!r} {why}")

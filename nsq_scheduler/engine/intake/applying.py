@@ -10,6 +10,7 @@ from ...model.stamp import Stamp
 from ...model.tag_orders import TagOrders
 from ...model.timer import Timer
 from ...model.triggers import Asked
+from ...model.update import update
 from ...model.views import show_timer
 from ...store.timers import Row
 from ..clock import Clock
@@ -27,10 +28,17 @@ class Applier:
         self._offers = offers
         self._clock = clock
 
-    async def by_tag(self, tx: TimerTransaction, requests: list[Request]) -> None:
+    async def by_tag(
+        self, tx: TimerTransaction, requests: list[Request], arriving: set[str]
+    ) -> None:
+        """`arriving` are the tags that other requests of the batch give to timers."""
         session = tx.session
         names = [request.tag for request in requests]
+        # It costs a read for each tag, so only for those who will hear the answer.
+        unused = {r.tag for r in requests if r.direct or r.command.reply_to} - arriving
+        unused -= await session.tags.in_use(unused)
         await session.tags.close_gate()
+        unused -= await session.tags.in_use(unused)  # The gate waits for starts to commit.
         orders = await session.tags.read_orders(set(names))
         changed = {}
         for name, request in zip(names, requests, strict=True):
@@ -40,6 +48,8 @@ class Applier:
             request.status = tag_orders.add(known, order)
             if request.status != "unchanged":
                 changed[name] = known
+            if name in unused:
+                request.status = "not_found"  # It is stored even so: it may have overtaken a start.
         await session.tags.write_orders(changed, self._clock.now())
         tx.after_commit(tx.wakeups.tag_ordered.set)
 
@@ -54,12 +64,7 @@ class Applier:
     async def by_id(self, tx: TimerTransaction, requests: list[Request]) -> list[Request]:
         """Returns the requests whose timers are locked, or did not fit in this batch."""
         session = tx.session
-        new_tags = {
-            tag
-            for r in requests
-            if (type(r.command) is Start or type(r.command) is Modify) and r.command.tags
-            for tag in r.command.tags
-        }
+        new_tags = tags_given(requests)
         if new_tags:
             # Before any row lock, or it could deadlock with an order.
             await session.tags.pass_gate()
@@ -108,10 +113,10 @@ class Applier:
         else:
             if action is not None and action.has_masks:
                 action = self._unmasked(action, timer)
-            status = _merge(timer, request, action)
+            status = _merge(timer, request, action, self._catalog)
         if orders:
             tag_orders.obey(timer, orders)
-        if status == "applied" and request.command.type == "start":
+        if status == "applied" and request.command.type == "start" and not _only_changed(request):
             if timer.ending == "cancelled" and not _in_same_message(
                 timer.newest_stamp(), request.stamp
             ):
@@ -134,11 +139,26 @@ class Applier:
             raise error.under("action") from None
 
 
+def tags_given(requests: list[Request]) -> set[str]:
+    return {
+        tag
+        for r in requests
+        if (type(r.command) is Start or type(r.command) is Modify) and r.command.tags
+        for tag in r.command.tags
+    }
+
+
+def _only_changed(request: Request) -> bool:
+    """Whether it is an `update` that became a modify or a cancel."""
+    changes = request.changes
+    return changes is not None and ("state" not in changes or changes["state"][1] == "cancelled")
+
+
 def _in_same_message(one: Stamp | None, other: Stamp) -> bool:
     return one is not None and (one.received_ns, one.source) == (other.received_ns, other.source)
 
 
-def _merge(timer: Timer, request: Request, action: Action | None) -> Status:
+def _merge(timer: Timer, request: Request, action: Action | None, catalog: Catalog) -> Status:
     command = request.command
     stamp = request.stamp
     if request.direct and command.sent_at is None:
@@ -146,6 +166,8 @@ def _merge(timer: Timer, request: Request, action: Action | None) -> Status:
         # A command by tag is stored first, even if it comes later in the same array.
         if not (newest and _in_same_message(newest, stamp) and newest.position > stamp.position):
             stamp = stamp.later_than(newest)
+    if type(command) is Start and command.if_exists == "update":
+        return update(timer, request, request.instruction(stamp, action), catalog)
     if type(command) is not Trigger:
         return merge.apply(timer, request.instruction(stamp, action))
     asked = Asked(stamp, author=request.author())

@@ -7,7 +7,7 @@ from functools import partial
 from ...errors import Invalid
 from ...model.request import Request
 from ..committer import Committer, TimerTransaction
-from .applying import Applier
+from .applying import Applier, tags_given
 
 #: Requests to a transaction. Those by tag are repeated in each, so there may be no more of them.
 BATCH_REQUESTS = 1000
@@ -36,7 +36,7 @@ async def rehearse(committer: Committer, applier: Applier, requests: list[Reques
     async def attempt(batch: list[Request], tx: TimerTransaction) -> None:
         tx.saves = False
         if by_tag:
-            await applier.by_tag(tx, by_tag)
+            await applier.by_tag(tx, by_tag, tags_given(requests))
         await applier.all_by_id(tx, batch)
         raise _RollBack
 

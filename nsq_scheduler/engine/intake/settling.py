@@ -5,7 +5,7 @@ from ...model.record import NewerRecord
 from ...model.request import Request
 from ..committer import Committer, TimerTransaction
 from ..containment import contain
-from .applying import Applier
+from .applying import Applier, tags_given
 
 #: A batch that must be tried again shrinks, down to this many requests.
 SMALL_BATCH = 50
@@ -29,7 +29,7 @@ class Settler:
 
         async def attempt(some: list[Request]) -> None:
             try:
-                left.extend(await self._commit(some, wait))
+                left.extend(await self._commit(some, requests, wait))
             except (Contended, NewerRecord) as error:
                 if len(some) > 1 and not (wait and isinstance(error, Contended)):
                     raise Invalid("", "one of these must wait") from None
@@ -46,12 +46,14 @@ class Settler:
         await contain([request for request in requests if request.id], attempt, set_aside)
         return left
 
-    async def _commit(self, requests: list[Request], wait: bool) -> list[Request]:
+    async def _commit(
+        self, requests: list[Request], batch: list[Request], wait: bool
+    ) -> list[Request]:
         most, retrying = len(requests), False
 
         async def apply(tx: TimerTransaction) -> list[Request]:
             if not requests[0].id:
-                await self._applier.by_tag(tx, requests)
+                await self._applier.by_tag(tx, requests, tags_given(batch))
                 return []
             # Nothing locks a new id, so a large batch could lose to other nodes time and again.
             nonlocal most, retrying

@@ -1,11 +1,19 @@
 """Every live timer as the command that would start it."""
 
 from collections.abc import AsyncGenerator
+from typing import Annotated
 
 import msgspec
+from pydantic import Field
 
+from ...model.commands import MAX_NAME
 from ...model.views import View, export_timer
-from ..calls import JSON_LINES, Call, Content, NoQuery, Route
+from ...validation import Input
+from ..calls import JSON_LINES, Call, Content, Route
+
+
+class ExportQuery(Input):
+    tag: Annotated[str, Field(max_length=MAX_NAME)] = ""
 
 
 async def export(call: Call) -> Content:
@@ -13,7 +21,7 @@ async def export(call: Call) -> Content:
     internal = call.engine.catalog.types.keys() - call.actions.keys()
 
     async def lines() -> AsyncGenerator[bytes, None]:
-        async for some in call.queries.live_timers():
+        async for some in call.queries.live_timers(call.query.tag):
             starts = map(export_timer, some)
             yield b"".join(_line(s) for s in starts if s["action"]["type"] not in internal)
 
@@ -33,7 +41,7 @@ ROUTES = (
         export,
         "Export live timers",
         JSON_LINES,
-        query=NoQuery,
+        query=ExportQuery,
         access="admin",
     ),
 )

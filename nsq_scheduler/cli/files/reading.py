@@ -1,48 +1,61 @@
-"""Reads a file of start commands, in JSON Lines, JSON or YAML, as exact JSON texts."""
+"""Reads files of start commands, in JSON Lines, JSON or YAML, as exact JSON texts."""
 
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from pathlib import PurePath
-from typing import IO, NamedTuple
+from pathlib import Path, PurePath
+from typing import IO
 
 import msgspec
 from msgspec import Raw
 
-from ...errors import Invalid
+from ...errors import SchedulerError
+from .entry import EMPTY_FILE, Entry, Unreadable, read_fields
 
-read_fields = msgspec.json.Decoder(dict[str, Raw]).decode
+YAML_SUFFIXES = (".yaml", ".yml")
+_LINES_SUFFIXES = (".jsonl", ".ndjson")
+_SUFFIXES = (*YAML_SUFFIXES, ".json", *_LINES_SUFFIXES)
+
 _read_raw = msgspec.json.Decoder(Raw).decode
 
 
-class Entry(NamedTuple):
-    line: int
-    text: bytes
+def find_files(paths: Iterable[Path]) -> list[Path]:
+    """Each file once. A folder stands for the files of timers in it, at any depth."""
+    files: dict[Path, Path] = {}
+    for path in paths:
+        found = list(_files_in(path)) if path.is_dir() else [path]
+        if not found:  # With --prune it would cancel every timer.
+            raise SchedulerError(f"{path} has no file that ends in {', '.join(_SUFFIXES)}")
+        for file in found:
+            files.setdefault(file.resolve(), file)
+    return list(files.values())
 
 
-class Unreadable(Invalid):
-    """A fault after which the rest of the file cannot be trusted."""
+def _files_in(folder: Path) -> Iterator[Path]:
+    # Not rglob, which silently passes over a folder that it may not read, or that is a link.
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith("."):
+            continue
+        if path.is_dir():
+            yield from _files_in(path)
+        elif path.suffix.lower() in _SUFFIXES:
+            yield path
 
-    def __init__(self, line: int, message: str) -> None:
-        super().__init__("", message)
-        self.line = line
 
-
-def read_entries(file: IO[bytes], name: str) -> Iterator[Entry]:
+def read_entries(file: IO[bytes], name: str) -> Iterator[Entry | Unreadable]:
     """JSON Lines is read a line at a time, and the other two whole. Raises Unreadable."""
     lines = _numbered(file)
     first = next((entry for entry in lines if entry.text.strip()), None)
     if first is None:
-        raise Unreadable(1, "the file is empty; write [] if that is meant")
+        raise Unreadable(1, EMPTY_FILE)
     rest = chain([first], lines)
     opening, suffix = first.text.lstrip()[:1], PurePath(name).suffix.lower()
-    is_json = suffix in (".json", ".jsonl", ".ndjson")
-    if suffix in (".yaml", ".yml") or not (is_json or opening in b"[{"):
-        from .yaml_entries import read_yaml
+    if suffix in YAML_SUFFIXES or not (suffix in _SUFFIXES or opening in b"[{"):
+        from .yaml_reading import read_yaml
 
         return read_yaml(_whole(first, rest))
-    if _is_command(first.text) or (opening != b"[" and suffix in (".jsonl", ".ndjson")):
+    if _is_command(first.text) or (opening != b"[" and suffix in _LINES_SUFFIXES):
         return (entry for entry in rest if entry.text.strip())
     return _read_json(_whole(first, rest))
 

@@ -1,0 +1,61 @@
+"""A script that runs a crontab's command as cron would, and a name for it."""
+
+import re
+from collections.abc import Mapping
+from pathlib import PurePath
+from shlex import quote
+
+from .reading import split_input
+
+SHELL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+#: An `&` that may start a background job. Under dash, Debian's /bin/sh, `&>` does too.
+_BACKGROUND = re.compile(r"(?<![&<>|\\])&(?!&)")
+_QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
+
+#: What a command may begin with that says nothing of the job.
+_PREAMBLE = re.compile(r"^(?:\s*(?:cd|test|\[|sleep|source|\.|command)\s[^;&|]*[;&|]+)+")
+_WRAPPER = re.compile(
+    r"(ba|da|z)?sh|env|exec|flock|(io)?nice|nohup|sudo|time(out)?|chronic"
+    r"|node|perl|php[\d.]*|python[\d.]*|ruby|.*\.lock"
+)
+
+
+def script_text(command: str, variables: Mapping[str, str], user: str, origin: str) -> str:
+    line, stdin = split_input(command)
+    given = {"SHELL": "/bin/sh", "PATH": "/usr/bin:/bin", **variables, "LOGNAME": user}
+    settings = {name: quote(value) for name, value in given.items() if SHELL_NAME.fullmatch(name)}
+    # The account is looked up where the job runs, which may not be here.
+    settings.setdefault("HOME", f"~{user}")
+    run = f'"$SHELL" -c {quote(line)}'
+    feed = f"printf %s {quote(stdin)} | " if stdin else ""
+    if _BACKGROUND.search(_QUOTED.sub("", line)):
+        ending = [
+            "# What a script leaves running is killed, so wait until all have closed descriptor 9.",
+            "exec 8>&1",
+            f'exit "$({feed}{run} 9>&1 >&8 8>&-; echo $?)"',
+        ]
+    else:
+        ending = [f"{feed}exec {run}"]
+    lines = [
+        "#!/bin/sh",
+        f"# {origin}, in the environment that cron gives.",
+        "unset TMPDIR TZ USER",
+        *(f"{name}={value}" for name, value in settings.items()),
+        f"export {' '.join(settings)}",
+        'cd "$HOME" || exit',
+        *ending,
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def program_name(command: str) -> str:
+    """Such as `backup` for `cd /srv && nice ./backup.sh --full`."""
+    for word in _PREAMBLE.sub("", split_input(command)[0]).split():
+        path = PurePath(word.strip("({\"';"))
+        if "=" not in word and path.name[:1].isalpha() and not _WRAPPER.fullmatch(path.name):
+            return slug(path.stem) or "job"
+    return "job"
+
+
+def slug(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]+", "-", text).strip("-")[:60]

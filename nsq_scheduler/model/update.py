@@ -1,0 +1,158 @@
+"""A start with `if_exists: update`, which is how files and `@task` schedules declare a timer.
+
+It says what the timer should be, and becomes whichever plain command makes it so.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from ..errors import Invalid
+from ..schedules.fields import ScheduleFields
+from ..validation import unknown
+from . import merge
+from .action import Action
+from .catalog import Catalog, join
+from .instruction import Instruction
+from .masks import MASK
+from .parser import read_fields
+from .request import Request, Status
+from .timer import Timer
+
+_NULL = Raw(b"null")
+
+
+def update(timer: Timer, request: Request, wanted: Instruction, catalog: Catalog) -> Status:
+    """Sets `request.changes` if it changes a timer that exists. Raises Invalid."""
+    _check(request, wanted)
+    step = _step(timer, wanted)
+    if not isinstance(step, Instruction):
+        return step
+    if timer.definition is None:
+        return merge.apply(timer, step)
+    state, before = timer.state, _fields(timer.definition, catalog)
+    status = merge.apply(timer, step)
+    after = _fields(wanted if step.kind == "cancel" else timer.definition, catalog)
+    request.changes = {
+        path: (before.get(path, _ABSENT).shown, after.get(path, _ABSENT).shown)
+        for path in before | after
+        if before.get(path, _ABSENT).real != after.get(path, _ABSENT).real
+    }
+    if step.kind != "modify":
+        request.changes["state"] = (state, timer.state)
+    return status
+
+
+def _step(timer: Timer, wanted: Instruction) -> Instruction | Status:
+    """The command that is needed, or the answer if none is."""
+    schedule = wanted.schedule
+    assert schedule is not None
+    if timer.definition is None or timer.ending == "cancelled":
+        return wanted if _has_time_left(wanted) else "expired"
+    if schedule == timer.schedule:
+        return "unchanged" if timer.ending == "done" else _modify(timer, wanted)
+    if timer.live:
+        if _has_time_left(wanted):
+            return _modify(timer, wanted)
+        return Instruction(wanted.stamp, "cancel", author=wanted.author)
+    if schedule.repeats and timer.schedule.repeats:
+        wanted.runs = timer.progress.runs  # Another hour for a used-up plan gives it no more runs.
+    return wanted if _has_time_left(wanted) else "expired"
+
+
+def _has_time_left(wanted: Instruction) -> bool:
+    schedule, now = wanted.schedule, wanted.stamp.received
+    assert schedule is not None
+    first = schedule.first_time(now)
+    if first is None:
+        # One that never had a time is not over but wrong, and the merge refuses it.
+        return not schedule.repeats or schedule.first_time(0) is None
+    return first >= now and not (schedule.max_runs and wanted.runs >= schedule.max_runs)
+
+
+def _modify(timer: Timer, wanted: Instruction) -> Instruction | Status:
+    modify = Instruction(wanted.stamp, "modify")
+    if wanted.schedule != timer.schedule:
+        modify.schedule = wanted.schedule
+    if not _has_action(timer, wanted):
+        modify.action, modify.payload = wanted.action, wanted.payload
+    if set(wanted.tags or ()) != set(timer.tags):
+        modify.tags = wanted.tags or ()
+    if (wanted.notify or "") != timer.notify:
+        modify.notify = wanted.notify or ""
+    if (wanted.note or "") != timer.note:
+        modify.note = wanted.note or ""
+    if timer.live and wanted.paused != timer.paused:
+        modify.paused = wanted.paused
+    if modify == Instruction(wanted.stamp, "modify"):
+        return "unchanged"
+    modify.author = wanted.author
+    return modify
+
+
+def _has_action(timer: Timer, wanted: Instruction) -> bool:
+    assert wanted.action is not None
+    if wanted.action == timer.action and wanted.payload == timer.payload:
+        return True
+    return _action(wanted.action, wanted.payload) == _action(timer.action, timer.payload)
+
+
+def _action(spec: str, payload: bytes) -> dict[str, Any]:
+    """Without the white space in a message, which no file keeps as it was sent."""
+    fields = join(spec, payload)
+    if "message" in fields:
+        fields["message"] = Raw(msgspec.json.format(payload, indent=-1))
+    return fields
+
+
+class _Value(msgspec.Struct):
+    real: object
+    #: With secrets masked.
+    shown: object
+
+
+_ABSENT = _Value(None, None)
+
+
+def _fields(parts: Any, catalog: Catalog) -> dict[str, _Value]:
+    """Those of a `Definition` or a start, by dotted path."""
+    real = {
+        "schedule": parts.schedule.as_json(),
+        "action": _action(parts.action, parts.payload),
+        "tags": sorted(parts.tags or ()),
+        "notify": parts.notify or None,
+        "note": parts.note or None,
+        "paused": bool(parts.paused),
+    }
+    try:
+        action = real["action"] | catalog.read(parts.action).masks()
+    except Invalid:  # Without the plug-in there is no telling which fields are secret.
+        action = {"type": real["action"].get("type")}
+    shown = dict(_flat(real | {"action": action}))
+    return {path: _Value(value, shown.get(path, MASK)) for path, value in _flat(real)}
+
+
+def _flat(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def _check(request: Request, wanted: Instruction) -> None:
+    if not request.direct:
+        raise Invalid("if_exists", "update is for HTTP; the bus keeps no order to compare in")
+    if wanted.next_at is not None or wanted.runs:
+        raise Invalid("restore", "cannot go with update, which keeps the timer's own progress")
+    if b"null" not in request.text:
+        return
+    # Elsewhere a null is ignored, for programs with fixed structs. People write one by mistake.
+    assert isinstance(request.action, Action)
+    for part, model in (("schedule", ScheduleFields), ("action", type(request.action))):
+        known = model.model_fields
+        for name, value in read_fields(bytes(read_fields(request.text)[part])).items():
+            if value == _NULL and name not in known:
+                raise Invalid(f"{part}.{name[:80]}", unknown("field", name, known))

@@ -1,0 +1,55 @@
+"""The commands of the tutorial and the how-tos work, and print what the pages say."""
+
+import getpass
+import re
+from contextlib import ExitStack
+
+import pytest
+
+from tests.support.waiting import until
+
+from .examples import EXAMPLES, OrderService, python_command
+from .reader import DOCS, Reader
+
+
+@pytest.fixture
+def scheduler_settings(tmp_path):
+    (tmp_path / "installed").mkdir()
+    return {"scripts_dir": tmp_path / "installed"}
+
+
+@pytest.fixture
+def scheduler_start():
+    """A Saturday, on which nothing in the pages is about to fire."""
+    return "2037-03-07T12:01Z"
+
+
+def test_the_tutorial(scheduler, tmp_path):
+    page = (DOCS / "tutorial.md").read_text()
+    service = OrderService(tmp_path, python_command, scheduler.nsqd_address, EXPIRE_AFTER="30s")
+    reader = Reader(scheduler, tmp_path)
+    reader.swaps["127.0.0.1:8000"] = f"127.0.0.1:{service.port}"
+    with ExitStack() as running:
+        reader.follow("tutorial.md", start_service=lambda: running.enter_context(service))
+        until(lambda: "expired" in service.log)
+    assert f"```text\n{service.log.partition(chr(10))[2]}```" in page
+    assert [fire.id for fire in scheduler.fires] == ["order-2:expire", "order-4:expire"]
+    source = (EXAMPLES / "python/orders.py").read_text()
+    for quoted in re.findall(r"```python\n(.*?)```", page, re.S):
+        assert all(line in source for line in quoted.splitlines())
+
+
+def test_keep_timers_in_git(scheduler, tmp_path):
+    Reader(scheduler, tmp_path).follow("how-to/keep-timers-in-git.md")
+    assert scheduler.client.get("invoices").state == "paused"
+
+
+def test_move_a_crontab(scheduler, tmp_path):
+    (tmp_path / "uploads").mkdir()
+    reader = Reader(scheduler, tmp_path, SCRIPTS_DIR=str(tmp_path / "installed"))
+    # The job starts in its owner's home, which a test must leave alone.
+    reader.swaps["install -m"] = (
+        f"sed -i 's|=~{getpass.getuser()}|={tmp_path}|' scripts/*; install -m"
+    )
+    reader.follow("how-to/move-a-crontab.md")
+    assert len(list(tmp_path.glob("uploads-*-*-*.tgz"))) == 1
