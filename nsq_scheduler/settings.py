@@ -6,7 +6,7 @@ import json
 import re
 import socket
 from contextlib import suppress
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -16,15 +16,19 @@ from pydantic import (
     DirectoryPath,
     Field,
     SecretStr,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
 
 from .errors import Invalid, Misconfigured
-from .schedules import Timezone, parse_duration
+from .schedules import Timezone, parse_duration, parse_offset, parse_time
 from .validation import AnyCase, Input, Topic
 
 NSQD_PORT = 4150
 NSQD_HTTP_PORT = 4151
+#: Of a watch: about 50 years.
+MAX_OFFSET_MS = 50 * 365 * 86_400_000
 #: What HTTP_ALLOW gains under `dev` and in tests.
 LOOPBACK = ("127.0.0.0/8", "::1/128")
 
@@ -144,17 +148,44 @@ class Transport(Input):
     http_port: Port | None = None
 
 
-class Watch(Input):
+def _wanted_values(given: object) -> tuple[object, ...]:
+    values = tuple(given) if isinstance(given, list | tuple) else (given,)
+    if not values or not all(isinstance(v, str | int | float | None) for v in values):
+        raise ValueError("expected text, a number, true, false or null, or a list of them")
+    return values
+
+
+_AnyOf = Annotated[tuple[Any, ...], BeforeValidator(_wanted_values)]
+
+
+class WatchRules(Input):
+    """What an entry of WATCH and a watched model have in common."""
+
+    timezone: Timezone | None = None
+    #: A watch with a name keeps its memory apart from all others.
+    name: str | None = None
+    #: The values that other columns must have.
+    where: dict[str, _AnyOf] = Field(default_factory=dict)
+    offset: Annotated[
+        int, BeforeValidator(parse_offset), Field(gt=-MAX_OFFSET_MS, lt=MAX_OFFSET_MS)
+    ] = 0
+    since: int | None = None
+
+    @field_validator("since", mode="before")
+    @classmethod
+    def _in_zone(cls, since: object, info: ValidationInfo) -> int | None:
+        return None if since is None else parse_time(since, info.data.get("timezone"))
+
+
+class Watch(WatchRules):
     """A table of someone else's whose date columns act as timers."""
 
     url: SecretStr
+    schema_name: str | None = Field(default=None, alias="schema")
     table: str
     key: str
     columns: Annotated[tuple[str, ...], Commas, Field(min_length=1)]
     topic: Topic
-    timezone: Timezone | None = None
-    #: What has fired is remembered under this, in place of the database's name and the topic.
-    name: str | None = None
 
 
 class Token(Input):

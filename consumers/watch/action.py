@@ -40,15 +40,15 @@ class CallModel(RowCall):
 
 
 def _task(subject: ModelSubject) -> Task:
-    engine = subject.database.for_models()
+    engine = subject.source.database.for_models()
 
     def call(row: dict[str, Any]) -> object:
         with _final():
             key = bytes.fromhex(row["id"]) if row["binary_id"] else row["id"]
             cells = [(subject.key_column, key), (subject.date_column, row["stored"])]
-        with load_unchanged(engine, subject.model, cells) as instance, _final():
+        with load_unchanged(engine, subject.model, cells, subject.conditions) as instance, _final():
             if instance is None:
-                return "not called: the date has changed or the row has gone"
+                return "not called: the row has changed or gone"
             value = getattr(instance, subject.attribute)
             result = instance.on_scheduler_event(subject.attribute, value)
         return _awaited(result) if inspect.isawaitable(result) else result

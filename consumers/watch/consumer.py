@@ -2,9 +2,12 @@
 
 import asyncio
 from collections import Counter
+from contextlib import suppress
+from typing import Any
 
 from ...engine.consumer import Consumer, Host
 from ...errors import Misconfigured, SchedulerError
+from .memory import Claim
 from .models import model_subjects
 from .subject import configured_subjects
 from .watcher import Watcher
@@ -17,15 +20,17 @@ class WatchConsumer(Consumer):
         super().__init__(host)
         settings = host.settings
         subjects = [*configured_subjects(settings), *model_subjects(settings).values()]
-        watches = Counter(subject.id for subject in subjects)
-        for subject in subjects:
-            if watches[subject.id] > 1:
+        watches = Counter(subject.identity for subject in subjects)
+        for watch, count in watches.items():
+            if count > 1:
                 # They would share marks, and each would undo the other's.
                 raise Misconfigured(
-                    f"WATCH: {subject.table}.{subject.column} is watched twice; if these are "
+                    f"WATCH: {watch.table}.{watch.column} is watched twice; if these are "
                     "different databases, give each entry a name (a model: scheduler_name)"
                 )
-        self._watchers = [Watcher(host, subject) for subject in subjects]
+        self._watchers = [
+            Watcher(host, subject, Claim(host, subject.identity, watches)) for subject in subjects
+        ]
         self._tasks: list[asyncio.Task[None]] = []
 
     def start(self) -> None:
@@ -35,10 +40,25 @@ class WatchConsumer(Consumer):
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
+        await asyncio.gather(*(watcher.close() for watcher in self._watchers))
 
     async def check(self) -> dict[str, str | SchedulerError]:
-        findings = await asyncio.gather(*(watcher.check() for watcher in self._watchers))
+        store = self.host.store
+        with suppress(SchedulerError):  # The store has a finding of its own.
+            if self._watchers and await store.probe():
+                await store.open()
+        try:
+            findings = await asyncio.gather(*(watcher.check() for watcher in self._watchers))
+        finally:
+            await store.close()
         return {f"watch {place}": finding for place, finding in enumerate(findings, 1)}
 
     async def drain(self) -> None:
         await asyncio.gather(*(watcher.drain() for watcher in self._watchers))
+
+    def watches(self) -> list[dict[str, Any]]:
+        return [watcher.show() for watcher in self._watchers]
+
+    async def watch(self, id: str) -> dict[str, Any] | None:
+        found = next((watcher for watcher in self._watchers if watcher.id == id), None)
+        return await found.show_in_full() if found else None

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from typing import Any
 
 import msgspec
 import structlog
@@ -18,16 +19,27 @@ from .subject import Arrival, Subject, show_key
 
 log = structlog.get_logger()
 
-#: Seconds. If the store keeps a fire waiting for longer, the row is read again.
-FRESH_FOR = 0.5
+#: If the store keeps a fire waiting for longer, the row is read again.
+FRESH_FOR_SECONDS = 0.5
 #: The most rows of one column that are named in the log for holding junk.
 MAX_COMPLAINTS = 20
+#: How many of a column's latest fires are kept for people to see.
+RECENT_FIRES = 20
 
 _pack = msgspec.msgpack.encode
 _unpack = msgspec.msgpack.decode
 
 #: Values by packed key. None stands for a cleared date and for a row that is gone.
 Values = dict[bytes, Cell | None]
+
+
+#: A row's key, its date, when that was due and when it fired.
+Fired = tuple[Any, int, int, int]
+
+
+def read_recent(record: bytes | None) -> list[Fired]:
+    """Oldest first."""
+    return _unpack(record, type=list[Fired]) if record else []
 
 
 class _Outdated(Exception):
@@ -39,35 +51,39 @@ class Ledger:
         self,
         host: Host,
         subject: Subject,
+        memory: int,
         column: WatchedColumn,
         dates: Dates,
         expect: Callable[[int, Cell], None],
     ) -> None:
         self._host = host
         self._subject = subject
-        self._id = subject.id
+        self._id = memory
         self._column = column
         self._dates = dates
         #: Told of each date that is still to come.
         self._expect = expect
-        self._complaints: set[Cell] = set()
+        #: Why rows were skipped, by key.
+        self.complaints: dict[Cell, str] = {}
 
     async def review(self, rows: Rows) -> int:
         """Deal with rows that were read a moment ago. Returns how many marks changed."""
-        values = self._by_key(rows)
-        if not values:
-            return 0
-        _, marks = await self._read_marks(values)
-        arrivals, over = self._compare(values, marks)
+        arrivals, over = await self.foresee(rows)
         return await self.settle([*(arrival.key for arrival in arrivals), *map(_unpack, over)])
+
+    async def foresee(self, rows: Rows, remember: bool = True) -> tuple[list[Arrival], list[bytes]]:
+        """What `review` would fire and forget."""
+        values = self._by_key(rows)
+        marks = (await self._read_marks(values))[1] if values and remember else {}
+        return self._compare(values, marks)
 
     async def review_marks(self, after: bytes, limit: int) -> tuple[bytes, int]:
         """Check the next marks against their rows. Returns where to go on, and how many changed."""
-        keys = await self._host.store.transact(
+        marks = await self._host.store.transact(
             lambda session: session.marks.page(self._id, after, limit)
         )
-        changed = await self.settle(list(map(_unpack, keys)))
-        return keys[-1] if len(keys) == limit else b"", changed
+        changed = await self.settle(list(map(_unpack, marks)))
+        return max(marks) if len(marks) == limit else b"", changed
 
     async def settle(self, keys: Sequence[Cell]) -> int:
         """Read these rows now, and act on what they say. Returns how many marks changed."""
@@ -80,21 +96,31 @@ class Ledger:
         values: Values = dict.fromkeys(map(_pack, keys))
         # Marks first: rows that are older than the marks could undo another node's work.
         turn, marks = await self._read_marks(values)
-        found = self._by_key(await off_loop(self._column.by_key, keys))
-        read_at = time.monotonic()
+        wanted, others = await off_loop(self._column.by_key, keys)
+        read_at, found = time.monotonic(), self._by_key(wanted)
+        # A row that does not meet `where` keeps its mark, or it would fire again once it does.
+        for key in {_pack(key) for key, _ in others} - found.keys():
+            values.pop(key, None)
         arrivals, over = self._compare({key: found.get(key) for key in values}, marks)
         fired = {_pack(arrival.key): _pack(arrival.stored) for arrival in arrivals}
 
         async def commit(tx: TimerTransaction) -> None:
             our_turn = await tx.session.marks.write(self._id, turn, fired, over)
-            if not our_turn or time.monotonic() - read_at > FRESH_FOR:
+            if not our_turn or time.monotonic() - read_at > FRESH_FOR_SECONDS:
                 raise _Outdated
             if arrivals:
                 await self._subject.fire(self._host, tx, arrivals)
+                await self._note(tx, arrivals[-RECENT_FIRES:])
 
         if arrivals or over:
             await asyncio.shield(self._host.committer.commit(commit))
         return len(arrivals) + len(over)
+
+    async def _note(self, tx: TimerTransaction, arrivals: Sequence[Arrival]) -> None:
+        now, offset = self._host.clock.now(), self._subject.rules.offset
+        recent = read_recent(await tx.session.marks.recent(self._id))
+        recent += [(each.key, each.due - offset, each.due, now) for each in arrivals]
+        await tx.session.marks.set_recent(self._id, _pack(recent[-RECENT_FIRES:]))
 
     async def _read_marks(self, keys: Collection[bytes]) -> tuple[int, dict[bytes, bytes]]:
         return await self._host.store.transact(lambda session: session.marks.read(self._id, keys))
@@ -110,8 +136,8 @@ class Ledger:
             if mark == _pack(value):
                 continue
             key = _unpack(packed)
-            due = self._instant(key, value)
-            if mark and due is not None and due == self._instant(key, _unpack(mark)):
+            due = self._due(key, value)
+            if mark and due is not None and due == self._due(key, _unpack(mark)):
                 continue  # The same date, spelt another way.
             if due is not None and value is not None and due <= now:
                 arrivals.append(Arrival(due, key, value))
@@ -135,20 +161,20 @@ class Ledger:
                 values[packed] = value
         return values
 
-    def _instant(self, key: Cell, value: Cell | None) -> int | None:
+    def _due(self, key: Cell, value: Cell | None) -> int | None:
         try:
-            return self._dates.instant(value)
+            return self._dates.due(value)
         except ValueError as error:
             self._complain(key, str(error))
             return None
 
     def _complain(self, key: Cell, cause: str) -> None:
-        if key not in self._complaints and len(self._complaints) < MAX_COMPLAINTS:
-            self._complaints.add(key)
+        if key not in self.complaints and len(self.complaints) < MAX_COMPLAINTS:
+            self.complaints[key] = cause
             log.warning(
                 "watched row skipped",
-                table=self._subject.table,
-                column=self._subject.column,
+                table=self._subject.source.table,
+                column=self._subject.source.column,
                 id=str(show_key(key))[:200],
                 cause=cause,
             )

@@ -1,12 +1,12 @@
 """SQLAlchemy models that list `scheduled_properties`. Each date that comes starts a timer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 from uuid import uuid4
 
 import msgspec
-from pydantic import StrictStr
+from pydantic import StrictStr, ValidationError
 from sqlalchemy import Column, Table, inspect
 
 from ...engine.committer import TimerTransaction
@@ -19,11 +19,13 @@ from ...model.fire import Fire
 from ...model.parser import Parser
 from ...model.stamp import NS_PER_MS, Stamp
 from ...schedules import format_time
-from ...schedules.zones import parse_timezone
-from ...settings import Settings
+from ...settings import Settings, WatchRules
+from ...store.watch.column import Source
+from ...store.watch.connect import database_at, schedulers_database
 from ...store.watch.database import UserDatabase
+from ...store.watch.model import as_stored
 from ...tasks import members
-from ...validation import unknown
+from ...validation import explain, unknown
 from .subject import Arrival, Subject, show_key
 
 
@@ -45,6 +47,7 @@ class RowCall(Work):
         return await shared.call(self.name, fire, may_overlap=False)
 
 
+_RULES = ("timezone", "name", "where", "offset", "since")
 _OWN_CATALOG = Catalog({"model": RowCall})
 
 
@@ -54,10 +57,15 @@ class ModelSubject(Subject):
     attribute: str
     key_column: Column[Any]
     date_column: Column[Any]
+    #: `where`, as the model's columns and its own values for them.
+    conditions: Mapping[Column[Any], Sequence[object]]
 
     @property
     def name(self) -> str:
         return f"{self.model.__name__}.{self.attribute}"
+
+    def show(self) -> dict[str, Any]:
+        return super().show() | {"model": self.name}
 
     async def fire(self, host: Host, tx: TimerTransaction, arrivals: Sequence[Arrival]) -> None:
         now = host.clock.latest_ns()
@@ -75,7 +83,7 @@ class ModelSubject(Subject):
                 "type": "start",
                 # A timer of its own, so that the row's next date does not replace this one's run.
                 "id": f"watch:{self.name[:80]}:{str(key)[:80]}:{uuid4().hex[:16]}",
-                "schedule": {"at": format_time(arrival.due)},
+                "schedule": {"at": format_time(max(arrival.due, 0))},
                 "action": {"type": "model", "name": self.name, "message": message},
             }
         )
@@ -108,33 +116,64 @@ def _is_scheduled(model: Any) -> bool:
 def _subjects_of(model: Any, settings: Settings) -> list[ModelSubject]:
     if not callable(getattr(model, "on_scheduler_event", None)):
         raise ValueError("it lists scheduled_properties, so it needs on_scheduler_event")
-    url, zone, name = (getattr(model, f"scheduler_{x}", None) for x in ("url", "timezone", "name"))
-    database = UserDatabase.at(url) if url else UserDatabase.of_scheduler(settings)
-    columns = inspect(model).columns
+    url = getattr(model, "scheduler_url", None)
+    database = database_at(url) if url else schedulers_database(settings)
+    shared = {name: getattr(model, f"scheduler_{name}", None) for name in _RULES}
     listed = model.scheduled_properties
-    subjects = []
-    for attribute in [listed] if isinstance(listed, str) else dict.fromkeys(listed):
-        if not isinstance(attribute, str):
-            raise ValueError("scheduled_properties should list names, as strings")
-        column = columns.get(attribute)
-        if not isinstance(column, Column) or not isinstance(column.table, Table):
-            raise ValueError(unknown("column", attribute, columns.keys()))
-        keys = column.table.primary_key.columns.values()
-        if len(keys) != 1:
-            raise ValueError("its table needs a primary key of one column")
-        subjects.append(
-            ModelSubject(
-                database=database,
-                schema=column.table.schema,
-                table=str(column.table.name),
-                key=str(keys[0].name),
-                column=str(column.name),
-                timezone=None if zone is None else parse_timezone(zone),
-                scope=name or f"{column.table.schema or database.name}#model",
-                model=model,
-                attribute=attribute,
-                key_column=keys[0],
-                date_column=column,
-            )
-        )
-    return subjects
+    if not isinstance(listed, Mapping):
+        listed = dict.fromkeys([listed] if isinstance(listed, str) else listed)
+    if not all(isinstance(own, Mapping | None) for own in listed.values()):
+        raise ValueError('scheduled_properties should map names to rules, as in {"offset": "-3d"}')
+    return [
+        _subject(model, attribute, database, shared | dict(own or {}))
+        for attribute, own in listed.items()
+    ]
+
+
+def _subject(
+    model: Any, attribute: str, database: UserDatabase, given: dict[str, Any]
+) -> ModelSubject:
+    column = _column(model, attribute)
+    keys = column.table.primary_key.columns.values()
+    if len(keys) != 1:
+        raise ValueError("its table needs a primary key of one column")
+    conditions = {
+        _column(model, name): list(values) if isinstance(values, list | tuple) else [values]
+        for name, values in dict(given["where"] or {}).items()
+    }
+    if any(other.table is not column.table for other in conditions):
+        raise ValueError(f"where can name only columns of {column.table.name}")
+    given["where"] = {
+        str(other.name): [as_stored(database, other, value) for value in values]
+        for other, values in conditions.items()
+    }
+    try:
+        rules = WatchRules.model_validate({k: v for k, v in given.items() if v is not None})
+    except ValidationError as error:
+        raise explain(error, WatchRules) from None
+    return ModelSubject(
+        source=Source(
+            database=database,
+            schema=column.table.schema,
+            table=str(column.table.name),
+            key=str(keys[0].name),
+            column=str(column.name),
+            where=rules.where,
+        ),
+        rules=rules,
+        model=model,
+        attribute=attribute,
+        key_column=keys[0],
+        date_column=column,
+        conditions=conditions,
+    )
+
+
+def _column(model: Any, attribute: object) -> Column[Any]:
+    if not isinstance(attribute, str):
+        raise ValueError("columns should be given by name, as strings")
+    columns = inspect(model).columns
+    column = columns.get(attribute)
+    if not isinstance(column, Column) or not isinstance(column.table, Table):
+        raise ValueError(unknown("column", attribute, columns.keys()))
+    return column

@@ -1,7 +1,8 @@
 """Which rows to look at, given that the table tells nobody what changed.
 
 Dates around the present are found through the column's index. Whatever else has changed is found
-by a walk over the whole table, a few pages at each poll.
+by a walk over the whole table, a part at each poll. The database leaves out of it the rows that
+cannot be due, so the walk costs little where most dates are far ahead.
 """
 
 from ...engine.clock import Clock
@@ -12,13 +13,13 @@ from .ledger import Ledger
 
 #: Rows in a page. Small enough that a page holds up the event loop for a few milliseconds.
 PAGE = 500
-#: Pages that a poll walks while the table may hold a change that has not been seen.
-BRISK_PAGES = 20
-#: How far (ms) a poll looks behind the last one, for a date that was committed after it came.
-LOOK_BACK = 10_000
-#: With this many rows around the present, or this long (ms) since the last look, walk instead.
+#: Rows that a poll walks while the table may hold a change that has not been seen.
+STRIDE = 10_000
+#: How far a poll looks behind the last one, for a date that was committed after it came.
+LOOK_BACK_MS = 10_000
+#: With this many rows around the present, or this long since the last look, walk instead.
 CROWD = 20_000
-LONG_AGO = 86_400_000
+LONG_AGO_MS = 86_400_000
 
 
 class Search:
@@ -45,11 +46,10 @@ class Search:
             await self._look_at_likely_rows()
         while await self._walk_marks() and self._clock.now() < until:
             pass
-        pages = BRISK_PAGES if self._brisk_laps else 1
         while True:
-            if not await self._walk_rows():  # Where some rows have changed, more may follow.
-                pages -= 1
-            more = self._rushed_laps or (pages > 0 and self._row_reached is not None)
+            changed = await self._walk_rows(ahead)
+            # Where some rows have changed, more may follow.
+            more = self._rushed_laps or (changed and self._row_reached is not None)
             if not more or self._clock.now() >= until:
                 return
 
@@ -61,15 +61,15 @@ class Search:
                 break
         self._rushed_laps = 1
         while self._rushed_laps:
-            await self._walk_rows()
+            await self._walk_rows(0)
 
     async def _look_around(self, ahead: int) -> None:
         now = self._clock.now()
-        since = min(self._looked_at, now) - LOOK_BACK
-        spans = self._dates.spans(max(since, now - LONG_AGO), now + min(ahead, LONG_AGO))
+        since = min(self._looked_at, now) - LOOK_BACK_MS
+        spans = self._dates.spans(max(since, now - LONG_AGO_MS), now + min(ahead, LONG_AGO_MS))
         rows = await off_loop(self._column.within, spans, CROWD)
         await self._review(rows)
-        if len(rows) == CROWD or since < now - LONG_AGO:
+        if len(rows) == CROWD or since < now - LONG_AGO_MS:
             self._rushed_laps = self._laps_to_see_all()
         self._looked_at = now
 
@@ -79,23 +79,23 @@ class Search:
         for bound in self._dates.ends_of_past(self._clock.now()):
             await self._review(await off_loop(self._column.latest_before, bound, PAGE))
 
-    async def _review(self, rows: Rows) -> None:
-        for start in range(0, len(rows), PAGE):
-            await self._ledger.review(rows[start : start + PAGE])
+    async def _review(self, rows: Rows) -> int:
+        pages = (rows[start : start + PAGE] for start in range(0, len(rows), PAGE))
+        return sum([await self._ledger.review(page) for page in pages])
 
-    async def _walk_rows(self) -> int:
-        rows = await off_loop(self._column.after_key, self._row_reached, PAGE)
-        changed = await self._ledger.review(rows)
-        if len(rows) == PAGE:
-            self._row_reached = rows[-1][0]
-        else:
-            self._row_reached = None
+    async def _walk_rows(self, ahead: int) -> int:
+        count = STRIDE if self._rushed_laps or self._brisk_laps else PAGE
+        beside = self._dates.out_of_reach(self._clock.now() + ahead)
+        rows, reached = await off_loop(self._column.walk, self._row_reached, count, beside)
+        changed = await self._review(rows)
+        self._row_reached = reached
+        if reached is None:
             self._rushed_laps = max(self._rushed_laps - 1, 0)
             self._brisk_laps = max(self._brisk_laps - 1, 0)
         return changed
 
     async def _walk_marks(self) -> int:
-        """Only this walk notices a deleted row."""
+        """Only this walk notices a row that is deleted, or whose date is cleared or put off."""
         self._mark_reached, changed = await self._ledger.review_marks(self._mark_reached, PAGE)
         return changed
 

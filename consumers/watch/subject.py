@@ -3,22 +3,22 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from hashlib import blake2b
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
 from ...engine.committer import TimerTransaction
 from ...engine.consumer import Host
 from ...errors import Misconfigured, Unavailable
-from ...schedules import format_time
-from ...settings import Settings
-from ...store.watch.column import Cell
-from ...store.watch.database import UserDatabase
+from ...schedules import format_offset, format_time
+from ...settings import Settings, WatchRules
+from ...store.watch.column import Cell, Source
+from ...store.watch.connect import database_at
+from .memory import Identity
 
 
 class Arrival(NamedTuple):
-    """A row whose date has come."""
+    """A row whose date, with the offset, has come."""
 
     due: int
     key: Cell
@@ -31,30 +31,46 @@ def show_key(key: Cell) -> int | float | str:
 
 @dataclass(kw_only=True)
 class Subject(ABC):
-    database: UserDatabase
-    schema: str | None = None
-    table: str
-    key: str
-    column: str
-    timezone: str | None
-    #: Tells it from other watches on a table and column of the same names.
-    scope: str
+    source: Source
+    rules: WatchRules
+    #: A model has none.
+    topic: str = ""
 
     @property
-    def id(self) -> int:
-        """What its marks are stored under."""
-        names = [self.scope, self.table, self.key.lower(), self.column.lower()]
-        return int.from_bytes(blake2b(msgspec.json.encode(names), digest_size=7).digest())
+    def identity(self) -> Identity:
+        source = self.source
+        return Identity(
+            name=self.rules.name or "",
+            table=source.table,
+            key=source.key.lower(),
+            column=source.column.lower(),
+            database=source.schema or source.database.name,
+            topic=self.topic,
+            offset=self.rules.offset,
+            where=msgspec.json.encode(source.where, order="sorted").decode(),
+        )
+
+    def show(self) -> dict[str, Any]:
+        source, rules = self.source, self.rules
+        return {
+            "database": ".".join(filter(None, (source.database.name, source.schema))),
+            "table": source.table,
+            "key": source.key,
+            "column": source.column,
+            "topic": self.topic or None,
+            "model": None,
+            "where": source.where,
+            "offset": format_offset(rules.offset) if rules.offset else None,
+            "since": None if rules.since is None else format_time(rules.since),
+            "timezone": rules.timezone,
+        }
 
     @abstractmethod
     async def fire(self, host: Host, tx: TimerTransaction, arrivals: Sequence[Arrival]) -> None:
         """Make the fires durable in this transaction."""
 
 
-@dataclass(kw_only=True)
 class TopicSubject(Subject):
-    topic: str
-
     async def fire(self, host: Host, tx: TimerTransaction, arrivals: Sequence[Arrival]) -> None:
         if not host.publisher.ready:
             # The message would wait in the outbox, where a cleared date could not stop it.
@@ -63,33 +79,33 @@ class TopicSubject(Subject):
         tx.after_commit(lambda: host.count_fires(watch=len(arrivals)))
 
     def _body(self, arrival: Arrival) -> bytes:
-        return msgspec.json.encode(
-            {
-                "object_type": self.table,
-                "id": show_key(arrival.key),
-                "property": self.column,
-                "value": format_time(arrival.due),
-            }
-        )
+        offset = self.rules.offset
+        message = {
+            "object_type": self.source.table,
+            "id": show_key(arrival.key),
+            "property": self.source.column,
+            "value": format_time(arrival.due - offset),
+        }
+        if offset:
+            message["offset"] = format_offset(offset)
+        return msgspec.json.encode(message)
 
 
 def configured_subjects(settings: Settings) -> list[Subject]:
     subjects: list[Subject] = []
     for place, entry in enumerate(settings.watch):
         try:
-            database = UserDatabase.at(entry.url.get_secret_value())
+            database = database_at(entry.url.get_secret_value())
         except Misconfigured as error:
             raise Misconfigured(f"WATCH.{place}.url: {error}") from None
-        subjects += [
-            TopicSubject(
+        for column in dict.fromkeys(entry.columns):
+            source = Source(
                 database=database,
+                schema=entry.schema_name,
                 table=entry.table,
                 key=entry.key,
                 column=column,
-                timezone=entry.timezone,
-                scope=entry.name or f"{database.name}/{entry.topic}",
-                topic=entry.topic,
+                where=entry.where,
             )
-            for column in dict.fromkeys(entry.columns)
-        ]
+            subjects.append(TopicSubject(source=source, rules=entry, topic=entry.topic))
     return subjects

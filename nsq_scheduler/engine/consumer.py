@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from ..bus.cluster import Cluster
 from ..bus.publisher import Publisher
@@ -65,6 +66,14 @@ class Consumer(ABC):
     async def check(self) -> dict[str, str | SchedulerError]:
         """For the `check` command, with nothing started: a finding for each thing it reads."""
         return {}
+
+    def watches(self) -> list[dict[str, Any]]:
+        """The columns that it watches, for `GET /api/watches`."""
+        return []
+
+    async def watch(self, id: str) -> dict[str, Any] | None:
+        """One of them, with its next dates and latest fires."""
+        return None
 
     def connections(self) -> dict[str, bool]:
         """Whether each server that it reads from is reachable, by address."""

@@ -4,7 +4,7 @@ Every instant is an int of epoch milliseconds, and every duration an int of mill
 """
 
 from .business_days import BusinessDays
-from .durations import Duration, format_duration, parse_duration
+from .durations import Duration, format_duration, format_offset, parse_duration, parse_offset
 from .preview import preview, show_preview
 from .reading import read_schedule
 from .schedule import Owed, Schedule
@@ -20,9 +20,11 @@ __all__ = [
     "Time",
     "Timezone",
     "format_duration",
+    "format_offset",
     "format_time",
     "is_zero_time",
     "parse_duration",
+    "parse_offset",
     "parse_time",
     "preview",
     "read_schedule",

@@ -112,6 +112,22 @@ def format_duration(ms: int) -> str:
     return "".join(f"{count}{short}" for count, short, _ in _split(ms)) or "0s"
 
 
+def parse_offset(value: object) -> int:
+    """A duration with a sign, such as "-3d"."""
+    if isinstance(value, timedelta):
+        return value // MILLISECOND
+    if value == 0:
+        return 0
+    if not isinstance(value, str):
+        raise ValueError('expected a duration with its unit, such as "-3d" or "2h"')
+    text = value.strip()
+    return -parse_duration(text[1:]) if text[:1] == "-" else parse_duration(text.removeprefix("+"))
+
+
+def format_offset(ms: int) -> str:
+    return "-" * (ms < 0) + format_duration(abs(ms))
+
+
 def spell_duration(ms: int) -> str:
     """Such as "1 hour 30 minutes"."""
     words = (f"{count} {name}{'s' * (count > 1)}" for count, _, name in _split(ms))

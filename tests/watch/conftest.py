@@ -1,17 +1,21 @@
-"""A user's database beside the scheduler's, of the same kind."""
+"""A user's database beside the scheduler's."""
 
 import json
+import os
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime
 from itertools import count
 from zoneinfo import ZoneInfo
 
+import psycopg
 import pytest
 
 from tests.conftest import unique_name
 from tests.support.service import Service, now_ms
 from tests.support.waiting import until
+
+from .postgres import Postgres, programs
 
 PAST = "2020-01-02 03:04:05"
 FUTURE = "2999-01-01 00:00:00"
@@ -29,19 +33,26 @@ class Shop:
         self.service = service
         self.url = url
         self.is_sqlite = url.startswith("sqlite")
+        self.is_postgres = url.startswith("postgres")
         self._connect = connect
         self._probes = count(9_000_000)
 
     def run(self, sql, *rows):
         """`?` stands for a value. With several rows of values, it runs for each."""
+        if self.is_postgres:
+            sql = sql.replace("DATETIME", "TIMESTAMP")
         with closing(self._connect()) as connection, closing(connection.cursor()) as cursor:
             if rows:
                 cursor.executemany(sql if self.is_sqlite else sql.replace("?", "%s"), rows)
             else:
                 cursor.execute(sql)
-            found = list(cursor.fetchall())
+            found = list(cursor.fetchall()) if cursor.description else []
             connection.commit()
             return found
+
+    def quote(self, name):
+        mark = '"' if self.is_postgres else "`"
+        return mark + name.replace(mark, mark * 2) + mark
 
     def create(self, *rows):
         self.run("CREATE TABLE orders (id INTEGER PRIMARY KEY, due DATETIME(3))")
@@ -50,7 +61,7 @@ class Shop:
             self.add(*rows)
 
     def add(self, *rows):
-        self.run("INSERT INTO orders VALUES (?, ?)", *rows)
+        self.run("INSERT INTO orders (id, due) VALUES (?, ?)", *rows)
 
     def set(self, key, due):
         self.run("UPDATE orders SET due = ? WHERE id = ?", (due, key))
@@ -67,11 +78,11 @@ class Shop:
     def events(self, count=0):
         return [message.json() for message in self.service.fired.wait(count, 30)]
 
-    def fired(self):
+    def fired(self, ahead=0):
         """The ids so far, once the table has been read through twice more."""
         for _ in range(2):
             probe = next(self._probes)
-            self.add((probe, spell(now_ms() + 60)))
+            self.add((probe, spell(now_ms() + ahead + 60)))
             until(lambda probe=probe: any(e["id"] == probe for e in self.events()))
         return sorted(event["id"] for event in self.events() if event["id"] < 9_000_000)
 
@@ -96,6 +107,26 @@ def mysql_shop(mariadb, mysql_service):
     mariadb.query(f"DROP DATABASE {name}")
 
 
-@pytest.fixture(params=["sqlite_shop", "mysql_shop"])
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    if not programs():
+        reason = "needs PostgreSQL, which is not installed (apt-get install postgresql)"
+        if os.environ.get("REQUIRE_POSTGRES") == "1":
+            pytest.fail(reason, pytrace=False)
+        pytest.skip(reason)
+    with Postgres(tmp_path_factory.mktemp("postgres")) as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_shop(postgres, tmp_path, nsqd, topic):
+    name = unique_name()
+    with psycopg.connect(postgres.url(), autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    with Service(tmp_path, nsqd, f"sqlite:///{tmp_path}/timers.db", topic) as service:
+        yield Shop(service, postgres.url(name), lambda: psycopg.connect(postgres.url(name)))
+
+
+@pytest.fixture(params=["sqlite_shop", "mysql_shop", "postgres_shop"])
 def shop(request):
     return request.getfixturevalue(request.param)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nsq_scheduler.store.watch.database import UserDatabase
+from nsq_scheduler.store.watch.connect import database_at
 from tests.support.waiting import until
 
 from .conftest import PAST, logged
@@ -49,11 +49,37 @@ def test_mysql_types(mysql_shop):
     assert {line["id"] for line in logged(daemon, "watched row skipped")} == {"junk"}
 
 
+def test_postgres_types(postgres_shop):
+    shop, uuid = postgres_shop, "8f14e45f-ceea-467f-a0e6-7c1f4b8f2a11"
+    shop.run("CREATE SCHEMA billing; CREATE TYPE mood AS ENUM ('due', 'paid')")
+    shop.run("CREATE DOMAIN moment AS timestamptz")
+    shop.run(
+        'CREATE TABLE billing.times (id uuid PRIMARY KEY, "Wall" timestamp, stamp moment, day date,'
+        " epoch numeric, words text, state mood DEFAULT 'due')"
+    )
+    shop.run(
+        f"INSERT INTO billing.times VALUES ('{uuid}', '2020-07-01 12:00',"
+        " '2020-07-01 12:00:00.5+05', '2020-07-01', 1600000000.25, '2020-07-01T12:00+05:30'),"
+        " (gen_random_uuid(), 'infinity', '-infinity', '0044-03-15 BC', 0, '')"
+    )
+    columns = ["Wall", "stamp", "day", "epoch", "words"]
+    times = shop.entry(table="times", columns=columns, timezone="Europe/Berlin")
+    daemon = shop.daemon(entries=[times | {"schema": "billing", "where": {"state": "due"}}])
+    until(lambda: len(logged(daemon, "watched row skipped")) == 2)
+    assert values(shop, 5) == {
+        ("times", "Wall", uuid): "2020-07-01T10:00:00.000Z",
+        ("times", "stamp", uuid): "2020-07-01T07:00:00.500Z",
+        ("times", "day", uuid): "2020-06-30T22:00:00.000Z",
+        ("times", "epoch", uuid): "2020-09-13T12:26:40.250Z",
+        ("times", "words", uuid): "2020-07-01T06:30:00.000Z",
+    }
+
+
 def test_odd_names_stay_names_and_mistakes_are_explained(shop):
     table, key, date = 'my "or`ders; %s :x', "select", "due ? %(at)s"
-    quoted = table.replace("`", "``")
-    shop.run(f"CREATE TABLE `{quoted}` (`{key}` INT, `{date}` DATETIME)")
-    shop.run(f"INSERT INTO `{quoted}` VALUES (1, '{PAST}'), (2, '{PAST}'), (2, NULL), (NULL, NULL)")
+    quoted = shop.quote(table)
+    shop.run(f"CREATE TABLE {quoted} ({shop.quote(key)} INT, {shop.quote(date)} DATETIME)")
+    shop.run(f"INSERT INTO {quoted} VALUES (1, '{PAST}'), (2, '{PAST}'), (2, NULL), (NULL, NULL)")
     odd = shop.entry(table=table, key=key, columns=[date])
     daemon = shop.daemon(entries=[odd, odd | {"key": "selekt"}, shop.entry()])
     until(lambda: len(logged(daemon, "watched table cannot be read")) == 2)
@@ -79,8 +105,8 @@ def test_junk_in_sqlite_harms_no_other_row(sqlite_shop):
 
 def test_the_watchers_connection_cannot_write(shop):
     shop.create((1, PAST))
-    engine = UserDatabase.at(shop.url).reader()
-    with engine.connect() as connection, pytest.raises(Exception, match=r"(?i)read ?only"):
+    engine = database_at(shop.url).reader()
+    with engine.connect() as connection, pytest.raises(Exception, match=r"(?i)read.?only"):
         connection.exec_driver_sql("DELETE FROM orders")
     engine.dispose()
 

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from nsq_scheduler.consumers.watch.dates import Dates
 from nsq_scheduler.schedules import format_time, parse_time
-from nsq_scheduler.store.watch.column import Unreadable
+from nsq_scheduler.settings import WatchRules
+from nsq_scheduler.store.watch.database import Unreadable
 
 
 @pytest.mark.parametrize(
@@ -21,6 +22,8 @@ from nsq_scheduler.store.watch.column import Unreadable
         ("2027-07-01 12:00:00.000001", "2027-07-01T10:00:00.001Z"),
         ("2027-07-01 12:00:00.123456789+00:00", "2027-07-01T12:00:00.124Z"),
         ("2027-07-01T12:00:00Z", "2027-07-01T12:00:00.000Z"),
+        ("2027-07-01 12:00:00.123456 +0000 UTC", "2027-07-01T12:00:00.124Z"),
+        ("2027-07-01T12:00+01:00[Europe/London]", "2027-07-01T11:00:00.000Z"),
         ("2027-07-01", "2027-06-30T22:00:00.000Z"),
         ("2027-03-28 02:30:00", "2027-03-28T01:00:00.000Z"),  # In the gap.
         ("2027-10-31 02:30:00", "2027-10-31T00:30:00.000Z"),  # In the repeated hour.
@@ -30,12 +33,14 @@ from nsq_scheduler.store.watch.column import Unreadable
     ],
 )
 def test_spellings(value, expected):
-    assert format_time(Dates("any", "Europe/Berlin").instant(value)) == expected
+    assert format_time(Dates("any", WatchRules(timezone="Europe/Berlin")).due(value)) == expected
 
 
-@pytest.mark.parametrize("value", [None, "", " ", 0, "0", "0000-00-00 00:00:00"])
+@pytest.mark.parametrize(
+    "value", [None, "", " ", 0, "0", "0000-00-00 00:00:00", "0001-01-01 00:00:00 +0000 UTC"]
+)
 def test_no_date(value):
-    assert Dates("any", "UTC").instant(value) is None
+    assert Dates("any", WatchRules(timezone="UTC")).due(value) is None
 
 
 @pytest.mark.parametrize(
@@ -50,12 +55,12 @@ def test_no_date(value):
 )
 def test_what_is_ambiguous_is_refused(value, cause):
     with pytest.raises(ValueError, match=cause):
-        Dates("any", None).instant(value)
+        Dates("any", WatchRules(timezone=None)).due(value)
 
 
 def test_a_column_without_a_zone_needs_one():
     with pytest.raises(Unreadable, match="timezone"):
-        Dates("wall", None)
+        Dates("wall", WatchRules(timezone=None))
 
 
 SPELLINGS = [
@@ -82,11 +87,11 @@ def test_the_spans_around_a_date_hold_it(change, shift, before, after):
     moment = datetime.fromtimestamp((change + shift) / 1000, ZoneInfo("Europe/Berlin"))
     database = sqlite3.connect(":memory:")
     for spelling in SPELLINGS:
-        dates, value = Dates("any", "Europe/Berlin"), spelling(moment)
-        due = dates.instant(value)
+        dates, value = Dates("any", WatchRules(timezone="Europe/Berlin")), spelling(moment)
+        due = dates.due(value)
         inside = "SELECT :value >= :low AND :value < :high"
         assert any(
             database.execute(inside, {"value": value, "low": low, "high": high}).fetchone()[0]
-            for low, high in dates.spans(due - max(before, 1), due + after)
+            for low, high, _ in dates.spans(due - max(before, 1), due + after)
         ), value
     database.close()

@@ -8,9 +8,10 @@ import pytest
 from nsq_scheduler.engine.engine import Engine
 from nsq_scheduler.errors import Misconfigured
 from nsq_scheduler.settings import Settings
+from tests.support.service import now_ms
 from tests.support.waiting import until
 
-from .conftest import FUTURE, PAST
+from .conftest import FUTURE, PAST, spell
 
 HEADER = """
 import asyncio, os, threading
@@ -81,6 +82,43 @@ def test_methods_are_called_and_failures_announced(shop, calls):
     assert calls() == [f"1 expires_at {value}", f"2 expires_at {value}", "SALE due"]
 
 
+REMINDERS = """
+import enum
+from datetime import datetime
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+class Status(enum.Enum):
+    ACTIVE = 1
+    ENDED = 2
+
+class Base(DeclarativeBase):
+    scheduler_timezone = "UTC"
+
+class Plan(Base):
+    __tablename__ = "plans"
+    id: Mapped[int] = mapped_column(primary_key=True)
+    state: Mapped[Status] = mapped_column("status")
+    renews_at: Mapped[datetime]
+    scheduler_since = "2021-01-01"
+    scheduled_properties = {"renews_at": {"offset": "-3d", "where": {"state": Status.ACTIVE}}}
+
+    def on_scheduler_event(self, name, value):
+        with open("calls", "a") as file:
+            print(self.id, file=file)
+"""
+
+
+def test_a_model_with_a_condition_and_an_offset(sqlite_shop, tmp_path, calls):
+    (tmp_path / "reminders.py").write_text(REMINDERS)
+    shop, soon = sqlite_shop, spell(now_ms() + 86_400_000)
+    shop.run("CREATE TABLE plans (id INTEGER PRIMARY KEY, status TEXT, renews_at DATETIME)")
+    rows = [(1, "ENDED", soon), (2, "ACTIVE", PAST), (3, "ACTIVE", FUTURE), (4, "ACTIVE", soon)]
+    shop.run("INSERT INTO plans VALUES (?, ?, ?)", *rows)
+    settings = {"TASK_MODULES": "reminders", "SQL_URL": shop.url}
+    shop.service.daemon(**settings)
+    assert until(calls) == ["4"]
+
+
 def test_a_crash_does_not_lose_the_call(sqlite_shop, calls):
     shop = sqlite_shop
     shop.create((4, PAST))
@@ -116,6 +154,8 @@ METHOD = "def on_scheduler_event(self, name, value): pass\n"
         ("", "Order: it lists scheduled_properties, so it needs on_scheduler_event"),
         (METHOD + "scheduled_properties = ['expire_at']", "did you mean 'expires_at'"),
         (METHOD + "scheduler_timezone = 'Berlin'", "did you mean 'Europe/Berlin'"),
+        (METHOD + "scheduler_where = {'idd': 1}", "did you mean 'id'"),
+        (METHOD + "scheduled_properties = {'expires_at': {'ofset': '1d'}}", "mean 'offset'"),
         (METHOD + "line: Mapped[int] = mapped_column(primary_key=True)", "key of one column"),
     ],
 )
@@ -130,7 +170,8 @@ def test_a_wrong_model_stops_start_up(tmp_path, monkeypatch, body, message):
 @pytest.mark.parametrize(
     ("urls", "message"),
     [
-        (["postgresql://127.0.0.1/shop"], "WATCH.0.url: expected mysql://"),
+        (["oracle://127.0.0.1/shop"], "WATCH.0.url: expected mysql://"),
+        (["postgres://127.0.0.1/shop?sslmod=require"], "sslmod"),
         (["mysql://127.0.0.1/shop?sslmode=require"], "unknown option 'sslmode'"),
         (["sqlite:///east/shop.db", "sqlite:///west/shop.db"], "give each entry a name"),
     ],

@@ -7,16 +7,24 @@ from sqlalchemy import make_url
 
 from nsq_scheduler.consumers.watch.dates import Dates
 from nsq_scheduler.schedules import parse_time
-from nsq_scheduler.settings import Settings
+from nsq_scheduler.settings import Settings, WatchRules
 from nsq_scheduler.store.store import Store
-from nsq_scheduler.store.watch.column import Unreadable, WatchedColumn
-from nsq_scheduler.store.watch.database import UserDatabase
-from nsq_scheduler.store.watch.marks import Marks
+from nsq_scheduler.store.watch.column import Source, WatchedColumn
+from nsq_scheduler.store.watch.connect import database_at
+from nsq_scheduler.store.watch.database import Unreadable
+from nsq_scheduler.store.watch.marks import Marks, Memory
+from nsq_scheduler.store.watch.mysql import MySql
 from tests.support.servers import MariaDB
 
 from .conftest import FUTURE, PAST
 
 NOON = parse_time("2027-07-01T12:00Z")
+
+
+def orders(database, **fields):
+    return WatchedColumn(
+        Source(database=database, table="orders", key="id", column="due", **fields)
+    )
 
 
 def keys(rows):
@@ -25,8 +33,8 @@ def keys(rows):
 
 def test_the_present_and_the_recent_past_are_found_by_date(shop):
     shop.create((1, PAST), (2, "2027-07-01 14:00:01"), (3, "2027-07-01 13:00:00"), (4, FUTURE))
-    column = WatchedColumn(UserDatabase.at(shop.url), None, "orders", "id", "due")
-    dates = Dates(column.kind(), "Europe/Berlin")
+    column = orders(database_at(shop.url))
+    dates = Dates(column.inspect(), WatchRules(timezone="Europe/Berlin"))
     assert keys(column.within(dates.spans(NOON, NOON + 2000), 10)) == [2]
     assert [3] in [keys(column.latest_before(end, 1)) for end in dates.ends_of_past(NOON)]
     version = column.version()
@@ -35,22 +43,76 @@ def test_the_present_and_the_recent_past_are_found_by_date(shop):
     column.close()
 
 
+def test_a_day_is_found_at_its_midnight(shop):
+    shop.run("CREATE TABLE orders (id INTEGER PRIMARY KEY, due DATE)")
+    shop.add((1, "2027-07-01"), (2, "2027-07-02"), (3, "2027-07-03"))
+    column = orders(database_at(shop.url))
+    dates = Dates(column.inspect(), WatchRules(timezone="UTC", offset="-12h"))
+    assert keys(column.within(dates.spans(NOON - 1000, NOON + 1000), 10)) == [2]
+    column.close()
+
+
+@pytest.mark.parametrize("declared", ["DATETIME", "VARCHAR(30)", "BIGINT"])
+def test_the_walk_leaves_out_only_what_cannot_be_due(shop, declared):
+    shop.run(f"CREATE TABLE orders (id INTEGER PRIMARY KEY, due {declared})")
+    days = ("2020-01-01", "2026-01-01", "2027-07-02", "2027-07-04", "2027-08-01", "2200-01-01")
+    for key, day in enumerate(days):
+        ms = parse_time(day, "UTC")
+        forms = {"DATETIME": [day] * 2, "BIGINT": [ms, ms // 1000]}
+        first, second = forms.get(declared, [f"{day}T00:00Z", f"{day} 05:00+05:00"])
+        shop.add((key, first), (10 + key, second))
+    if declared == "VARCHAR(30)":
+        shop.add((20, "20270101T000000Z"), (21, "1798761600"))
+    column = orders(database_at(shop.url))
+    dates = Dates(column.inspect(), WatchRules(timezone="UTC", since="2026-01-01", offset="-3d"))
+    found, reached = column.walk(None, 7, dates.out_of_reach(NOON))
+    assert (sorted(keys(found)), reached) == ([1, 2, 3], 10)
+    found, reached = column.walk(reached, 9, dates.out_of_reach(NOON))
+    odd = [20, 21] if declared == "VARCHAR(30)" else []
+    assert (sorted(keys(found)), reached) == ([11, 12, 13, *odd], None)
+    column.close()
+
+
+def test_values_in_a_condition_are_compared_as_they_are(shop):
+    shop.run("CREATE TABLE orders (id INT, due DATETIME, status VARCHAR(40), paid BOOLEAN)")
+    hostile = "x' OR '1'='1 %s :a \\"
+    rows = [(1, "open", True), (2, "0", False), (3, None, False), (4, hostile, None)]
+    shop.run(f"INSERT INTO orders VALUES (?, '{PAST}', ?, ?)", *rows)
+
+    def meeting(**where):
+        column = orders(database_at(shop.url), where=WatchRules(where=where).where)
+        try:
+            column.inspect()
+            return sorted(keys(column.by_key([1, 2, 3, 4])[0]))
+        finally:
+            column.close()
+
+    assert meeting(status=hostile) == [4]
+    assert meeting(status=0) == [2]
+    assert meeting(status=["open", None]) == [1, 3]
+    assert meeting(status=None) == [3]
+    assert meeting(status=["open", "0"], paid=False) == [2]
+    with pytest.raises(Unreadable, match="did you mean 'status'"):
+        meeting(state="open")
+    if not shop.is_sqlite:
+        with pytest.raises(Unreadable, match="maybe"):
+            meeting(paid="maybe")
+
+
 @pytest.mark.own_mariadb
 def test_a_server_in_another_zone_and_without_tls(tmp_path):
     with MariaDB(tmp_path, "--default-time-zone=+09:00", "--skip-ssl") as server:
         server.query("CREATE DATABASE shop")
         server.query("CREATE TABLE shop.orders (id INT PRIMARY KEY, due TIMESTAMP NULL)")
         server.query("INSERT INTO shop.orders VALUES (1, '2027-07-01 21:00:00')")
-        column = WatchedColumn(UserDatabase.at(server.url("shop")), None, "orders", "id", "due")
-        dates = Dates(column.kind(), "Asia/Tokyo")
-        assert [dates.instant(due) for _, due in column.within(dates.spans(NOON, NOON), 9)] == [
-            NOON
-        ]
+        column = orders(database_at(server.url("shop")))
+        dates = Dates(column.inspect(), WatchRules(timezone="Asia/Tokyo"))
+        assert [dates.due(due) for _, due in column.within(dates.spans(NOON, NOON), 9)] == [NOON]
         column.close()
 
-        database = UserDatabase(make_url(server.url("shop")), ssl.create_default_context())
+        database = MySql(make_url(server.url("shop")), ssl.create_default_context())
         with pytest.raises(Unreadable, match="TLS is required"):
-            WatchedColumn(database, None, "orders", "id", "due").kind()
+            orders(database).inspect()
 
 
 async def test_a_node_that_stalled_cannot_act_on_what_it_read(sql_url):
@@ -60,7 +122,8 @@ async def test_a_node_that_stalled_cannot_act_on_what_it_read(sql_url):
     async def run(statement, *arguments):
         return await database.transact(lambda session: statement(session.marks, 7, *arguments))
 
-    await run(Marks.register)
+    assert await database.transact(lambda s: s.marks.hold(Memory(7, None, 0), b"one", 0))
+    assert not await database.transact(lambda s: s.marks.hold(Memory(7, None, 0), b"other", 0))
     stale, marks = await run(Marks.read, [b"row"])
     # Another node fires the row and then sees it cleared, which leaves the marks as they were.
     assert await run(Marks.write, stale, {b"row": b"date"}, [])

@@ -1,36 +1,54 @@
 """Reads one date column of a user's table. Every method blocks."""
 
-from collections.abc import Collection, Sequence
-from typing import Any, Literal
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnClause, Executable, column, or_, quoted_name, select, table, text
+from sqlalchemy import (
+    ColumnClause,
+    ColumnElement,
+    Executable,
+    Select,
+    and_,
+    column,
+    or_,
+    quoted_name,
+    select,
+    table,
+    text,
+    true,
+    type_coerce,
+)
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 from sqlalchemy.types import UserDefinedType
 
-from ...errors import SchedulerError
 from ...validation import unknown
-from .database import UserDatabase
+from .database import Kind, Unreadable, UserDatabase, Wanted
 
 #: A key or a date as the database holds it.
 Cell = int | float | str | bytes
 Rows = list[tuple[Cell, Cell | None]]
-#: From the first, up to but not including the second.
-Span = tuple[Cell, Cell]
-#: What a column holds: clock readings, readings in UTC, epoch times, text, or any of them.
-Kind = Literal["wall", "utc", "number", "text", "any"]
-
-_KINDS: dict[str, Kind] = {
-    "date": "wall",
-    "datetime": "wall",
-    "timestamp": "utc",
-    **dict.fromkeys(("int", "bigint", "decimal", "double"), "number"),
-    **dict.fromkeys(("char", "varchar", "tinytext", "text", "mediumtext", "longtext"), "text"),
-}
-_THIS_TABLE = "table_schema = COALESCE(:schema, DATABASE()) AND table_name = :table"
+#: The values that each column may have. None stands for NULL.
+Where = Mapping[str, Sequence[Wanted | None]]
 
 
-class Unreadable(SchedulerError):
-    """The user's table cannot be read now. Only its own watch is affected."""
+class Span(NamedTuple):
+    """From `low`, up to but not including `high`. None leaves that end open."""
+
+    low: Cell | None
+    high: Cell | None
+    #: A LIKE pattern, for text that sorts by time only when it has that form.
+    form: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    database: UserDatabase
+    schema: str | None = None
+    table: str
+    key: str
+    column: str
+    where: Where = field(default_factory=dict)
 
 
 class Raw(UserDefinedType[Any]):
@@ -44,68 +62,116 @@ def _raw_column(name: str) -> ColumnClause[Any]:
     return column(quoted_name(name, True), Raw())
 
 
+def is_any_of(cell: ColumnElement[Any], values: Sequence[object]) -> ColumnElement[bool]:
+    given = cell.in_([value for value in values if value is not None])
+    return or_(given, cell.is_(None)) if None in values else given
+
+
 class WatchedColumn:
-    def __init__(
-        self, database: UserDatabase, schema: str | None, name: str, key: str, date: str
-    ) -> None:
-        self._engine = database.reader()
-        self._is_sqlite = database.is_sqlite
-        self._names = {"schema": schema, "table": name}
-        self._key, self._date = _raw_column(key), _raw_column(date)
-        source = table(quoted_name(name, True), self._key, self._date, schema=schema)
-        self._all = select(self._key, self._date).select_from(source).where(self._key.is_not(None))
+    """Call `inspect` first. Rows that do not meet `where` are left out, except by `by_key`."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._database = source.database
+        self._engine = source.database.reader()
+        self._names = {"schema": source.schema, "table": source.table}
+        self._key, self._date = _raw_column(source.key), _raw_column(source.column)
+        rows = table(quoted_name(source.table, True), self._key, self._date, schema=source.schema)
+        self._all = select(self._key, self._date).select_from(rows).where(self._key.is_not(None))
+        self._wanted: ColumnElement[bool] = true()
+        self._declared = ""
 
     def close(self) -> None:
         self._engine.dispose()
 
-    def kind(self) -> Kind:
-        """Also checks that the table and both columns exist."""
-        query = f"SELECT column_name, data_type FROM information_schema.columns WHERE {_THIS_TABLE}"
-        if self._is_sqlite:
-            query = "SELECT name, type FROM pragma_table_xinfo(:table)"
-        types = {name.lower(): kind for name, kind in self._run(text(query), self._names)}
+    def inspect(self) -> Kind:
+        """Check that the table and its columns exist, and say what the date column holds."""
+        database, source = self._database, self._source
+        fold = str.lower if database.names_ignore_case else str
+        found = self._run(text(database.columns_query), self._names)
+        types = {fold(name): declared for name, declared in found}
         if not types:
-            raise Unreadable(f"there is no table {self._names['table']!r} that we may read")
-        for name in (self._key.name, self._date.name):
-            if name.lower() not in types:
+            raise Unreadable(f"there is no table {source.table!r} that we may read")
+        for name in (source.key, source.column, *source.where):
+            if fold(name) not in types:
                 raise Unreadable(unknown("column", name, types))
-        declared = types[self._date.name.lower()]
-        if not self._is_sqlite and declared not in _KINDS:
-            raise Unreadable(f"a column of type {declared.upper()} holds no date")
-        return "any" if self._is_sqlite else _KINDS[declared]
+        conditions = [self._condition(name, types[fold(name)]) for name in source.where]
+        self._wanted, self._declared = and_(true(), *conditions), types[fold(source.column)]
+        if kind := database.kind_of(self._declared):
+            return kind
+        raise Unreadable(f"a column of type {self._declared.upper()} holds no date")
 
     def version(self) -> object:
         """A cheap hint: it differs from the last one if the table may have changed since."""
-        if self._is_sqlite:
-            return self._run(text("PRAGMA data_version"))
-        # The time has whole seconds, so a fresh one may hide another change. A view has none.
-        query = (
-            "SELECT update_time, IF(table_type = 'VIEW' OR update_time >= NOW(), NOW(6), NULL)"
-            f" FROM information_schema.tables WHERE {_THIS_TABLE}"
-        )
-        return self._run(text(query), self._names)
+        return self._run(text(self._database.version_query), self._names)
 
-    def by_key(self, keys: Collection[Cell]) -> Rows:
-        return self._rows(self._all.where(self._key.in_(keys)))
+    def by_key(self, keys: Collection[Cell]) -> tuple[Rows, Rows]:
+        """The rows that meet `where`, and those that do not."""
+        return self._split(self._all.where(self._key.in_(keys)))
 
-    def after_key(self, key: Cell | None, limit: int) -> Rows:
-        query = self._all if key is None else self._all.where(self._key > key)
-        return self._rows(query.order_by(self._key).limit(limit))
+    def walk(
+        self, after: Cell | None, count: int, beside: Sequence[Span]
+    ) -> tuple[Rows, Cell | None]:
+        """Of the next `count` rows by key, those with a date outside the spans.
 
-    def highest_keys(self, limit: int) -> Rows:
-        return self._rows(self._all.order_by(self._key.desc()).limit(limit))
+        Also gives the key to go on from, or None at the end of the table.
+        """
+        query = self._all if after is None else self._all.where(self._key > after)
+        ends = self._rows(query.order_by(self._key).offset(count - 1).limit(1))
+        if ends:
+            query = query.where(self._key <= ends[0][0])
+        rows = self._rows(query.where(self._wanted, ~self._inside(beside)))
+        return rows, ends[0][0] if ends else None
 
     def within(self, spans: Sequence[Span], limit: int) -> Rows:
-        date = self._date
-        inside = [(date >= low) & (date < high) for low, high in spans]
-        return self._rows(self._all.where(or_(*inside)).limit(limit))
+        return self._rows(self._all.where(self._wanted, self._inside(spans)).limit(limit))
+
+    def earliest_in(self, span: Span, limit: int) -> Rows:
+        query = self._all.where(self._wanted, self._inside([span]))
+        return self._rows(query.order_by(self._date).limit(limit))
+
+    # These two run at every poll. With `where` in the query, the limit would not bound their work.
+
+    def highest_keys(self, limit: int) -> Rows:
+        return self._split(self._all.order_by(self._key.desc()).limit(limit))[0]
 
     def latest_before(self, date: Cell, limit: int) -> Rows:
-        query = self._all.where(self._date < date)
-        return self._rows(query.order_by(self._date.desc()).limit(limit))
+        query = self._all.where(self._inside([Span(None, date)]))
+        return self._split(query.order_by(self._date.desc()).limit(limit))[0]
+
+    def _condition(self, name: str, declared: str) -> ColumnElement[bool]:
+        try:
+            values = [
+                None if value is None else self._database.operand(value, declared)
+                for value in self._source.where[name]
+            ]
+        except ValueError as error:
+            raise Unreadable(f"where: {name}: {error}") from None
+        return is_any_of(_raw_column(name), values)
+
+    def _inside(self, spans: Sequence[Span]) -> ColumnElement[bool]:
+        def bound(value: Cell) -> object:
+            return self._database.date_bound(type_coerce(value, Raw()), self._declared)
+
+        return or_(
+            *(
+                and_(
+                    true() if low is None else self._date >= bound(low),
+                    true() if high is None else self._date < bound(high),
+                    true() if form is None else self._date.like(form),
+                )
+                for low, high, form in spans
+            )
+        )
+
+    def _split(self, query: Select[Any, Any]) -> tuple[Rows, Rows]:
+        if not self._source.where:
+            return self._rows(query), []
+        found = self._run(query.add_columns(self._wanted.label("wanted")))
+        return _cells([row for row in found if row[2]]), _cells([r for r in found if not r[2]])
 
     def _rows(self, query: Executable) -> Rows:
-        return [(_cell(key), date and _cell(date)) for key, date in self._run(query)]
+        return _cells(self._run(query))
 
     def _run(self, query: Executable, values: dict[str, Any] | None = None) -> Sequence[Any]:
         try:
@@ -114,7 +180,12 @@ class WatchedColumn:
         except (SQLAlchemyError, OSError) as error:
             # Not SQLAlchemy's own text, which quotes the statement and so differs each time.
             cause = error.orig if isinstance(error, DBAPIError) and error.orig else error
-            raise Unreadable(str(cause.args[-1] if cause.args else cause)[:300]) from error
+            words = str(cause.args[-1] if cause.args else cause).partition("\n")[0]
+            raise Unreadable(words[:300]) from error
+
+
+def _cells(rows: Sequence[Any]) -> Rows:
+    return [(_cell(row[0]), None if row[1] is None else _cell(row[1])) for row in rows]
 
 
 def _cell(value: object) -> Cell:

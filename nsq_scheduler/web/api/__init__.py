@@ -14,6 +14,7 @@ from . import (
     prometheus,
     runs,
     timers,
+    watches,
 )
 
 ROUTES = (
@@ -21,6 +22,7 @@ ROUTES = (
     *history.ROUTES,
     *runs.ROUTES,
     *nodes.ROUTES,
+    *watches.ROUTES,
     *overview.ROUTES,
     *commands.ROUTES,
     *export.ROUTES,

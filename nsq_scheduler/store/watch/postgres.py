@@ -1,0 +1,89 @@
+"""A watched table in PostgreSQL. This module needs the extra `postgres`."""
+
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import make_conninfo
+from psycopg.types.string import TextLoader
+from sqlalchemy import TIMESTAMP, URL, Engine, cast, create_engine
+
+from ...errors import Misconfigured
+from .database import DEADLINE_SECONDS, Kind, UserDatabase, Wanted
+
+_KINDS: dict[str, Kind] = {
+    "date": "wall",
+    "timestamp": "wall",
+    "timestamptz": "utc",
+    **dict.fromkeys(("int4", "int8", "numeric", "float8"), "number"),
+    **dict.fromkeys(("text", "varchar", "bpchar"), "text"),
+}
+#: libpq's names for the options that all watched databases share.
+_TLS_OPTIONS = {"ssl_ca": "sslrootcert", "ssl_cert": "sslcert", "ssl_key": "sslkey"}
+_DEFAULTS: dict[str, Any] = {
+    "application_name": "nsq-scheduler",
+    "client_encoding": "UTF8",
+    "connect_timeout": DEADLINE_SECONDS,
+    # The driver has no read timeout. These notice a server that has gone without a word.
+    "keepalives_idle": DEADLINE_SECONDS // 2,
+    "keepalives_interval": 1,
+    "tcp_user_timeout": DEADLINE_SECONDS * 1000,
+}
+
+
+class Postgres(UserDatabase):
+    # Not information_schema, which leaves out materialized views and ignores the search path.
+    columns_query = """
+        SELECT attname, base.typname FROM pg_attribute
+        JOIN pg_type own ON own.oid = atttypid
+        JOIN pg_type base ON base.oid = COALESCE(NULLIF(own.typbasetype, 0), own.oid)
+        WHERE attrelid = to_regclass(concat_ws('.', quote_ident(:schema), quote_ident(:table)))
+        AND attnum > 0
+    """
+    # Any write on the server moves this. A table's own statistics lag, and a replica has none.
+    version_query = "SELECT CAST(pg_current_snapshot() AS text)"
+    names_ignore_case = False
+
+    def __init__(self, url: URL) -> None:
+        super().__init__(url)
+        given = {
+            _TLS_OPTIONS.get(name, name): last for name, (*_, last) in url.normalized_query.items()
+        }
+        verify = {"sslmode": "verify-full"} if url.query.keys() & _TLS_OPTIONS else {}
+        place = url.translate_connect_args(username="user", database="dbname")
+        try:
+            self._address = make_conninfo(**_DEFAULTS | verify | place | given)
+        except psycopg.ProgrammingError as error:
+            raise Misconfigured(str(error).strip()) from None
+
+    def kind_of(self, declared: str) -> Kind | None:
+        return _KINDS.get(declared)
+
+    def operand(self, value: Wanted, declared: str) -> object:
+        # Text is sent without a type, so the server reads it as the column's, be that an enum.
+        return str(value).lower() if isinstance(value, bool) else str(value)
+
+    def date_bound(self, value: object, declared: str) -> object:
+        # Read as a date, the bound would lose its time of day.
+        return cast(value, TIMESTAMP) if declared == "date" else value
+
+    def _engine(self, reading: bool, **options: Any) -> Engine:
+        return create_engine(
+            "postgresql+psycopg://",
+            creator=lambda: self._connect(reading),
+            pool_pre_ping=True,
+            **options,
+        )
+
+    def _connect(self, reading: bool) -> psycopg.Connection[Any]:
+        # Nothing is prepared: a pooler may lose it, and a plan for all dates suits none.
+        connection = psycopg.connect(self._address, prepare_threshold=None)
+        connection.execute("SET TIME ZONE 'UTC'; SET DateStyle = ISO")
+        if reading:
+            connection.execute(
+                "SET default_transaction_read_only = on;"
+                f" SET statement_timeout = '{DEADLINE_SECONDS}s'"
+            )
+            for name in ("date", "timestamp", "timestamptz"):
+                connection.adapters.register_loader(name, TextLoader)
+        connection.commit()
+        return connection
