@@ -83,7 +83,7 @@ def explain(error: ValidationError, model: type[BaseModel]) -> Invalid:
         *parents, name = fault["loc"]
         for parent in parents:
             if parent in model.model_fields:
-                model = _model_in(model.model_fields[str(parent)].annotation) or model
+                model = model_in(model.model_fields[str(parent)].annotation) or model
         return Invalid(path, unknown("field", name, field_names(model)))
     if fault["type"] == "missing":
         return Invalid(path, "this field is required")
@@ -96,8 +96,8 @@ def field_names(model: type[BaseModel]) -> list[str]:
     return [field.alias or name for name, field in model.model_fields.items()]
 
 
-def _model_in(annotation: Any) -> type[BaseModel] | None:
+def model_in(annotation: Any) -> type[BaseModel] | None:
     """The model inside an annotation such as `list[Model] | None`."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return annotation
-    return next(filter(None, map(_model_in, getattr(annotation, "__args__", ()))), None)
+    return next(filter(None, map(model_in, getattr(annotation, "__args__", ()))), None)

@@ -14,11 +14,13 @@ from ..errors import Invalid
 from ..validation import check_breadth, explain, unknown
 from .action import PAYLOAD_FIELDS, Action, Failure, Work
 from .fire import Fire
+from .zero_values import is_zero, without_zeros
 
-_read_object = msgspec.json.Decoder(dict[str, Raw]).decode
+_read_object = msgspec.json.Decoder(dict[str, Raw] | None).decode
+_read_fields = msgspec.json.Decoder(dict[str, Any]).decode
 _read_text = msgspec.json.Decoder(str).decode
 _encode = msgspec.json.encode
-_NULL = Raw(b"null")
+_NULL, _EMPTY = Raw(b"null"), Raw(b'""')
 _LONGEST_CACHED = 2048
 
 
@@ -35,6 +37,8 @@ class Catalog:
         #: The types that a command may give.
         self.offered = {name: kind for name, kind in types.items() if not kind.internal}
         self.work_types = {name: kind for name, kind in types.items() if issubclass(kind, Work)}
+        #: One struct may serve for all types, with zeros in the fields of the others.
+        self._all_fields = {name for kind in types.values() for name in kind.model_fields}
         self._cached = lru_cache(maxsize=2048)(self._validate)
 
     def read(self, spec: str | bytes, stored: bool = True) -> Action:
@@ -54,49 +58,77 @@ class Catalog:
                     return _Foreign.model_validate_json(spec)
             raise
 
-    def split(self, text: bytes | Raw) -> tuple[Action, bytes]:
-        """An action as a user wrote it, and its payload. Raises `Invalid`."""
+    def split(self, text: bytes | Raw) -> tuple[Action | None, bytes]:
+        """An action as a user wrote it, and its payload. None if it is empty. Raises `Invalid`."""
         try:
-            fields: dict[str, Any] = _read_object(text)
+            fields: dict[str, Any] | None = _read_object(text)
         except msgspec.DecodeError:
             raise Invalid("", "should be an object") from None
-        given = [name for name in PAYLOAD_FIELDS if name in fields]
-        if given != ["message"]:
-            # Languages with fixed structs send null for the fields that they do not use.
-            fields = {name: value for name, value in fields.items() if value != _NULL}
-            given = [name for name in given if name in fields]
-            if len(given) > 1:
-                raise Invalid(given[1], f"give only one of {' and '.join(given)}")
-        payload = b""
-        if given:
-            payload = _payload(given[0], fields[given[0]])
-            fields[given[0]] = ""
+        if not fields:
+            return None, b""
+        if "message" in fields and "text" not in fields and "base64" not in fields:
+            payload, fields["message"] = bytes(fields["message"]), ""
+        else:
+            payload = _take_payload(fields)
         spec = _encode(fields)
-        if len(spec) > _LONGEST_CACHED:
+        try:
+            if len(spec) <= _LONGEST_CACHED:
+                return self._cached(spec, False), payload
             check_breadth(spec)
-        return self.read(spec, stored=False), payload
+            return self._validate(spec, False), payload
+        except Invalid as error:
+            if error.field == "type" and payload in (b"", b"null") and is_zero(_read_fields(spec)):
+                return None, b""
+            raise
 
     def with_fields(self, action: Action, fields: Mapping[str, Any]) -> Action:
         return self.read(_encode(msgspec.json.decode(action.spec) | fields))
 
     def _validate(self, spec: str | bytes, stored: bool) -> Action:
         try:
-            fields = msgspec.json.decode(spec, type=dict[str, Any])
+            fields = _read_fields(spec)
         except msgspec.DecodeError as error:
             raise Invalid("", str(error)) from None
         kind = fields.get("type")
         if not isinstance(kind, str):
             raise Invalid("type", f"give one of: {', '.join(sorted(self.offered))}")
-        model = self.types.get(kind.strip().lower())
+        fields["type"] = name = kind.strip().lower()
+        model = self.types.get(name)
         if model is None:
             raise Invalid("type", unknown("action type", kind, self.offered))
-        fields = {name: value for name, value in fields.items() if value is not None}
+        if None in fields.values():
+            known = self._all_fields
+            fields = {k: v for k, v in fields.items() if v is not None or k not in known}
+        validate, context = model.__pydantic_validator__.validate_python, {"stored": stored}
+        action: Action
         try:
-            return model.model_validate(
-                fields | {"type": kind.strip().lower()}, context={"stored": stored}
-            )
-        except ValidationError as error:
-            raise explain(error, model) from None
+            action = validate(fields, context=context)
+        except ValidationError:
+            # A zero that is valid, such as a delay, is meant, unless others show a fixed struct.
+            blank = {name: "" for name in PAYLOAD_FIELDS if name in fields}
+            try:
+                fields = without_zeros(fields, model, self._all_fields) | blank
+                action = validate(fields, context=context)
+            except ValidationError as error:
+                raise explain(error, model) from None
+        return action
+
+
+def _take_payload(fields: dict[str, Any]) -> bytes:
+    """Leave a blank in its place."""
+    given = [name for name in PAYLOAD_FIELDS if name in fields]
+    unused = (_NULL, _EMPTY) if len(given) > 1 else (_NULL,)
+    for name in tuple(given):
+        if fields[name] == _NULL or (name != "message" and fields[name] in unused):
+            del fields[name]
+            given.remove(name)
+    if len(given) > 1:
+        raise Invalid(given[1], f"give only one of {' and '.join(given)}")
+    if not given:
+        return b""
+    payload = _payload(given[0], fields[given[0]])
+    fields[given[0]] = ""
+    return payload
 
 
 def _payload(field: str, value: Raw) -> bytes:

@@ -13,13 +13,14 @@ from msgspec import Raw
 from pydantic import ValidationError
 
 from ..errors import Invalid
-from ..schedules import read_schedule
-from ..validation import MAX_VALUES, check_breadth, explain, punctuation, unknown
+from ..schedules import is_zero_time, read_schedule
+from ..validation import MAX_VALUES, check_breadth, explain, field_names, punctuation, unknown
 from .action import Action
 from .catalog import Catalog
-from .commands import COMMANDS, Command
+from .commands import COMMANDS, Command, Modify
 from .request import Request
 from .stamp import NS_PER_MS, Stamp
+from .zero_values import is_zero, without_zeros
 
 if TYPE_CHECKING:
     from ..settings import Settings
@@ -34,6 +35,15 @@ _read_object = msgspec.json.Decoder(dict[str, Raw]).decode
 _read_value = msgspec.json.Decoder().decode
 _NULL = Raw(b"null")
 _TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
+#: A level of objects takes five bytes at least.
+_SURELY_SHALLOW_BYTES = 5 * MAX_NESTING
+
+_KINDS = {b'"%b"' % kind.encode(): kind for kind in COMMANDS}
+_VALIDATORS = {
+    kind: model.__pydantic_validator__.validate_python for kind, model in COMMANDS.items()
+}
+_ALL_FIELDS = {name for model in COMMANDS.values() for name in field_names(model)}
+_MAY_HIDE_ZEROS = {"sent_at", "from", "to", "restore"}
 
 _BRACKET_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 
@@ -64,57 +74,94 @@ class Parser:
             if len(text) > MAX_COMMAND:
                 raise Invalid("", f"a command may be 1 MiB at most; this one has {len(text)} bytes")
             fields = read_fields(text)
-            _check_nesting(text)
+            if len(text) > _SURELY_SHALLOW_BYTES or b"[" in text:
+                _check_nesting(text)
+                if len(fields) > MAX_VALUES:
+                    raise Invalid("", f"holds more than {MAX_VALUES:,} fields")
             command, action, payload = self._validate(fields)
         except Invalid as error:
             return Request(text, stamp, _salvage(text), error=error.bare())
-        timer_id = command.id
+        timer_id, sent_at = command.id, command.sent_at
         if timer_id is None:
             timer_id = _derive_id(text, stamp) if command.type == "start" else ""
-        if command.sent_at is not None and command.sent_at < stamp.order:
-            stamp = msgspec.structs.replace(stamp, order=command.sent_at)
+        if sent_at is not None and sent_at < stamp.order:
+            stamp = msgspec.structs.replace(stamp, order=sent_at)
         wants_timer = command.reply_to is not None
         return Request(text, stamp, command, timer_id, action, payload, False, wants_timer)
 
     def _validate(self, fields: dict[str, Raw]) -> tuple[Command, Action | None, bytes]:
-        if len(fields) > MAX_VALUES:
-            raise Invalid("", f"holds more than {MAX_VALUES:,} fields")
-        values: dict[str, Any] = {}
-        action, payload = None, b""
-        for name, raw in fields.items():
-            try:
+        typed = bytes(fields.pop("type", _NULL))
+        kind = _KINDS.get(typed) or _read_kind(typed)
+        model = COMMANDS[kind]
+        values: dict[str, Any] = {"type": kind}
+        action, payload, has_zeros, name = None, b"", False, ""
+        try:
+            for name, raw in fields.items():
                 if name == "schedule":
-                    if raw != _NULL:
+                    if raw != _NULL and (kind == "start" or not _is_empty_schedule(raw, kind)):
                         values[name] = read_schedule(bytes(raw))
                 elif name == "action":
-                    if raw != _NULL:
-                        action, payload = self._catalog.split(raw)
+                    action, payload = self._catalog.split(raw)
+                    if action is not None:
                         action.check(payload, self._settings)
                         values[name] = action
+                elif name == "ref":
+                    values[name] = raw.copy()
                 else:
-                    values[name] = raw.copy() if name == "ref" else _read_narrow(raw)
-            except Invalid as error:
-                raise error.under(name) from None
-            except ValueError as error:
-                raise Invalid(name, str(error)) from None
-            except Exception as error:  # A fault in a plug-in must not stop the intake.
-                raise Invalid(name, f"could not be checked: {type(error).__name__}") from None
-        kind = values.get("type")
-        if not isinstance(kind, str):
-            raise Invalid("type", f"give one of: {', '.join(COMMANDS)}")
-        values["type"] = kind = kind.strip().lower()
-        model = COMMANDS.get(kind)
-        if model is None:
-            raise Invalid("type", unknown("command", kind, COMMANDS))
+                    value = _read_value(raw) if len(raw) < MAX_VALUES else _read_narrow(raw)
+                    values[name] = value
+                    has_zeros = has_zeros or not value or name in _MAY_HIDE_ZEROS
+        except Invalid as error:
+            raise error.under(name) from None
+        except ValueError as error:
+            raise Invalid(name, str(error)) from None
+        except Exception as error:  # A fault in a plug-in must not stop the intake.
+            raise Invalid(name, f"could not be checked: {type(error).__name__}") from None
+        if has_zeros:
+            values = _without_zeros(values, model)
         try:
-            return model.__pydantic_validator__.validate_python(values), action, payload
+            return _VALIDATORS[kind](values), action, payload
         except ValidationError as error:
             raise explain(error, model) from None
 
 
+def _read_kind(text: bytes) -> str:
+    kind = None
+    with suppress(ValueError):
+        kind = msgspec.json.decode(text, type=str).strip().lower()
+    if kind is None:
+        raise Invalid("type", f"give one of: {', '.join(COMMANDS)}")
+    if kind not in COMMANDS:
+        raise Invalid("type", unknown("command", kind, COMMANDS))
+    return kind
+
+
+def _is_empty_schedule(raw: Raw, kind: str) -> bool:
+    given = _read_narrow(raw)
+    if not isinstance(given, dict) or not is_zero(given):
+        return False
+    # On its own, a zero `after` means right away.
+    return kind != "modify" or [name for name in given if given[name] is not None] != ["after"]
+
+
+def _without_zeros(values: dict[str, Any], model: type[Command]) -> dict[str, Any]:
+    """One struct may serve for all commands, so the fields of the others are dropped too."""
+    meant = {name: values[name] for name in ("id", "tag") if type(values.get(name)) is int}
+    if model is Modify:
+        # These clear a part. False is meant only where "" shows no sign of a fixed struct.
+        clearing = {"notify": None, "note": None, "tags": [], "paused": False}
+        if any(value == "" or is_zero_time(value) for value in values.values()):
+            del clearing["paused"]
+        meant |= {name: value for name, value in clearing.items() if values.get(name, ...) == value}
+    elif values.get("if_exists") == "update" and values.get("paused") is False:
+        meant["paused"] = False
+    return without_zeros(values, model, _ALL_FIELDS) | meant
+
+
 def read_fields(text: bytes) -> dict[str, Raw]:
     try:
-        text.decode()  # Raw JSON is not checked for this, and it is shown to users later.
+        if not text.isascii():
+            text.decode()  # Raw JSON is not checked for this, and it is shown to users later.
         return _read_object(text)
     except RecursionError:
         raise Invalid("", _TOO_DEEP) from None
