@@ -22,7 +22,7 @@ class Stretch(Struct, frozen=True, array_like=True, gc=False):
     counts: bool = True
 
 
-class Definition(Struct, array_like=True, omit_defaults=True, gc=False):
+class Definition(Struct, array_like=True, gc=False):
     """Stored: see `record`."""
 
     #: Of the start in force.

@@ -10,7 +10,7 @@ Verb = Literal["started", "modified", "paused", "resumed", "cancelled", "trigger
 Why = Literal["outage", "overlap", "grace"]
 
 
-class Commanded(Struct, array_like=True, omit_defaults=True, gc=False):
+class Commanded(Struct, array_like=True, gc=False):
     at: int
     kind: Verb
     author: Author = Author()
@@ -18,7 +18,7 @@ class Commanded(Struct, array_like=True, omit_defaults=True, gc=False):
     tag: str = ""
 
 
-class Fired(Struct, tag=0, array_like=True, omit_defaults=True, gc=False):
+class Fired(Struct, tag=0, array_like=True, gc=False):
     at: int
     due_at: int
     #: False for a message that was published, which leaves no run.
@@ -36,7 +36,7 @@ class Missed(Struct, tag=1, array_like=True, gc=False):
     why: Why
 
 
-class History(Struct, array_like=True, omit_defaults=True, gc=False):
+class History(Struct, array_like=True, gc=False):
     """The latest entries, in the order of writing. The store files older ones away."""
 
     commands: list[Commanded] = []

@@ -14,7 +14,7 @@ Kind = Literal["start", "keep", "modify", "cancel", "done", "failed"]
 PARTS = ("schedule", "action", "tags", "notify", "note", "paused")
 
 
-class Author(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+class Author(Struct, frozen=True, array_like=True, gc=False):
     """Who gave a command, and why."""
 
     #: `bus`, `http` or `task`.
@@ -25,7 +25,7 @@ class Author(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False)
     token: str = ""
 
 
-class Instruction(Struct, array_like=True, omit_defaults=True, gc=False):
+class Instruction(Struct, array_like=True, gc=False):
     """A part that is None was not given."""
 
     stamp: Stamp

@@ -26,7 +26,7 @@ by_stamp = attrgetter("stamp")
 Step = tuple[Instruction, Definition | None, Definition | None]
 
 
-class Journal(Struct, array_like=True, omit_defaults=True, gc=False):
+class Journal(Struct, array_like=True, gc=False):
     """Stored: see `record`."""
 
     recent: list[Instruction]

@@ -7,10 +7,12 @@ Structs are arrays, so a field is known by its place. Any change to a struct tha
 import msgspec
 
 from ..errors import SchedulerError
+from ..schedules import Schedule
 from .definition import Definition
 from .history import Commanded, Fired, History, Missed
-from .instruction import Instruction
+from .instruction import Author, Instruction
 from .journal import Journal
+from .stamp import Stamp
 from .timer import Progress, Timer, Workload
 from .triggers import Triggers
 
@@ -20,8 +22,14 @@ NEWER_FORMATS = bytes([FORMAT + 1]), b"\x80"
 
 _FORMAT_BYTE = bytes([FORMAT])
 _Parts = tuple[Definition | None, Progress, History, Workload, Journal | None, Triggers | None]
+#: Begins the short form, which is half the size. MessagePack has no use for the second byte.
+_PLAIN = _FORMAT_BYTE + b"\xc1"
+_Plain = tuple[Stamp, int | None, int, str, bytes, tuple[str, ...], Author | None]
+_ON_THE_BUS, _IDLE = Author(), Workload()
+
 _encode = msgspec.msgpack.Encoder().encode
 _decode_timer = msgspec.msgpack.Decoder(_Parts).decode
+_decode_plain = msgspec.msgpack.Decoder(_Plain).decode
 _decode_orders = msgspec.msgpack.Decoder(list[Instruction]).decode
 _decode_commands = msgspec.msgpack.Decoder(list[Commanded]).decode
 _decode_fires = msgspec.msgpack.Decoder(list[Fired | Missed]).decode
@@ -33,14 +41,50 @@ class NewerRecord(SchedulerError):
 
 def encode(timer: Timer) -> bytes:
     """The id is left out, since it is the key."""
+    definition = timer.definition
+    if definition and _is_plain(timer, definition):
+        schedule, author = definition.schedule, timer.history.commands[0].author
+        return _PLAIN + _encode(
+            (
+                definition.stamp,
+                schedule.after,
+                definition.first_at,
+                definition.action,
+                definition.payload,
+                definition.tags,
+                None if author == _ON_THE_BUS else author,
+            )
+        )
     return _FORMAT_BYTE + _encode(
-        (timer.definition, timer.progress, timer.history, timer.work, timer.journal, timer.triggers)
+        (definition, timer.progress, timer.history, timer.work, timer.journal, timer.triggers)
     )
 
 
 def decode(timer_id: str, record: bytes) -> Timer:
     """Raises NewerRecord, or ValueError for damage."""
-    return Timer(timer_id, *_decode_timer(_body(record)))
+    if not record.startswith(_PLAIN):
+        return Timer(timer_id, *_decode_timer(_body(record)))
+    stamp, after, due, action, payload, tags, author = _decode_plain(record[2:])
+    schedule = Schedule(after, due if after is None else None)
+    return Timer(
+        timer_id,
+        Definition(stamp, schedule, action, payload, due, tags),
+        Progress(due),
+        History([Commanded(stamp.received, "started", author or _ON_THE_BUS)]),
+    )
+
+
+def _is_plain(timer: Timer, start: Definition) -> bool:
+    """Whether it is a one-shot as most are: no option set, and nothing has happened to it."""
+    if timer.journal or timer.triggers or timer.progress != Progress(start.first_at):
+        return False
+    after = start.schedule.after
+    return (
+        not (start.notify or start.note or start.paused or start.ending)
+        and start.schedule == Schedule(after, start.first_at if after is None else None)
+        and len(timer.history.commands) == 1
+        and timer.work == _IDLE
+    )
 
 
 def encode_orders(orders: list[Instruction]) -> bytes:

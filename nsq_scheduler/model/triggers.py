@@ -19,7 +19,7 @@ MAX_REMEMBERED = 1000
 MAX_KEYS = 20
 
 
-class Asked(Struct, array_like=True, omit_defaults=True, gc=False):
+class Asked(Struct, array_like=True, gc=False):
     """A trigger or a backfill. Stored: see `record`."""
 
     stamp: Stamp
@@ -51,7 +51,7 @@ class Asked(Struct, array_like=True, omit_defaults=True, gc=False):
         return times
 
 
-class Triggers(Struct, array_like=True, omit_defaults=True, gc=False):
+class Triggers(Struct, array_like=True, gc=False):
     """Stored: see `record`."""
 
     #: In order. Those from before the timer was created fire only if an earlier start arrives.

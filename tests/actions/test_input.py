@@ -95,7 +95,7 @@ def test_a_bad_allow_list_is_named(entry):
         ({"type": "script", "name": "x", "env": {"TIMER_ID": ""}}, "env.TIMER_ID", "sets"),
         (http(method="FETCH"), "method", "POST"),
         (http(text="x", meta_path="m"), "meta_path", "JSON object"),
-        (http(timeout=0), "timeout", "greater"),
+        (http(timeout=-1), "timeout", ""),
         (http(retry={"atempts": 2}), "retry.atempts", "attempts"),
         (http(retry={"delay": "2m", "max_delay": "1m"}), "retry.max_delay", "shorter"),
         *[

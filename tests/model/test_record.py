@@ -1,0 +1,43 @@
+"""What is stored is all that there is to a timer."""
+
+import pytest
+
+from nsq_scheduler.model import record
+from nsq_scheduler.model.instruction import Author
+from nsq_scheduler.model.timer import Timer
+
+from .helpers import T0, fire, pause, start, stored, trigger
+
+
+@pytest.mark.parametrize(
+    "schedule",
+    [{"after": "1h"}, {"after": 0}, {"at": T0 + 5}, {"at": T0, "jitter": "1s"}, {"every": "1s"}],
+)
+@pytest.mark.parametrize(
+    "parts", [{}, {"tags": ("a", "é")}, {"note": "n"}, {"notify": "t"}, {"paused": True}]
+)
+def test_a_timer_reads_back_whole_at_every_step(schedule, parts):
+    timer = Timer("a")
+    for step in (
+        lambda: start(timer, 0, schedule, **parts),
+        lambda: setattr(timer.history.commands[0], "author", Author("http", "ada")),
+        lambda: fire(timer, 1),
+        lambda: trigger(timer, 2),
+        lambda: pause(timer, 3),
+    ):
+        step()
+        assert stored(timer) == timer
+
+
+def test_a_plain_one_shot_takes_little_more_than_its_action():
+    timer = Timer("a")
+    start(timer, 0, {"at": T0 + 5})
+    assert len(record.encode(timer)) < 50
+
+
+def test_a_later_format_is_told_from_damage():
+    with pytest.raises(record.NewerRecord, match="upgrade this node"):
+        record.decode("a", bytes([record.FORMAT + 1]) + b"\x90")
+    for damaged in (b"", b"\x01", b"\x01\xc1", b"\x01\x90", b"\xc1\xff"):
+        with pytest.raises(ValueError, match=r"format number|truncated|Expected"):
+            record.decode("a", damaged)
