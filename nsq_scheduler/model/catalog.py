@@ -1,7 +1,7 @@
 """Reads actions of the types that are installed, and keeps each payload apart as bytes."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -99,19 +99,18 @@ class Catalog:
         if None in fields.values():
             known = self._all_fields
             fields = {k: v for k, v in fields.items() if v is not None or k not in known}
-        validate, context = model.__pydantic_validator__.validate_python, {"stored": stored}
-        action: Action
+        validate: Callable[..., Action] = model.__pydantic_validator__.validate_python
+        context = {"stored": stored}
         try:
-            action = validate(fields, context=context)
+            return validate(fields, context=context)
         except ValidationError:
             # A zero that is valid, such as a delay, is meant, unless others show a fixed struct.
             blank = {name: "" for name in PAYLOAD_FIELDS if name in fields}
             try:
                 fields = without_zeros(fields, model, self._all_fields) | blank
-                action = validate(fields, context=context)
+                return validate(fields, context=context)
             except ValidationError as error:
                 raise explain(error, model) from None
-        return action
 
 
 def _take_payload(fields: dict[str, Any]) -> bytes:

@@ -149,7 +149,7 @@ def _without_zeros(values: dict[str, Any], model: type[Command]) -> dict[str, An
     meant = {name: values[name] for name in ("id", "tag") if type(values.get(name)) is int}
     if model is Modify:
         # These clear a part. False is meant only where "" shows no sign of a fixed struct.
-        clearing = {"notify": None, "note": None, "tags": [], "paused": False}
+        clearing: dict[str, object] = {"notify": None, "note": None, "tags": [], "paused": False}
         if any(value == "" or is_zero_time(value) for value in values.values()):
             del clearing["paused"]
         meant |= {name: value for name, value in clearing.items() if values.get(name, ...) == value}

@@ -8,6 +8,7 @@ from .fire import Fire
 from .history import Fired, Missed, Why
 from .instruction import Instruction
 from .journal import Journal
+from .stamp import Stamp
 from .timer import Progress, Timer
 
 
@@ -229,14 +230,18 @@ def revive(timer: Timer) -> None:
     """Make a done or failed timer live again, for a run that is retried by hand."""
     if timer.live:
         return
-    definition, journal = timer.defined, timer.journal
-    timer.definition = replace(definition, ending=None, ended_at=0, released=False)
+    timer.definition = replace(timer.defined, ending=None, ended_at=0, released=False)
     if timer.triggers:
         timer.triggers.waiting = []  # They were answered `not_found`.
-    if journal:
-        # The commands that found it finished must not take effect at a later replay.
-        base = replace(timer.defined)
-        timer.journal = Journal([], journal.changes, journal.updated_at, base, journal.newest())
+    if timer.journal:
+        close_journal(timer, timer.journal.newest())
+
+
+def close_journal(timer: Timer, newest: Stamp | None) -> None:
+    """After a change that no command made, and which a replay of the commands would undo."""
+    base = replace(timer.definition) if timer.definition else None
+    changes = timer.journal.changes if timer.journal else 1
+    timer.journal = Journal([], changes, timer.updated_at if base else 0, base, newest)
 
 
 def set_aside(timer: Timer, reason: str, now: int) -> None:
