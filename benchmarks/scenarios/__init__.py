@@ -35,6 +35,8 @@ GROUPS = {
         Scenario(bus.lateness, 1000, EVERYONE),
         Scenario(bus.soon, 2000, repeat=1),
         Scenario(bus.cron, 100_000),
+        Scenario(bus.rrule, 100_000),
+        Scenario(bus.rrule_distinct, 100_000, repeat=1),
         Scenario(bus.idle, 1000, repeat=1),
     ],
     "lives": [
@@ -69,6 +71,7 @@ GROUPS = {
         Scenario(scale.pages, 1_000_000, ("default",), repeat=1),
         Scenario(scale.tag_cancel, 100_000, ("default",), repeat=1),
         Scenario(scale.watch, 1_000_000, ("default",), repeat=1),
+        Scenario(scale.watch_past, 200_000, ("default",), repeat=1),
         Scenario(scale.pending, 10_000_000, repeat=1),
     ],
 }

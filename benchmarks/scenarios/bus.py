@@ -1,7 +1,7 @@
 """The main path: commands in over the bus, fires out."""
 
 import time
-from datetime import datetime
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo, available_timezones
 
 from tests.support.waiting import until
@@ -65,7 +65,7 @@ def soon(system, count):
 
 def cron(system, count):
     """Cron timers due in the same second, over 1,000 pairs of expression and zone."""
-    zones = sorted(zone for zone in available_timezones() if "/" in zone)[::10][:40]
+    zones = some_zones()
 
     def schedule(timer):
         variant, zone = divmod(int(timer.id, 16) % 1000, len(zones))
@@ -75,6 +75,35 @@ def cron(system, count):
         hours = f"{due.hour},{(due.hour + variant) % 24}"
         return {"cron": f"{due.second} {minutes} {hours} * * *", "timezone": zones[zone]}
 
+    return repeating(system, count, schedule)
+
+
+def rrule(system, count, starts=1000):
+    """Every-second-week rules due in the same second, over 1,000 pairs of start and zone."""
+    zones = some_zones()
+
+    def schedule(timer):
+        variant, zone = divmod(int(timer.id, 16) % starts, len(zones))
+        due = datetime.fromtimestamp(timer.due_ms // 1000, ZoneInfo(zones[zone]))
+        fortnights, ms = divmod(variant, 10)
+        # The rule takes its day and time from the start, rounded up to the second.
+        start = due - timedelta(weeks=2 * fortnights, milliseconds=ms)
+        rule = "FREQ=WEEKLY;INTERVAL=2"
+        return {"rrule": rule, "start_at": start.isoformat(), "timezone": zones[zone]}
+
+    return repeating(system, count, schedule)
+
+
+def rrule_distinct(system, count):
+    """As rrule, but nearly every timer has a start of its own."""
+    return rrule(system, count, starts=200_000)
+
+
+def some_zones():
+    return sorted(zone for zone in available_timezones() if "/" in zone)[::10][:40]
+
+
+def repeating(system, count, schedule):
     system.schedule = schedule
     timers, seconds = store(system, count)
     rate = fire_rate(collect(system, timers))

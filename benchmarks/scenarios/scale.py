@@ -117,22 +117,42 @@ def tag_cancel(system, count):
 
 def watch(system, count):
     """The daemon over 15 s beside a watched table, once it has been through the rows."""
+    watch_table(system, count, first_in_seconds=86_400)
+    return {
+        "first pass, CPU s": cpu_until_quiet(system),
+        "% of a core": system.cpu_share(15),
+        "peak MB": system.peak_mb(),
+    }
+
+
+def watch_past(system, count):
+    """A watched table whose dates are all past: firing them, and the pass after a restart."""
+    watch_table(system, count, first_in_seconds=-2 * count)
+    figures = {"firing, CPU s": cpu_until_quiet(system)}
+    [topic] = [each for each in system.nsqd.stats()["topics"] if each["topic_name"] == "due"]
+    check(topic["message_count"] == count, f"{topic['message_count']} rows fired")
+    system.daemon.stop()
+    system.daemon.start()
+    return figures | {"next pass, CPU s": cpu_until_quiet(system)}
+
+
+def watch_table(system, count, first_in_seconds):
     for statement in (
         "CREATE DATABASE shop",
         "CREATE TABLE shop.orders (id INT PRIMARY KEY, due DATETIME, INDEX (due))",
-        "INSERT INTO shop.orders SELECT seq, UTC_TIMESTAMP() + INTERVAL 86400 + seq SECOND"
-        f" FROM shop.seq_1_to_{count}",
+        f"INSERT INTO shop.orders SELECT seq, UTC_TIMESTAMP() + INTERVAL {first_in_seconds} SECOND"
+        f" + INTERVAL seq SECOND FROM shop.seq_1_to_{count}",
     ):
         system.mariadb.query(statement)
     table = {"table": "orders", "key": "id", "columns": ["due"], "topic": "due", "timezone": "UTC"}
     system.daemon.stop()
     system.daemon.environment["WATCH"] = json.dumps([{"url": system.mariadb.url("shop"), **table}])
     system.daemon.start()
+
+
+def cpu_until_quiet(system):
+    """The daemon's CPU seconds from now until it is idle."""
     shares = [system.cpu_share(2) for _ in range(3)]
     while shares[-1] > 5:
         shares.append(system.cpu_share(2))
-    return {
-        "first pass, CPU s": sum(shares) * 2 / 100,
-        "% of a core": system.cpu_share(15),
-        "peak MB": system.peak_mb(),
-    }
+    return sum(shares) * 2 / 100
