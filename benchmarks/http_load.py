@@ -43,11 +43,12 @@ async def send_all(port, requests, connections):
 
 
 class Receiver:
-    """Answers 204 to every request, from a thread, and records when each came."""
+    """Answers every request with `status`, from a thread, and records when each came."""
 
     def __init__(self):
         self._port = free_port()
         self.url = f"http://127.0.0.1:{self._port}/"
+        self.status = b"204 No Content"
         self._arrivals = []
         self._closed = threading.Event()
         self._thread = threading.Thread(target=uvloop.run, args=[self._serve()])
@@ -59,6 +60,10 @@ class Receiver:
     def __exit__(self, *exception):
         self._closed.set()
         self._thread.join()
+
+    @property
+    def count(self):
+        return len(self._arrivals)
 
     def fires(self, timers):
         until(lambda: len(self._arrivals) >= len(timers), TIMEOUT)
@@ -74,6 +79,6 @@ class Receiver:
             while True:
                 _, body = await read_message(reader)
                 self._arrivals.append((time.time_ns(), body))
-                writer.write(b"HTTP/1.1 204 No Content\r\n\r\n")
+                writer.write(b"HTTP/1.1 %b\r\nContent-Length: 0\r\n\r\n" % self.status)
         except (asyncio.IncompleteReadError, asyncio.CancelledError, ConnectionError):
             writer.close()

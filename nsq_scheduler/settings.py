@@ -248,6 +248,8 @@ class Settings(Input):
     """Repeating timers per rescheduling statement."""
     keep_finished: Annotated[Milliseconds, Field(ge=1000)] = 7 * 86_400_000
     """How long finished timers and runs are remembered."""
+    keep_failed: Annotated[Milliseconds, Field(ge=1000)] = 30 * 86_400_000
+    """How long a failed run waits to be retried before it is dismissed."""
     catch_up_limit: Milliseconds = 300_000
     """The longest that a timer waits for a backlog of commands."""
     shutdown_grace: Milliseconds = 60_000

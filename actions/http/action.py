@@ -39,7 +39,7 @@ Method = Annotated[
 class Http(Work):
     """Calls `url`: a POST of `message` (JSON) or `text`, else a GET. A 2xx status succeeds."""
 
-    default_attempts = 10
+    default_patience_ms = 3 * 86_400_000
 
     type: Literal["http"]
     url: Url
@@ -112,7 +112,10 @@ class Http(Work):
         passing = status in (408, 429) or 500 <= status < 600
         reason = f"HTTP {status}" + ("; redirects are not followed" if status // 100 == 3 else "")
         wait_ms = retry_after(wait, int(time.time()))
-        raise Failure(reason, final=not passing, retry_after=wait_ms, output=output)
+        throttled = status == 429 or (status == 503 and wait_ms > 0)
+        raise Failure(
+            reason, final=not passing, retry_after=wait_ms, throttled=throttled, output=output
+        )
 
     @cached_property
     def _address(self) -> URL:

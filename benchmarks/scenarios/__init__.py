@@ -52,6 +52,9 @@ GROUPS = {
     ],
     "runs": [
         Scenario(runs.http_burst, 20_000),
+        Scenario(runs.http_beside_waiting, 20_000),
+        Scenario(runs.http_large, 400, ("default",), repeat=1),
+        Scenario(runs.http_retry_all, 100_000, ("default",), repeat=1),
         Scenario(runs.http_lateness, 500),
         Scenario(runs.http_waiting, 100_000, repeat=1),
     ],

@@ -2,17 +2,42 @@
 
 import json
 import socket
+import time
 
 from tests.support.waiting import until
 
 from ..http_load import Receiver
 from ..ours import TIMEOUT
-from ..workload import collect, fire_rate, lateness_figures, make_timers, now_ms, store
+from ..workload import (
+    MS,
+    check,
+    collect,
+    fire_rate,
+    lateness_figures,
+    make_timers,
+    now_ms,
+    store,
+)
+
+WAITING_TARGETS = 10_000
 
 
 def http_burst(system, count):
     """HTTP runs due at once, until a local receiver has the last."""
     return {"runs/s": fire_rate(call_receiver(system, count))}
+
+
+def http_beside_waiting(system, count):
+    """As `http_burst`, while 10,000 other limit keys each have a run that waits for a retry."""
+    unused = system.enter_context(socket.socket())  # Bound, and not listening.
+    unused.bind(("127.0.0.1", 0))
+    timers = make_timers(WAITING_TARGETS, now_ms())
+    # A key gives a run a line of its own, just as a host does.
+    url, retry = f"http://127.0.0.1:{unused.getsockname()[1]}/", {"delay": "1h"}
+    system.action = lambda t: {"type": "http", "url": url, "retry": retry, "limit": {"key": t.id}}
+    system.start(timers)
+    until(lambda: count_runs(system, state="retrying") == WAITING_TARGETS, TIMEOUT)
+    return http_burst(system, count)
 
 
 def http_lateness(system, count):
@@ -32,6 +57,38 @@ def http_waiting(system, count):
     return {"peak MB": system.peak_mb()}
 
 
+def http_large(system, count):
+    """HTTP runs of 900 KB due at once, beside 20 publishes a second."""
+    receiver = system.enter_context(Receiver())
+    aim_at(system, receiver.url, payload_size=900_000)
+    large = make_timers(count, now_ms() + 100 * count)
+    for timer in large:
+        system.start([timer])
+    beside = publish_beside(system, large[0].due_ms, seconds=20)
+    rate = fire_rate(collect(receiver, large))
+    return {"runs/s": rate, "peak MB": system.peak_mb()} | worst_lateness(system, beside)
+
+
+def http_retry_all(system, count):
+    """One request retries all of the failed runs, beside 20 publishes a second."""
+    receiver = system.enter_context(Receiver())
+    receiver.status = b"404 Not Found"
+    aim_at(system, receiver.url)
+    system.start(make_timers(count, now_ms()))
+    until(lambda: receiver.count == count and count_runs(system) == count, TIMEOUT)
+    receiver.status = b"204 No Content"
+    beside = publish_beside(system, now_ms() + 1000, seconds=count // 5000 + 1)
+    time.sleep(1)
+    began = time.perf_counter()
+    answer = system.daemon.request("POST", "/api/runs/retry", {})
+    answered = time.perf_counter()
+    check(answer == (200, {"count": count}), f"the retry answered {answer}")
+    until(lambda: receiver.count == 2 * count, TIMEOUT)
+    figures = {"answer ms": 1000 * (answered - began)}
+    figures["runs/s"] = count / (time.perf_counter() - began)
+    return figures | worst_lateness(system, beside)
+
+
 def call_receiver(system, count, per_second=None):
     receiver = system.enter_context(Receiver())
     aim_at(system, receiver.url)
@@ -41,13 +98,32 @@ def call_receiver(system, count, per_second=None):
     return fires
 
 
-def aim_at(system, url):
+def aim_at(system, url, payload_size=200):
     system.action = lambda timer: {
         "type": "http",
         "url": url,
-        "message": json.loads(timer.payload()),
+        "message": json.loads(timer.payload(payload_size)),
     }
+
+
+def publish_beside(system, first_due_ms, seconds):
+    del system.action
+    timers = make_timers(20 * seconds, first_due_ms, per_second=20)
+    system.start(timers)
+    system.listen(burst=False)
+    check(now_ms() < first_due_ms, "the timers fell due before all were stored")
+    return timers
+
+
+def worst_lateness(system, timers):
+    fires = collect(system, timers)
+    return {"worst late ms": max(fire.received_ns - fire.due_ns for fire in fires) / MS}
 
 
 def runs_of(system, timer):
     return system.get(f"/api/timers/{timer.id}/runs")["runs"]
+
+
+def count_runs(system, **filters):
+    time.sleep(0.5)  # So that counting does not crowd out the work.
+    return system.daemon.request("POST", "/api/runs/retry?dry_run=true", filters)[1]["count"]

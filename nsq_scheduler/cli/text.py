@@ -54,6 +54,15 @@ def print_json(value: object) -> None:
     click.echo(msgspec.json.format(msgspec.json.encode(value)))
 
 
+def print_array(texts: Iterable[msgspec.Raw]) -> None:
+    """As they come. If the listing breaks off, the array stays open and no parser takes it."""
+    out, before = sys.stdout.buffer, b"[\n"
+    for text in texts:
+        out.write(before + bytes(text))
+        before = b",\n"
+    out.write(b"[]\n" if before == b"[\n" else b"\n]\n")
+
+
 def print_table(headings: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:
     """On a terminal long cells fold. Anywhere else each row is one line."""
     from rich.console import Console

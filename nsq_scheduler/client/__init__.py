@@ -7,6 +7,7 @@ from .actions import call, http, publish, script
 from .clients import AsyncClient, Client
 from .commands import Batch
 from .replies import Rejected, Reply, Timer
+from .runs import Run
 from .schedules import (
     Schedule,
     after,
@@ -29,6 +30,7 @@ __all__ = [
     "Raw",
     "Rejected",
     "Reply",
+    "Run",
     "Schedule",
     "SchedulerError",
     "Timer",

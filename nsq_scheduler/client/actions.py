@@ -21,11 +21,18 @@ class Node(TypedDict, total=False):
     all: bool
 
 
+class Limit(TypedDict, total=False):
+    rate: str
+    concurrency: int
+    key: str
+
+
 class RunOptions(TypedDict, total=False):
     timeout: Duration
     retry: Retry
-    overlap: Literal["skip", "queue", "allow"]
+    overlap: Literal["skip", "queue", "allow", "replace"]
     node: Node
+    limit: Limit
 
 
 def publish(
@@ -65,10 +72,16 @@ def http(
 
 
 def script(
-    name: str, args: Iterable[str] | None = None, message: Any = None, **options: Unpack[RunOptions]
+    name: str,
+    args: Iterable[str] | None = None,
+    message: Any = None,
+    *,
+    env: Mapping[str, str] | None = None,
+    cwd: str | None = None,
+    **options: Unpack[RunOptions],
 ) -> Action:
-    fields = given(type="script", name=name, args=several(args), message=_json(message))
-    return fields | _run_options(options)
+    fields = given(args=several(args), message=_json(message), env=env, cwd=cwd)
+    return {"type": "script", "name": name} | fields | _run_options(options)
 
 
 def call(name: str, message: Any = None, **options: Unpack[RunOptions]) -> Action:

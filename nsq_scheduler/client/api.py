@@ -74,6 +74,10 @@ class Api:
         with self._open("GET", path, **query) as response:
             return msgspec.json.decode(response.read(), type=shape)
 
+    def post(self, path: str, body: bytes | None, shape: type[T], **query: Any) -> T:
+        with self._open("POST", path, body, **query) as response:
+            return msgspec.json.decode(response.read(), type=shape)
+
     def commands(self, texts: list[bytes], shape: type[T], **query: Any) -> list[T]:
         """The replies, as `Reply` or `Raw`."""
         with self._open("POST", "/api/commands", array(texts), **query) as response:

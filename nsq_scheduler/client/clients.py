@@ -5,7 +5,7 @@ import os
 import ssl
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import Future
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import msgspec
 
@@ -14,6 +14,7 @@ from .checks import check_topic
 from .commands import Batch, Command, Commands, Name, R
 from .encoding import several
 from .replies import Rejected, Reply, State, Timer
+from .runs import Run, RunFilter, Verb, by_hand, run_page
 from .transport import Background, OverHttp, Transport
 
 
@@ -84,6 +85,16 @@ class _Base(Commands[R]):
 
         return self._background.submit(lambda transport: transport.read(read))
 
+    def _run_page(
+        self, filters: RunFilter, cursor: str | None
+    ) -> Future[tuple[list[Run], str | None]]:
+        return self._background.submit(lambda t: t.read(lambda api: run_page(api, filters, cursor)))
+
+    def _by_hand(self, verb: Verb, run: int | None, filters: RunFilter) -> Future[int]:
+        return self._background.submit(
+            lambda t: t.read(lambda api: by_hand(api, verb, run, filters))
+        )
+
 
 class Client(_Base[Reply]):
     """Make one with `over_nsq` or `over_http`. Threads may share it."""
@@ -112,6 +123,21 @@ class Client(_Base[Reply]):
             yield from timers
             if cursor is None:
                 return
+
+    def runs(self, **filters: Unpack[RunFilter]) -> Iterator[Run]:
+        cursor = None
+        while True:
+            runs, cursor = self._run_page(filters, cursor).result()
+            yield from runs
+            if cursor is None:
+                return
+
+    def retry(self, run: int | None = None, **filters: Unpack[RunFilter]) -> int:
+        """One run by its id, or the failed runs that match. Returns how many."""
+        return self._by_hand("retry", run, filters).result()
+
+    def dismiss(self, run: int | None = None, **filters: Unpack[RunFilter]) -> int:
+        return self._by_hand("dismiss", run, filters).result()
 
     def _take(self, command: Command) -> Reply:
         return self._send([command]).result()[0]
@@ -146,6 +172,21 @@ class AsyncClient(_Base[Coroutine[Any, Any, Reply]]):
                 yield timer
             if cursor is None:
                 return
+
+    async def runs(self, **filters: Unpack[RunFilter]) -> AsyncIterator[Run]:
+        cursor = None
+        while True:
+            runs, cursor = await asyncio.wrap_future(self._run_page(filters, cursor))
+            for run in runs:
+                yield run
+            if cursor is None:
+                return
+
+    async def retry(self, run: int | None = None, **filters: Unpack[RunFilter]) -> int:
+        return await asyncio.wrap_future(self._by_hand("retry", run, filters))
+
+    async def dismiss(self, run: int | None = None, **filters: Unpack[RunFilter]) -> int:
+        return await asyncio.wrap_future(self._by_hand("dismiss", run, filters))
 
     async def _take(self, command: Command) -> Reply:
         return (await asyncio.wrap_future(self._send([command])))[0]

@@ -38,7 +38,7 @@ class Announcer:
         job, shown = run.job, show_run(run)
         del shown["history"]
         notice = {"id": job.fire.timer_id, "error": shown["error"], "run": shown}
-        action = show_action(job.action, job.fire.payload, self._catalog)
+        action = show_action(job.action, run.payload, self._catalog)
         body = msgspec.json.encode(notice | {"action": action})
         if len(body) > min(self._publisher.max_msg_size, self._store.max_value_bytes):
             body = msgspec.json.encode(notice)

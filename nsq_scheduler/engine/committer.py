@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-from ..model.run import Run, RunState
+from ..model.run import Run
 from ..model.timer import Timer
 from ..store.outbox import Outgoing
 from ..store.session import Session
@@ -37,9 +37,10 @@ class TimerTransaction:
             self.after_commit(partial(self.wakeups.timer_due.set, due))
 
     async def add_runs(self, new: Sequence[Run]) -> None:
-        await self.session.runs.add(new)
-        if any(run.state is RunState.WAITING for run in new):
-            self.after_commit(self.wakeups.run_due.set)
+        self.after_commit(partial(self.wakeups.run_due.set, await self.session.runs.add(new)))
+
+    async def save_runs(self, runs: Collection[Run]) -> None:
+        self.after_commit(partial(self.wakeups.run_due.set, await self.session.runs.save(runs)))
 
     def publish(self, messages: Iterable[Outgoing]) -> None:
         """Through the outbox, so they go out if and only if this commits."""
@@ -71,6 +72,12 @@ class TimerTransaction:
     def announce_failed(self, run: Run) -> None:
         """Tell the failed topic of a run that is out of attempts."""
         self.publish([self._announcer.failed_run(run)])
+
+    async def announce_failed_runs(self, stored: Sequence[Run]) -> None:
+        """Like `announce_failed`, for runs that were read without their payloads."""
+        await self.session.runs.load_payloads(stored)
+        for run in stored:
+            self.announce_failed(run)
 
     async def _before_commit(self) -> None:
         all_events = self._announcer.wants_all_events

@@ -37,9 +37,12 @@ from .intake.settling import Settler
 from .loop import Alarm, Wakeups
 from .metrics import Metrics
 from .runs.attempts import Attempts
+from .runs.by_hand import ByHand
+from .runs.leasing import Leasing
 from .runs.recorder import Recorder
 from .runs.results import Results
 from .runs.runner import Runner
+from .runs.search import Search
 from .upkeep.purger import Purger
 from .upkeep.relay import Relay
 from .upkeep.tag_walker import TagWalker
@@ -96,16 +99,26 @@ class Engine:
             connections,
         )
 
-        self.results = results = Results(catalog, clock, metrics)
+        results = Results(catalog, clock, metrics)
         recorder = Recorder(clock, committer, results, batch_size)
         attempts = Attempts(settings, clock, catalog, publisher, recorder, wakeups.run_due)
+        leasing = Leasing(settings, clock, catalog, node, attempts)
         self.runner = Runner(
-            settings, clock, store, committer, catalog, catch_up, presence, offers, attempts
+            settings, clock, store, committer, catch_up, presence, leasing, attempts
         )
+        self.run_search = Search(store)
+        self.by_hand = ByHand(settings.keep_failed, clock, committer, catalog, self.run_search)
 
         self._relay = Relay(settings, clock, store, committer, catalog, publisher)
         purger = Purger(settings.keep_finished, clock, committer, catch_up, results)
-        self._chores = (parking, TagWalker(committer), self._relay, purger, reply_topics)
+        self._chores = (
+            parking,
+            TagWalker(committer),
+            self._relay,
+            self.by_hand,
+            purger,
+            reply_topics,
+        )
         self.sweep = Sweep(
             settings.poll_every,
             clock,

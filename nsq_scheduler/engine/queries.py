@@ -5,9 +5,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, 
 from contextlib import aclosing
 from typing import NamedTuple, TypeVar
 
-from ..model.run import Run, RunState
 from ..model.timer import State, Timer
-from ..model.views import published_runs
 from ..store.nodes import Node
 from ..store.session import Session
 from ..store.store import Store
@@ -32,7 +30,6 @@ class Census(NamedTuple):
     """Counts by state, and the earliest time that a timer is due."""
 
     timers: dict[State, int]
-    runs: dict[str, int]
     earliest_due: int | None
 
 
@@ -68,32 +65,12 @@ class Queries:
         async for found, _ in self._search(LIVE, tag, "", None, STEP):
             yield [timer for _, timer in found]
 
-    async def runs(
-        self, state: RunState | None, before: int | None, limit: int
-    ) -> tuple[list[Run], bool]:
-        return await self._read(
-            lambda session: session.listing.newest_runs(limit, state, before, None)
-        )
-
-    async def history(self, timer: Timer, limit: int) -> list[Run]:
-        """A timer's runs and published messages, newest first."""
-        stored, _ = await self._read(
-            lambda session: session.listing.newest_runs(limit, None, None, timer.id)
-        )
-        merged = stored + published_runs(timer)[::-1]
-        return sorted(merged, key=lambda run: run.job.fire.fired_at, reverse=True)[:limit]
-
-    async def count_tagged(self, tag: str) -> tuple[dict[State, int], bool]:
-        """A tag's timers by state, and whether that is all of them. If not, there are more."""
-        return await self._read(lambda session: session.search.count_tagged(tag))
-
     async def nodes(self) -> list[Node]:
         return await self._read(lambda session: session.nodes.read())
 
     async def census(self) -> Census:
         return Census(
             await self._read(lambda session: session.counts.read()),
-            await self._read(lambda session: session.listing.count_runs()),
             await self._read(lambda session: session.timers.earliest_due()),
         )
 

@@ -12,6 +12,7 @@ from ..errors import Invalid, SchedulerError
 from ..schedules import Duration
 from ..validation import AnyCase, Input, Topic
 from .fire import Fire
+from .limit import Limit
 
 if TYPE_CHECKING:
     from ..settings import Settings
@@ -22,6 +23,9 @@ PAYLOAD_FIELDS = ("message", "text", "base64")
 
 #: The most that chance adds to the wait before a retry, as a fraction of it.
 JITTER = 0.25
+#: With no `attempts` given, so many may follow each other at once, and the rest this far apart.
+QUICK_ATTEMPTS = 10
+LEAST_WAIT_MS = 1000
 
 #: A dotted path into a JSON object.
 MetaPath = Annotated[StrictStr, Field(pattern=r"^[^.]+(\.[^.]+){0,19}$", max_length=200)]
@@ -97,7 +101,8 @@ class Retry(Input):
         backoff = self.delay * self.factor ** min(failures - 1, 100)
         # Growth stops short of the longest wait, to leave room for the jitter.
         backoff = max(min(backoff, longest / (1 + JITTER)), self.delay)
-        return round(min(backoff * (1 + JITTER * chance), longest))
+        least = LEAST_WAIT_MS if not self.attempts and failures >= QUICK_ATTEMPTS else 0
+        return max(round(min(backoff * (1 + JITTER * chance), longest)), least)
 
 
 class Placement(Input):
@@ -109,25 +114,41 @@ class Failure(SchedulerError):
     """An attempt failed. Unless it is `final`, the run is retried while attempts remain."""
 
     def __init__(
-        self, reason: str, *, final: bool = False, retry_after: int = 0, output: str = ""
+        self,
+        reason: str,
+        *,
+        final: bool = False,
+        retry_after: int = 0,
+        throttled: bool = False,
+        output: str = "",
     ) -> None:
         super().__init__(reason)
         self.final = final
         #: The least wait before the next attempt, in ms.
         self.retry_after = retry_after
+        #: Whether that wait, or else a second, is for all runs with the same limit key.
+        self.throttled = throttled
         self.output = output
 
 
 class Work(Action):
     """An action that takes time. Each fire becomes a durable run that a node leases."""
 
+    #: With no `attempts` given, a run goes on until it has had so many and tried for so long.
     default_attempts: ClassVar[int] = 1
+    default_patience_ms: ClassVar[int] = 0
 
     #: The daemon cancels `run` after this long.
     timeout: Timeout = 3_600_000
     retry: Retry = Retry()
-    overlap: Annotated[Literal["skip", "queue", "allow"] | None, AnyCase] = None
+    overlap: Annotated[Literal["skip", "queue", "allow", "replace"] | None, AnyCase] = None
     node: Placement = Placement()
+    limit: Limit = Limit()
+
+    def may_retry(self, attempts_made: int, tried_for_ms: int) -> bool:
+        if self.retry.attempts:
+            return attempts_made < self.retry.attempts
+        return attempts_made < self.default_attempts or tried_for_ms < self.default_patience_ms
 
     @property
     def target(self) -> str:

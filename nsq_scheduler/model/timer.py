@@ -46,6 +46,8 @@ class Workload(Struct, array_like=True, omit_defaults=True, gc=False):
     last_success_at: int = 0
     #: In a row.
     failures: int = 0
+    #: A timer is kept while it has a failed run, so that the run can be retried.
+    has_failed_runs: bool = False
 
 
 class Timer(Struct, gc=False):

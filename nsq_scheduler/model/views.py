@@ -8,7 +8,7 @@ from ..schedules import format_time
 from .catalog import Catalog, join
 from .fire import Fire
 from .history import Fired
-from .run import OPEN, Attempt, Job, Route, Run, RunState
+from .run import IN_LINE, OPEN, Attempt, Job, Route, Run, RunState
 from .timer import Timer
 
 View = dict[str, Any]
@@ -90,14 +90,16 @@ def show_run(run: Run) -> View:
         "fire_id": job.fire.id,
         "type": job.route.type,
         "target": job.route.target or None,
-        "state": run.state.name.lower(),
+        "limit_key": job.route.key or job.route.target or None,
+        "state": run.state.shown,
+        "retrying": run.state is RunState.RETRYING,
         "role": job.route.role or None,
         "node": (last.node if last else job.route.node) or None,
         "attempts": run.attempts,
         "due_at": format_time(job.fire.due_at),
         "started_at": optional_time(last.started_at if last else None),
         "finished_at": None if run.state in OPEN else format_time(run.at),
-        "next_attempt_at": format_time(run.at) if run.state is RunState.WAITING else None,
+        "next_attempt_at": format_time(run.at) if run.state in IN_LINE else None,
         "error": (last and last.error) or None,
         "output": (last and last.output) or None,
         "history": [_show_attempt(attempt) for attempt in job.history],

@@ -1,10 +1,13 @@
 """All that the rest of the program can do in one transaction, in the model's words."""
 
-from .listing import Listing
 from .nodes import Nodes
 from .outbox import Outbox
 from .parked import Parked
-from .runs import Runs
+from .runs.gates import Gates
+from .runs.orders import RunOrders
+from .runs.rows import Runs
+from .runs.search import RunSearch
+from .runs.turns import Turns
 from .tags import Tags
 from .timers.counts import Counts
 from .timers.history import History
@@ -24,11 +27,14 @@ class Session:
         self.search = Search(tx)
         self.tags = Tags(tx)
         self.runs = Runs(tx)
+        self.turns = Turns(tx)
+        self.gates = Gates(tx)
+        self.run_orders = RunOrders(tx)
+        self.run_search = RunSearch(tx)
         self.nodes = Nodes(tx)
         self.outbox = Outbox(tx)
         self.parked = Parked(tx)
         self.marks = Marks(tx)
-        self.listing = Listing(tx)
 
     async def send(self) -> None:
         """Set the database to work on the writes so far, without waiting for it to finish."""

@@ -16,6 +16,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.mysql import LONGBLOB
 
 Name = VARBINARY(800).with_variant(LargeBinary(), "sqlite")
+Text = VARBINARY(4000).with_variant(LargeBinary(), "sqlite")
 Record = LargeBinary().with_variant(LONGBLOB(), "mysql")
 Serial = BigInteger().with_variant(Integer(), "sqlite")
 
@@ -78,20 +79,52 @@ class Tables:
             Column("record", Record, nullable=False),
             Index(f"{prefix}_tag_orders_pending", "pending", "at"),
         )
-        #: `job` is a `Job`. `route` is a `Route` while the run is open, and else empty.
+        #: `job` is a `Job`. `line` stands for the route while the run waits to be leased, for the
+        #: limit's key while it is leased, and is else 0. The texts are copies, to filter by.
         self.runs = self._table(
             "_runs",
             Column("id", Serial, primary_key=True),
             Column("timer_id", Name, nullable=False),
             Column("state", SmallInteger, nullable=False),
-            Column("route", VARBINARY(2500).with_variant(LargeBinary(), "sqlite"), nullable=False),
+            Column("line", BigInteger, nullable=False),
             Column("at", BigInteger, nullable=False),
+            Column("dated", BigInteger, nullable=False),
             Column("attempts", Integer, nullable=False),
+            Column("size", Integer, nullable=False),
+            Column("node", Name, nullable=False),
+            Column("target", Text, nullable=False),
+            Column("error", Text, nullable=False),
             Column("job", Record, nullable=False),
-            Index(f"{prefix}_runs_turn", "state", "route", "at"),
-            Index(f"{prefix}_runs_timer", "timer_id", "state", "id"),
-            Index(f"{prefix}_runs_newest", "state", "id"),
+            Column("payload", Record, nullable=False),
+            Index(f"{prefix}_runs_line", "line", "at", "id", "size"),
+            Index(f"{prefix}_runs_timer", "timer_id", "state"),
+            Index(f"{prefix}_runs_dated", "state", "dated", "id"),
             sqlite_autoincrement=True,
+        )
+        #: When to look at the runs of a `Route`. `placement` stands for its role and node.
+        self.run_turns = self._table(
+            "_run_turns",
+            Column("id", Serial, primary_key=True),
+            Column("at", BigInteger, nullable=False),
+            Column("placement", BigInteger, nullable=False),
+            Column("route", Record, nullable=False),
+            Index(f"{prefix}_run_turns_at", "at", "placement"),
+            sqlite_autoincrement=True,
+        )
+        #: A `Gate`. `id` stands for the limit's key.
+        self.run_gates = self._table(
+            "_run_gates",
+            Column("id", BigInteger, primary_key=True, autoincrement=False),
+            Column("last_start_us", BigInteger, nullable=False),
+            Column("held_until", BigInteger, nullable=False),
+            Column("expires_at", BigInteger, nullable=False),
+            Index(f"{prefix}_run_gates_expiry", "expires_at"),
+        )
+        #: `record` is a `RunOrder`.
+        self.run_orders = self._table(
+            "_run_orders",
+            Column("id", Serial, primary_key=True),
+            Column("record", Record, nullable=False),
         )
         #: `record` is a `Node`. `caught_up_to` is null unless the node is behind on commands.
         self.nodes = self._table(

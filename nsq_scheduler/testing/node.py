@@ -15,7 +15,6 @@ from ..model.fire import Fire
 from ..model.stamp import NS_PER_MS
 from ..settings import LOOPBACK
 from ..settings_sources import make_settings
-from ..store.session import Session
 from .standin import StandIn
 
 
@@ -33,7 +32,8 @@ class Node:
         """Stop at each time that is due on the way, as real time would."""
         reached = await self._settle()
         while reached < target:
-            due = await self.engine.store.transact(_times_due)
+            timer = await self.engine.store.transact(lambda s: s.timers.earliest_due())
+            due = filter(None, (timer, await self.engine.runner.next_turn(reached)))
             stop = min([target, *(time for time in due if time > reached)])
             self.clock.advance(max(stop - self.clock.now(), 0))
             await self.engine.presence.report(survey=True)  # Or the node would look long dead.
@@ -48,12 +48,6 @@ class Node:
             if not self.nsqd.unfinished(topic):
                 return now
             await asyncio.sleep(0.001)
-
-
-async def _times_due(session: Session) -> list[int]:
-    timer = await session.timers.earliest_due()
-    routes = await session.runs.waiting_routes()
-    return [at for _, at in routes] + ([] if timer is None else [timer])
 
 
 @asynccontextmanager

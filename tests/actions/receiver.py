@@ -56,6 +56,21 @@ class Gate(threading.Event):
         return self._answer
 
 
+class Quota:
+    """An answer of 429 once `count` requests have been let in within a second."""
+
+    def __init__(self, count):
+        self._count, self._lock = count, threading.Lock()
+        self.accepted = []
+
+    def __call__(self, request):
+        with self._lock:
+            if sum(request.at - other.at < 1 for other in self.accepted) >= self._count:
+                return 429, {"Retry-After": 1}, b""
+            self.accepted.append(request)
+            return 200
+
+
 class Receiver(ThreadingHTTPServer):
     request_queue_size = 128
 

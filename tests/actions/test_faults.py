@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.service import now_ms
 from tests.support.waiting import until
 
 from .receiver import Gate
@@ -87,7 +88,7 @@ def test_sigterm_lets_runs_finish_then_ends_the_rest(mysql_service, node, receiv
 
 
 def test_damaged_runs_fail_alone_and_old_history_is_purged(mysql_service, mariadb, node, receiver):
-    team = Team(mysql_service, node("only", KEEP_FINISHED="1s", POLL_EVERY=100))
+    team = Team(mysql_service, node("only", KEEP_FINISHED="1s", KEEP_FAILED="1s", POLL_EVERY=100))
     failed = mysql_service.tap(f"{mysql_service.topic}.failed")
     timer = team.start(receiver.endpoint(500).action(retry={"delay": "1h"}), YEARLY)
     team.command("trigger", timer)
@@ -98,3 +99,14 @@ def test_damaged_runs_fail_alone_and_old_history_is_purged(mysql_service, mariad
     assert [message.json()["id"] for message in failed.wait()] == [timer]
     until(lambda: not team.runs(timer))
     assert team.timer(timer)["state"] == "scheduled"
+
+
+def test_misfire_skip_drops_a_run_that_waited_too_long_for_its_node(mysql_service, node, receiver):
+    endpoint, team = receiver.endpoint(), Team(mysql_service, node("other"))
+    action, skip = endpoint.action(node={"role": "late"}), {"misfire": "skip", "grace": "1s"}
+    timers = [team.start(action, {"after": "1s"} | rule) for rule in (skip, {})]
+    until(lambda: all(map(team.runs, timers)))
+    mysql_service.fired_by(now_ms() + 1000)
+    node("late", NODE_ROLES="late")
+    assert [team.finished(timer)[0]["state"] for timer in timers] == ["skipped", "succeeded"]
+    assert (team.timer(timers[0])["missed"], len(endpoint.requests)) == (1, 1)

@@ -75,9 +75,9 @@ def test_other_statuses_are_final(team, receiver, status):
     assert not elsewhere.requests
 
 
-def test_a_closed_port_gets_ten_attempts(team):
+def test_a_closed_port_is_retried(team):
     url = f"http://127.0.0.1:{free_port()}/"
-    run = team.run({"type": "http", "url": url, "retry": {"delay": 0}})
+    run = team.run({"type": "http", "url": url, "retry": {"delay": 0, "attempts": 10}})
     assert (run["state"], run["attempts"]) == ("failed", 10)
     assert "cannot connect" in run["error"]
 
@@ -169,7 +169,7 @@ def test_a_hanging_host_holds_up_nothing_else(team, receiver):
 
 
 def test_each_of_many_targets_is_found(team, receiver):
-    """More waiting routes than one page of the search for them holds, and ours sorts last."""
+    """More lines wait for a role that no node has than one page of turns holds."""
     start = {"type": "start", "schedule": NOW, "tags": ["parked"]}
     call = {"type": "call", "name": "plain"}
     team.service.ask(*[start | {"action": call | {"node": {"role": f"r{n}"}}} for n in range(250)])

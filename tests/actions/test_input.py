@@ -96,6 +96,9 @@ def test_a_bad_allow_list_is_named(entry):
         (http(method="FETCH"), "method", "POST"),
         (http(text="x", meta_path="m"), "meta_path", "JSON object"),
         (http(timeout=-1), "timeout", ""),
+        *[(http(limit={"rate": rate}), "limit.rate", "should") for rate in ("5", "0/s", "-1/s")],
+        (http(limit={"rate": "5/fortnight"}), "limit.rate", "fortnight"),
+        (http(limit={"concurency": 1}), "limit.concurency", "concurrency"),
         (http(retry={"atempts": 2}), "retry.atempts", "attempts"),
         (http(retry={"delay": "2m", "max_delay": "1m"}), "retry.max_delay", "shorter"),
         *[

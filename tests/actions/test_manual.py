@@ -24,7 +24,7 @@ def examples(page, language):
 
 def test_the_commands_on_the_actions_page_are_valid():
     parser = Parser(Catalog(load_plugins("actions")), Settings())
-    texts = examples("actions.md", "json")
+    texts = examples("actions.md", "json") + examples("deliveries.md", "json")
     requests = [request for text in texts for request in parser.parse(text.encode(), 0, b"")]
     assert [request.error for request in requests] == [None] * len(texts)
     assert {request.command.action.type for request in requests} == {"http", "script", "call"}

@@ -110,7 +110,7 @@ def test_overlap(team, receiver, overlap, others, requests):
         assert [r.headers["webhook-id"] for r in endpoint.requests] == [r["fire_id"] for r in runs]
 
 
-def test_runs_never_overlap_across_nodes_and_history_is_trimmed(team, receiver):
+def test_runs_never_overlap_across_nodes(team, receiver):
     busy = threading.Lock()
 
     def answer(request):
@@ -127,7 +127,7 @@ def test_runs_never_overlap_across_nodes_and_history_is_trimmed(team, receiver):
         endpoint.wait(count)
         runs = team.finished(timer)
         assert {run["state"] for run in runs} == {"succeeded"}
-    assert len(runs) == 101
+    assert len(runs) == 150
     assert runs[-1]["fire_id"] == endpoint.requests[-1].headers["webhook-id"]
 
 
@@ -198,6 +198,6 @@ def test_publishing_has_history_and_events_too(team):
         lambda: len(f := [f for f in service.fires() if f["id"] == "published"]) == 12 and f
     )
     runs = team.runs("published")
-    assert [run["fire_id"] for run in runs] == [fire["fire_id"] for fire in fires[2:]]
+    assert [run["fire_id"] for run in runs] == [fire["fire_id"] for fire in fires]
     assert {(run["type"], run["state"]) for run in runs} == {("publish", "succeeded")}
     until(lambda: [e["event"] for e in about(team.events, "published")].count("task:success") == 12)

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.actions.receiver import Endpoint, Receiver
 from tests.support.waiting import until
 
 from .examples import EXAMPLES, OrderService, python_command
@@ -53,3 +54,18 @@ def test_move_a_crontab(scheduler, tmp_path):
     )
     reader.follow("how-to/move-a-crontab.md")
     assert len(list(tmp_path.glob("uploads-*-*-*.tgz"))) == 1
+
+
+def test_survive_an_outage(scheduler, tmp_path):
+    with Receiver() as partner:
+        target, statuses = f"127.0.0.1:{partner.server_port}", {"/ship": 503, "/shpi": 503}
+        for path in statuses:
+            partner.endpoints[path] = Endpoint(path, [lambda _, path=path: statuses[path]])
+        reader = Reader(scheduler, tmp_path)
+        reader.swaps["https://partner.example.com"] = f"http://{target}"
+        reader.swaps["partner.example.com:443"] = target
+        returned = {"/ship": 200, "/shpi": 404}
+        reader.follow(
+            "how-to/survive-an-outage.md", partner_returns=lambda: statuses.update(returned)
+        )
+    assert [run.state for run in scheduler.client.runs()] == ["succeeded"] * 3

@@ -7,7 +7,7 @@ import pytest
 from alembic import command
 from alembic.config import Config
 
-from nsq_scheduler.engine.queries import Queries
+from nsq_scheduler.model.run_filter import RunFilter, Span
 from nsq_scheduler.model.views import show_run
 from nsq_scheduler.schedules import parse_time
 from nsq_scheduler.settings import Settings
@@ -52,7 +52,7 @@ async def node(sql_url, tmp_path):
 
 
 async def runs(node):
-    found, _ = await Queries(node.engine.store).runs(None, None, 10)
+    found, _ = await node.engine.run_search.page(RunFilter(), Span(), 10)
     shown = map(show_run, found)
     return {run["timer_id"]: (run["state"], run["attempts"], run["output"]) for run in shown}
 

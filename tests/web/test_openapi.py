@@ -28,6 +28,8 @@ async def test_answers_match_the_document(start_api, tmp_path):
     failing = api.start("0", {"after": 0}, action={"type": "script", "name": "fails"})
     await api.apply(failing, api.start("1", {"cron": "@daily", "business_days": True}, tags=["t"]))
     await api.until_state("0", "failed")
+    await api.apply(failing | {"id": "to-dismiss"})
+    await api.until_state("to-dismiss", "failed")
 
     # Generated actions would name hosts to call, so every action that is made up is a publish.
     document = await api.get("/openapi.json")
@@ -37,6 +39,7 @@ async def test_answers_match_the_document(start_api, tmp_path):
 
     # Random input seldom finds a timer or makes a good schedule, so each route gets one that works.
     bodies = {
+        "Failures": {"tag": "a"},
         "NewTimer": api.definition(),
         "Definition": api.definition(),
         "Changes": {"notify": "events"},
@@ -46,7 +49,8 @@ async def test_answers_match_the_document(start_api, tmp_path):
 
     def check(operation):
         described = document["paths"][operation.path][operation.method]
-        example = {"path_parameters": {"id": 1}} if "{id}" in operation.path else {}
+        subject = 2 if operation.path.endswith("dismiss") else 1
+        example = {"path_parameters": {"id": subject}} if "{id}" in operation.path else {}
         if body := described.get("requestBody"):
             name = body["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]
             example |= {"body": bodies[name], "media_type": "application/json"}

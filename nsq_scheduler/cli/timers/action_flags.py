@@ -35,6 +35,13 @@ def _header(text: str) -> tuple[str, str]:
     return name.strip(), value.strip()
 
 
+def _variable(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise ValueError("expected NAME=value")
+    return name, value
+
+
 def action_flags(command: F) -> F:
     return together(
         option("--publish", metavar="TOPIC", help="Publish on this topic."),
@@ -49,9 +56,16 @@ def action_flags(command: F) -> F:
         option("--method", help="Of the HTTP request."),
         option("--header", "headers", type=_header, multiple=True, metavar="'NAME: VALUE'"),
         option("--arg", "args", multiple=True, help="An argument for the script. Repeatable."),
+        option("--env", type=_variable, multiple=True, metavar="NAME=VALUE", help="Repeatable."),
+        option("--cwd", metavar="DIRECTORY", help="Where the script starts."),
         option("--timeout", metavar="DURATION", help="For each attempt."),
         option("--attempts", type=int, help="How many to make before the run fails."),
-        option("--overlap", metavar="skip|queue|allow", help="If the last run is still going."),
+        option(
+            "--overlap", metavar="skip|queue|allow|replace", help="If the last run is still going."
+        ),
+        option("--rate", metavar="5/s", help="The most starts for its key. '' lifts it."),
+        option("--concurrency", type=int, help="The most at once for its key. 0 lifts it."),
+        option("--limit-key", "key", help="What shares the limit. By default, the target."),
         option("--role", help="Run on a node with this role."),
         option("--all-nodes/--one-node", "all", default=None, help="Run once on each such node."),
     )(command)
@@ -59,9 +73,13 @@ def action_flags(command: F) -> F:
 
 def action_from(flags: Fields, stored: Mapping[str, Any] = {}) -> Fields | None:
     """What the flags say, laid over a stored action. None if they say nothing."""
-    fields = given_flags(flags, *_PAYLOADS, "meta_path", "method", "args", "timeout", "overlap")
+    fields = given_flags(
+        flags, *_PAYLOADS, "meta_path", "method", "args", "cwd", "timeout", "overlap"
+    )
     groups = {
         "headers": dict(flags["headers"]),
+        "env": dict(flags["env"]),
+        "limit": given_flags(flags, "rate", "concurrency", "key"),
         "retry": given_flags(flags, "attempts"),
         "node": given_flags(flags, "role", "all"),
     }

@@ -1,8 +1,5 @@
 """`list` and `show`."""
 
-import sys
-from collections.abc import Iterator
-from datetime import datetime
 from itertools import islice
 from typing import Any, get_args
 
@@ -13,26 +10,16 @@ from msgspec import Raw, Struct
 from ...client.api import PAGE, Api, timer_path
 from ...client.encoding import encode
 from ...client.replies import State, Timer
+from ...client.runs import Run
 from ..options import json_flag
 from ..remote import complete_id, through_api
-from ..text import plain, print_json, print_table, when, when_and_how_far
+from ..text import plain, print_array, print_json, print_table, when, when_and_how_far
 
 TABLE_ROWS = 50
 
 
 class _Runs(Struct):
     runs: list[Raw]
-
-
-class _Run(Struct):
-    state: str
-    due_at: datetime
-    started_at: datetime | None
-    finished_at: datetime | None
-    attempts: int
-    node: str | None
-    error: str | None
-    output: str | None
 
 
 @click.command("list")
@@ -45,7 +32,7 @@ class _Run(Struct):
 def list_timers(api: Api, limit: int | None, as_json: bool, **filters: Any) -> None:
     """List timers."""
     if as_json:
-        _print_array(islice(api.timers(limit or PAGE, **filters), limit))
+        print_array(islice(api.timers(limit or PAGE, **filters), limit))
         return
     limit = limit or TABLE_ROWS
     found = islice(api.timers(limit + 1, **filters), limit + 1)
@@ -94,10 +81,10 @@ def show(api: Api, id: str, runs: int, as_json: bool) -> None:
     }
     print_table(None, [(name, value) for name, value in facts.items() if value])
     if history:
-        _print_runs([msgspec.json.decode(text, type=_Run) for text in history])
+        _print_runs([msgspec.json.decode(text, type=Run) for text in history])
 
 
-def _print_runs(runs: list[_Run]) -> None:
+def _print_runs(runs: list[Run]) -> None:
     click.echo()
     print_table(
         ("DUE", "STATE", "ATTEMPTS", "TOOK", "NODE", "ERROR"),
@@ -112,16 +99,7 @@ def _print_runs(runs: list[_Run]) -> None:
             click.echo(f"  {plain(line)}")
 
 
-def _print_array(texts: Iterator[Raw]) -> None:
-    """As they come. If the listing breaks off, the array stays open and no parser takes it."""
-    out, before = sys.stdout.buffer, b"[\n"
-    for text in texts:
-        out.write(before + bytes(text))
-        before = b",\n"
-    out.write(b"[]\n" if before == b"[\n" else b"\n]\n")
-
-
-def _took(run: _Run) -> str:
+def _took(run: Run) -> str:
     if run.started_at and run.finished_at:
         return f"{(run.finished_at - run.started_at).total_seconds():.3f}s"
     return "-"

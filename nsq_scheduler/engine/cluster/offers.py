@@ -3,10 +3,16 @@
 from ...errors import Invalid
 from ...model.action import Work
 from ...model.catalog import Catalog
+from ...model.run import Route
 from ...settings import Settings
 from ...store.nodes import Node
 from ...store.session import Session
 from ...validation import unknown
+
+
+def can_take(node: Node, route: Route) -> bool:
+    in_place = route.role in ("", *node.roles) and route.node in ("", node.name)
+    return in_place and node.has(route.type, route.target)
 
 
 class Offers:
@@ -20,10 +26,6 @@ class Offers:
         for name, kind in self._catalog.work_types.items():
             targets = kind.targets(self._settings)
             self._node.offers[name] = None if targets is None else frozenset(targets)
-
-    def can_run(self, kind: str, target: str, role: str, node: str) -> bool:
-        me = self._node
-        return me.has(kind, target) and role in ("", *me.roles) and node in ("", me.name)
 
     async def check(self, session: Session, action: Work) -> None:
         """Refuse a script or function that no node is known to have."""

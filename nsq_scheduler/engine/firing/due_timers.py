@@ -15,7 +15,7 @@ from ...model import progress
 from ...model.action import Action, Failure, Message, Work
 from ...model.catalog import Catalog
 from ...model.fire import Fire
-from ...model.run import Job, Route, Run, RunState
+from ...model.run import Route, Run, RunState
 from ...model.timer import Timer
 from ...settings import Settings
 from ...store.timers import Row
@@ -39,8 +39,8 @@ def refused_run(timer: Timer, fire: Fire, action: Action, reason: str, node: str
     log.error("nsqd refused a message", id=timer.id, cause=reason)
     progress.note_refused(timer, fire, reason)
     now = fire.fired_at
-    job = Job(fire, timer.action, Route(action.type), timer.work.generation)
-    run = Run(job, RunState.RUNNING, now)
+    run = Run.of(fire, timer, Route(action.type), RunState.RUNNING, now)
+    timer.work.has_failed_runs = True
     run.begin_attempt(node, now)
     run.end_attempt(now, "", Failure(reason))
     return run
@@ -167,6 +167,7 @@ class DueTimers:
 
     def _count(self, metrics: Metrics, sent_at: int) -> None:
         metrics.fires += self._fires
+        metrics.attempts["failed"] += self._planner.gave_way
         metrics.missed += self._missed
         metrics.observe_lateness(self._due_times, sent_at)
         log.debug("timers fired", count=len(self._due_times))

@@ -16,6 +16,7 @@ from ...store.timers import Row
 from ..clock import Clock
 from ..cluster.offers import Offers
 from ..committer import SAVE_SLICE_TIMERS, TimerTransaction
+from ..following import update_open_runs
 from ..loop import TimeSlice
 
 #: About the most payload that the replies to one transaction show. Further requests wait.
@@ -100,6 +101,8 @@ class Applier:
                 except Invalid as error:
                     request.reject(error)
             await tx.save(touched.values())
+        busy = {r.id: rows[r.id] for r in fitting if r.action and rows[r.id].timer.work.busy}
+        await update_open_runs(tx, busy, self._catalog, self._clock.now())
         return left
 
     def _apply(

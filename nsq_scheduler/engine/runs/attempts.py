@@ -1,20 +1,24 @@
 """Makes the attempts that this node has leased, side by side."""
 
 import asyncio
-from collections import Counter
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import Any
+
+from msgspec.structs import replace
 
 from ...bus.publisher import Publisher
 from ...model.action import Failure, Message, Work
 from ...model.catalog import Catalog
-from ...model.run import OUTPUT_KEPT, Route, Run
+from ...model.run import OUTPUT_KEPT, Run
 from ...schedules import format_duration
 from ...settings import Settings
+from ...store.runs.rows import Lease
 from ..clock import Clock
 from ..loop import Alarm
 from .recorder import Recorder
 from .results import Result
+from .room import Room
 
 CUT_OFF = "cut off: its node stopped, or lost the lease"
 
@@ -36,8 +40,8 @@ class Attempts:
         self._run_due = run_due
         self._resources = AsyncExitStack()
         self._shared: dict[str, Any] = {}
-        self._tasks: dict[tuple[int, int], asyncio.Task[None]] = {}
-        self._per_target: Counter[tuple[str, str]] = Counter()
+        self._tasks: dict[Lease, asyncio.Task[Result]] = {}
+        self._runs: dict[Lease, Run] = {}
         self.recorder = recorder
         recorder.on_recorded = self._made_room
         #: Whether a due run may be waiting for room, so that the runner wants to hear of any.
@@ -52,39 +56,20 @@ class Attempts:
         await self._resources.aclose()
 
     @property
-    def leases(self) -> set[tuple[int, int]]:
-        """The run id and attempt number of each that is under way or yet to be recorded."""
-        return {*self._tasks, *((r.run.id, r.run.attempts) for r in self.recorder.pending)}
+    def leases(self) -> set[Lease]:
+        """Those that are under way or yet to be recorded."""
+        return self._tasks.keys() | self.recorder.pending.keys()
 
-    def room(self, route: Route, planned: Counter[tuple[str, str]]) -> int:
-        """How many more runs of this route may start, beyond those `planned` for each target."""
-        settings = self._settings
-        target = route.type, route.target
-        taken = self._per_target[target] + planned[target]
-        # Results keep their slots until they are stored, so that they cannot pile up.
-        in_hand = len(self._tasks) + len(self.recorder.pending)
-        free = settings.max_concurrent_runs - in_hand - planned.total()
-        # A target never takes more than it leaves, so dead ones cannot use up all the slots.
-        return min(settings.max_runs_per_target, (free + taken + 1) // 2) - taken
+    def room(self) -> Room:
+        return Room(self._settings, self._runs.values(), len(self.recorder.pending))
 
-    def begin(self, run: Run) -> None:
-        lease, target = (run.id, run.attempts), (run.job.route.type, run.job.route.target)
+    def begin(self, run: Run, start_at: int) -> None:
+        lease = run.id, run.attempts
+        self._runs[lease] = run
+        self._tasks[lease] = task = asyncio.create_task(self._attempt(run, start_at))
+        task.add_done_callback(partial(self._end, lease))
 
-        def forget(task: asyncio.Task[None]) -> None:
-            del self._tasks[lease]
-            self._per_target[target] -= 1
-            if not self._per_target[target]:
-                del self._per_target[target]
-            if task.cancelled():
-                now = self._clock.now()
-                self.recorder.add(Result(run, now, failure=Failure(CUT_OFF)))
-            self._made_room()
-
-        self._per_target[target] += 1
-        self._tasks[lease] = asyncio.create_task(self._attempt(run))
-        self._tasks[lease].add_done_callback(forget)
-
-    def cut_off(self, lease: tuple[int, int]) -> None:
+    def cut_off(self, lease: Lease) -> None:
         # Only once, so that an attempt which is cleaning up gets to finish that.
         if (task := self._tasks.get(lease)) and not task.cancelling():
             task.cancel()
@@ -93,24 +78,38 @@ class Attempts:
         if self._tasks:
             await asyncio.wait(self._tasks.values(), timeout=seconds)
 
+    def _end(self, lease: Lease, task: asyncio.Task[Result]) -> None:
+        del self._tasks[lease]
+        run = self._runs.pop(lease)
+        run.payload = b""
+        if task.cancelled():
+            self.recorder.add(Result(run, self._clock.now(), failure=Failure(CUT_OFF)))
+        else:
+            self.recorder.add(task.result())
+        self._made_room()
+
     def _made_room(self) -> None:
         if self.crowded:
             self._run_due.set()
 
-    async def _attempt(self, run: Run) -> None:
+    async def _attempt(self, run: Run, start_at: int) -> Result:
         output, failure = "", None
         try:
-            output = await self._perform(run) or ""
+            if run.job.route.spacing_us:
+                await asyncio.sleep(self._clock.seconds_until(start_at))
+            output = str(await self._perform(run) or "")
         except Failure as error:
             cut_off = self._tasks[run.id, run.attempts].cancelling()
-            output, failure = error.output, Failure(CUT_OFF) if cut_off else error
+            output, failure = str(error.output), Failure(CUT_OFF) if cut_off else error
+            # Or it would keep the payload alive until the result is stored.
+            error.__traceback__ = error.__context__ = error.__cause__ = None
         except (Exception, SystemExit) as error:
             failure = Failure(f"{type(error).__name__}: {error}")
-        kept = str(output)[-OUTPUT_KEPT:]
-        self.recorder.add(Result(run, self._clock.now(), kept, failure))
+        return Result(run, self._clock.now(), output[-OUTPUT_KEPT:], failure)
 
     async def _perform(self, run: Run) -> str:
-        action, fire = self._catalog.read(run.job.action), run.job.fire
+        action = self._catalog.read(run.job.action)
+        fire = replace(run.job.fire, payload=run.payload)
         if isinstance(action, Message):  # One that nsqd refused, retried by hand.
             bodies = {action.topic: [action.body(fire)]}
             for refusal in await self._publisher.publish(bodies):

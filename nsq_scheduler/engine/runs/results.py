@@ -1,6 +1,8 @@
 """Records how attempts ended: retries, the failed topic, the next queued run, the timer's end."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import structlog
@@ -9,14 +11,20 @@ from ...errors import Invalid
 from ...model import progress
 from ...model.action import Failure, Work
 from ...model.catalog import Catalog
-from ...model.run import Run, RunState
+from ...model.limit import Gate
+from ...model.run import LEASED, Run, RunState
 from ...model.timer import Timer
+from ...store.session import Session
 from ...store.timers import Row
 from ..clock import Clock
 from ..committer import TimerTransaction
 from ..metrics import Metrics
 
 log = structlog.get_logger()
+
+#: How long a key is held back when its receiver says to slow down, but not for how long.
+HOLD_MS = 1000
+REPLACED = "stopped: a newer run replaced it"
 
 
 class Result(NamedTuple):
@@ -27,11 +35,8 @@ class Result(NamedTuple):
     failure: Failure | None = None
     #: True if another node wrote the attempt off. That holds only if the lease is still over.
     expired: bool = False
-
-
-def disowned(run: Run, timer: Timer) -> bool:
-    """Whether the run's timer has been cancelled since it fired."""
-    return timer.definition is None or timer.work.generation != run.job.generation
+    #: True if no attempt was made, because of `misfire: skip`.
+    too_late: bool = False
 
 
 class Results:
@@ -41,106 +46,68 @@ class Results:
         self._metrics = metrics
 
     async def record(self, tx: TimerTransaction, results: Sequence[Result]) -> list[Result]:
-        """Returns the results whose timers did not fit in this batch."""
-        rows = await tx.session.timers.lock([result.run.job.fire.timer_id for result in results])
-        fitting = [result for result in results if result.run.job.fire.timer_id in rows]
-        stored = {run.id: run for run in await tx.session.runs.lock({r.run.id for r in fitting})}
+        """Returns the results whose timers are locked by others, or did not fit in this batch."""
+        session = tx.session
+        rows = await session.timers.lock(
+            [result.run.timer_id for result in results], skip_held=True
+        )
+        fitting = [result for result in results if result.run.timer_id in rows]
+        stored = {run.id: run for run in await session.runs.lock({r.run.id for r in fitting})}
         ended = []
         for result in fitting:
             run = stored.get(result.run.id)
             # The fence: a node that lost its lease finds another attempt here, or none.
-            if not run or run.state is not RunState.RUNNING or run.attempts != result.run.attempts:
+            if not run or run.state not in LEASED or run.attempts != result.run.attempts:
                 if not result.expired:
-                    log.warning("late result ignored", id=result.run.job.fire.timer_id)
-                continue
-            if not result.expired or run.at < result.at:
-                self._end_attempt(tx, run, rows[run.job.fire.timer_id].timer, result)
+                    log.warning("late result ignored", id=result.run.timer_id)
+            elif not result.expired or run.at < result.at:
+                self._end(tx, run, rows[run.timer_id].timer, result)
                 ended.append(run)
-        await tx.session.runs.save(ended)
-        retry_at = min((run.at for run in ended if run.state is RunState.WAITING), default=None)
-        tx.after_commit(lambda: tx.wakeups.run_due.set(retry_at))
-        await self._settle(tx, rows.values())
-        return [result for result in results if result.run.job.fire.timer_id not in rows]
+        await tx.save_runs(ended)
+        await tx.announce_failed_runs([run for run in ended if run.state is RunState.FAILED])
+        await _hold_back(tx, results)
+        await settle(tx, rows.values(), self._clock.now())
+        await tx.save(rows.values())
+        tx.after_commit(partial(self._count, ended))
+        return [result for result in results if result.run.timer_id not in rows]
 
-    async def _settle(self, tx: TimerTransaction, rows: Collection[Row]) -> None:
-        """Once runs of these locked timers have closed: start the next, or end the timer."""
-        open_runs = await tx.session.runs.open_runs([row.key for row in rows])
-        now = self._clock.now()
-        released = []
-        for row in rows:
-            taken = {run.node for run in open_runs[row.key] if run.state is not RunState.QUEUED}
-            for run in open_runs[row.key]:
-                if run.node not in taken:
-                    taken.add(run.node)
-                    released.append(run.id)
-            if not taken:
-                row.timer.work.busy = False
-                progress.finish_if_idle(row.timer, now)
-        if released:
-            await tx.session.runs.release_queued(released)
-            tx.after_commit(tx.wakeups.run_due.set)
-        await tx.save(rows)
-
-    async def retry_by_hand(self, tx: TimerTransaction, run_id: int) -> Run | None:
-        """Give a failed run its attempts again. None if there is no such run."""
-        found = await tx.session.runs.read(run_id)
-        if found is None:
-            return None
-        timer_id = found.job.fire.timer_id
-        row = (await tx.session.timers.lock([timer_id]))[timer_id]
-        timer = row.timer
-        for run in await tx.session.runs.lock([run_id]):
-            if run.state is not RunState.FAILED:
-                raise Invalid(
-                    "id", f"only a failed run can be retried; this is {run.state.name.lower()}"
-                )
-            if timer.definition is None or timer.ending == "cancelled":
-                raise Invalid("id", "its timer has been cancelled")
-            open_runs = (await tx.session.runs.open_runs([row.key]))[row.key]
-            behind = any(other.node == run.job.route.node for other in open_runs)
-            run.state = RunState.QUEUED if behind else RunState.WAITING
-            run.at = self._clock.now()
-            run.job.forgiven, run.job.generation = run.attempts, timer.work.generation
-            progress.revive(timer)
-            timer.work.busy, timer.progress.error = True, ""
-            row.ending = None
-            await tx.session.runs.save([run])
-            await tx.save([row])
-            tx.after_commit(tx.wakeups.run_due.set)
-            return run
-        return None
-
-    def _end_attempt(self, tx: TimerTransaction, run: Run, timer: Timer, result: Result) -> None:
-        failure = result.failure
-        run.end_attempt(result.at, result.output, failure)
-        attempt = run.job.history[-1]
-        if failure and (action := self._work(run)):
-            run.retry_if_allowed(action, failure)
-        if disowned(run, timer):
-            if run.state is RunState.WAITING:
-                run.state, run.at = RunState.CANCELLED, result.at
-        elif run.state is RunState.FAILED or not (failure or run.job.route.node):
-            # A success on one of `all` nodes does not hide a failure on another.
-            timer.progress.error = attempt.error
-
-        facts = {"fire_id": run.job.fire.id, "attempt": run.attempts}
-        facts["duration_ms"] = result.at - attempt.started_at
-        final = run.state is not RunState.WAITING
-        if failure:
-            tx.announce(timer, "task:failure", result.at, **facts, error=attempt.error, final=final)
-            if run.state is RunState.FAILED:
-                tx.announce_failed(run)
+    def _end(self, tx: TimerTransaction, run: Run, timer: Timer, result: Result) -> None:
+        fire, failure = run.job.fire, result.failure
+        if result.too_late:
+            run.attempts, run.job.history = 0, []
+            run.finish(RunState.SKIPPED, result.at)
+            progress.note_missed(timer, result.at, fire.due_at, fire.due_at, 1, "grace")
+            return
+        if failure and run.state is RunState.STOPPING:
+            run.end_attempt(result.at, result.output, Failure(REPLACED))
+            run.state = RunState.CANCELLED
         else:
-            tx.announce(timer, "task:success", result.at, **facts)
-
-        def count() -> None:
-            outcome = "succeeded" if not failure else "failed" if final else "retried"
-            self._metrics.attempts[outcome] += 1
+            run.end_attempt(result.at, result.output, failure)
+            if failure and (action := self._work(run)):
+                run.retry_if_allowed(action, failure)
+            if run.state is RunState.RETRYING and run.is_disowned(timer):
+                run.finish(RunState.CANCELLED, result.at)
+        run.report_to(timer)
+        if tx.is_watched(timer):
+            facts = {"fire_id": fire.id, "attempt": run.attempts}
+            facts["duration_ms"] = max(result.at - run.job.history[-1].started_at, 0)
             if failure:
-                report = log.error if final else log.warning
-                report(f"run {outcome}", id=timer.id, attempt=run.attempts, cause=attempt.error)
+                facts |= {"error": run.error, "final": run.state is not RunState.RETRYING}
+            tx.announce(timer, "task:failure" if failure else "task:success", result.at, **facts)
 
-        tx.after_commit(count)
+    def _count(self, ended: list[Run]) -> None:
+        states = Counter(run.state for run in ended)
+        self._metrics.missed += states[RunState.SKIPPED]
+        self._metrics.attempts.update(
+            succeeded=states[RunState.SUCCEEDED],
+            retried=states[RunState.RETRYING],
+            failed=states[RunState.FAILED],
+        )
+        for run in ended:
+            if run.state is RunState.FAILED:
+                log.error("run failed", id=run.timer_id, attempt=run.attempts, cause=run.error)
+            elif run.state is RunState.RETRYING:
+                log.warning("run retried", id=run.timer_id, attempt=run.attempts, cause=run.error)
 
     def _work(self, run: Run) -> Work | None:
         """The run's action, if it is of a kind that retries."""
@@ -149,3 +116,46 @@ class Results:
         except Invalid:
             return None
         return action if isinstance(action, Work) else None
+
+
+async def settle(tx: TimerTransaction, rows: Collection[Row], now: int) -> None:
+    """Once runs of these locked timers have closed: start the next, or end the timer."""
+    open_runs = await tx.session.runs.open_runs([row.timer.id for row in rows])
+    next_ids = []
+    for row in rows:
+        runs = open_runs.get(row.timer.id)
+        if not runs:
+            row.timer.work.busy = False
+            progress.finish_if_idle(row.timer, now)
+            continue
+        taken = {run.node for run in runs if run.state is not RunState.QUEUED}
+        for run in runs:
+            if run.node not in taken:
+                taken.add(run.node)
+                next_ids.append(run.id)
+    released = await tx.session.runs.lock(next_ids)
+    for next_run in released:
+        next_run.state = RunState.WAITING
+    await tx.save_runs(released)
+
+
+async def seize(session: Session, ids: Collection[int], node: str, now: int) -> list[Run]:
+    """Lease runs only to fail them. They are past their lease, should that be cut short."""
+    runs = await session.runs.take(ids)
+    for run in runs:
+        run.state, run.at, run.payload = RunState.RUNNING, now, b""
+        run.begin_attempt(node, now)
+    await session.runs.save(runs)
+    return runs
+
+
+async def _hold_back(tx: TimerTransaction, results: Sequence[Result]) -> None:
+    holds = [
+        (result.run.job.route.limit_key, result.at + (result.failure.retry_after or HOLD_MS))
+        for result in results
+        if result.failure and result.failure.throttled
+    ]
+    gates = await tx.session.gates.lock({key for key, _ in holds})
+    for key, until in holds:
+        gates.setdefault(key, Gate()).hold(until)
+    await tx.session.gates.save(gates)

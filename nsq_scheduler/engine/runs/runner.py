@@ -2,39 +2,30 @@
 
 import asyncio
 import time
-from collections import Counter
-from typing import NamedTuple
+from collections.abc import Collection
 
+from ...errors import Invalid, Misconfigured, Unavailable
 from ...model.action import Failure
-from ...model.catalog import Catalog
-from ...model.run import Route, Run, RunState
 from ...settings import Settings
 from ...store.store import Store
 from ..clock import Clock
-from ..cluster.offers import Offers
 from ..cluster.presence import Presence
 from ..committer import Committer, TimerTransaction
+from ..containment import contain
 from ..firing.catch_up import CatchUp
-from ..loop import AT_ONCE, Loop
+from ..loop import Loop
 from .attempts import Attempts
-from .results import Result, disowned
+from .leasing import LOOK_AGAIN_MS, Leased, Leasing
+from .results import Result, seize
 
-#: How often a node with company looks for runs that another node made.
-LOOK_FOR_RUNS_MS = 250
-#: How soon it looks again at a run that is due but held back.
-LOOK_AGAIN_MS = 10
+#: How often a node looks for runs that another node made, and for its own that were replaced.
+LOOK_AROUND_MS = 250
 #: Between looks for leases that have run out.
 REAP_EVERY_SECONDS = 1
 #: How long attempts get to clean up, and their results to be stored, when the daemon stops.
 CLEAN_UP_SECONDS = 5
-
-
-class _Take(NamedTuple):
-    leased: list[Run]
-    #: When to look again.
-    next_at: int | None
-    #: Whether some route was stopped by lack of room.
-    crowded: bool
+#: A node that makes one pass stays for a due run if its limit lets it start this soon.
+ONE_PASS_PATIENCE_MS = 60_000
 
 
 class Runner(Loop):
@@ -44,24 +35,23 @@ class Runner(Loop):
         clock: Clock,
         store: Store,
         committer: Committer,
-        catalog: Catalog,
         catch_up: CatchUp,
         presence: Presence,
-        offers: Offers,
+        leasing: Leasing,
         attempts: Attempts,
     ) -> None:
         super().__init__(committer.wakeups.run_due)
-        self._settings = settings
         self._clock = clock
         self._store = store
         self._committer = committer
-        self._catalog = catalog
         self._catch_up = catch_up
         self._presence = presence
-        self._offers = offers
+        self._leasing = leasing
         self.attempts = attempts
-        self._lease = self._settings.run_lease
-        self._renewed_at = self._reaped_at = 0.0
+        self._lease_ms = settings.run_lease
+        # Within the alarm's reach, because there is no sweep while the node stops.
+        self._look_around_ms = min(LOOK_AROUND_MS, self._lease_ms // 6, settings.poll_every)
+        self._renewed_at = self._reaped_at = self._looked_at = 0.0
         #: No run due after this starts.
         self.last_time = 2**62
         #: Held while the store and `attempts` may disagree about what this node has leased.
@@ -79,31 +69,54 @@ class Runner(Loop):
         attempts = self.attempts
         await self._renew()
         await self._reap()
-        attempts.crowded = True  # Until `_take` knows better: it may miss room made meanwhile.
-        leased, next_at, attempts.crowded = await self._committer.commit(self._take)
-        for run in leased:
-            attempts.begin(run)
+        await self._stop_replaced()
+        try:
+            await self._start_runs()
+        except (Unavailable, Misconfigured):
+            raise
+        except Exception:
+            if not self._leasing.chosen:
+                raise
+            await contain(self._leasing.chosen, self._start_runs, self._set_aside)
+        if attempts.crowded or attempts.leases or self._presence.others:
+            return self._clock.now() + self._look_around_ms
+        return None
 
-        now = self._clock.now()
-        if attempts.leases:
-            # Within the alarm's reach, because there is no sweep while the node stops.
-            self.alarm.set(now + min(self._lease // 6, self._settings.poll_every))
-        if self._presence.others:
-            self.alarm.set(now + LOOK_FOR_RUNS_MS)
-        return next_at
+    async def _start_runs(self, only: Collection[int] = ()) -> None:
+        attempts = self.attempts
+        attempts.crowded = True  # Until the lease knows better: it may miss room made meanwhile.
+        leased = await self._committer.commit(lambda tx: self._lease(tx, only))
+        attempts.crowded = leased.crowded
+        for run, start_at in leased.starting:
+            attempts.begin(run, start_at)
+        for run in leased.too_late:
+            attempts.recorder.add(Result(run, self._clock.now(), too_late=True))
+        self.alarm.set(leased.next_at)
+
+    async def _set_aside(self, run_id: int, fault: Invalid) -> None:
+        node, now = self._presence.node.name, self._clock.now()
+        failure = Failure(f"it could not be started: {fault}", final=True)
+        for run in await self._store.transact(lambda session: seize(session, [run_id], node, now)):
+            self.attempts.recorder.add(Result(run, now, failure=failure))
+
+    async def next_turn(self, after: int) -> int | None:
+        """When a run that this node could take is next worth a look."""
+        placements = self._leasing.placements
+        return await self._store.transact(lambda s: s.turns.next_after(placements, after))
 
     async def idle(self) -> bool:
         """Wait for the attempts under way. True if nothing due by `last_time` is left to do."""
         await self.attempts.wait()
         store, now = self._store, self._clock.now()
         until = min(self.last_time, now)
+        turns_until = now + (ONE_PASS_PATIENCE_MS if self.last_time <= now else 0)
         async with self._stepping:
             # First, because recording a result may let the next run in line start.
             if self.attempts.leases:
                 return False
-            waiting = await store.transact(lambda session: session.runs.waiting_routes())
+            waiting = await store.transact(lambda s: s.turns.waiting(turns_until, until))
             orphans = await store.transact(lambda session: session.runs.expired(until, 1))
-            if orphans or any(at <= until and self._can_run(route) for route, at in waiting):
+            if orphans or any(map(self._leasing.can_run, waiting)):
                 self.alarm.set(now + LOOK_AGAIN_MS)
                 return False
             return True
@@ -121,66 +134,33 @@ class Runner(Loop):
             await asyncio.sleep(0.01)
         await asyncio.gather(self.stop(), attempts.recorder.stop())
 
-    def _can_run(self, route: Route) -> bool:
-        if route.type in self._catalog.work_types:
-            return self._offers.can_run(*route)
-        # A refused message that was retried by hand, or a damaged run that must fail.
-        return route.type in self._catalog.types or not route.type
-
-    async def _take(self, tx: TimerTransaction) -> _Take:
-        """Lease what this node has room for."""
-        session, now = tx.session, self._clock.now()
-        routes = sorted(
-            (at, r) for r, at in await session.runs.waiting_routes() if self._can_run(r)
-        )
-        routes = [(at, route) for at, route in routes if at <= self.last_time]
-        if not routes or routes[0][0] > now:
-            return _Take([], routes[0][0] if routes else None, crowded=False)
-        until = min(await self._catch_up.horizon(session, now), self.last_time)
-        # An outage or a long backlog is not worth a hundred looks a second.
-        soon = now + (LOOK_AGAIN_MS if now - until < 1000 else LOOK_FOR_RUNS_MS)
-        taken: list[Run] = []
-        planned: Counter[tuple[str, str]] = Counter()
-        again, crowded = [], False
-        for at, route in routes:
-            room = self.attempts.room(route, planned)
-            may_take = room > 0 and at <= until
-            found = await session.runs.take_waiting(route, until, room) if may_take else []
-            planned[route.type, route.target] += len(found)
-            taken += found
-            if len(found) < room:
-                again.append(max(at, soon))
-            else:
-                crowded = True
-        leased = await self._begin(tx, taken, now)
-        next_at = AT_ONCE if len(leased) < len(taken) else min(again, default=None)
-        return _Take(leased, next_at, crowded)
-
-    async def _begin(self, tx: TimerTransaction, taken: list[Run], now: int) -> list[Run]:
-        rows = await tx.session.timers.read([run.job.fire.timer_id for run in taken], gated=True)
-        leased = []
-        for run in taken:
-            row = rows.get(run.job.fire.timer_id)
-            if row is None:
-                continue
-            if disowned(run, row.timer):  # By a tag that has not been walked yet.
-                run.state, run.at = RunState.CANCELLED, now
-                continue
-            run.state, run.at = RunState.RUNNING, now + self._lease
-            run.begin_attempt(self._presence.node.name, now)
-            facts = {"fire_id": run.job.fire.id, "attempt": run.attempts}
-            tx.announce(row.timer, "task:start", now, **facts)
-            leased.append(run)
-        await tx.session.runs.save(taken)
+    async def _lease(self, tx: TimerTransaction, only: Collection[int]) -> Leased:
+        now = self._clock.now()
+        first = await tx.session.turns.next_after(self._leasing.placements, 0)
+        if first is None or first > now or not self.last_time:
+            return Leased([], [], first if self.last_time else None, crowded=False)
+        horizon = await self._catch_up.horizon(tx.session, now)
+        leased = await self._leasing.lease(tx, horizon, min(horizon, self.last_time), only)
+        if leased.next_at and horizon < leased.next_at <= now:
+            # An outage or a long backlog is not worth a hundred looks a second.
+            pause = LOOK_AGAIN_MS if now - horizon < 1000 else LOOK_AROUND_MS
+            return leased._replace(next_at=now + pause)
         return leased
+
+    async def _stop_replaced(self) -> None:
+        moment = time.monotonic()
+        if moment - self._looked_at >= self._look_around_ms / 1000 and self.attempts.leases:
+            self._looked_at = moment
+            for lease in await self._store.transact(lambda session: session.runs.stopping()):
+                self.attempts.cut_off(lease)
 
     async def _renew(self) -> None:
         leases = self.attempts.leases
-        if leases and time.monotonic() - self._renewed_at < self._lease / 4000:
+        if leases and time.monotonic() - self._renewed_at < self._lease_ms / 4000:
             return
         began = time.monotonic()
         if leases:
-            until = self._clock.now() + self._lease
+            until = self._clock.now() + self._lease_ms
             held = await self._store.transact(lambda session: session.runs.renew(leases, until))
             for lease in leases - held:
                 self.attempts.cut_off(lease)
@@ -189,7 +169,7 @@ class Runner(Loop):
     async def _reap(self) -> None:
         store, moment = self._store, time.monotonic()
         # After an outage the owners get a turn to renew first.
-        recovered = moment - max(store.returned_at, store.stalled_at) > self._lease / 3000
+        recovered = moment - max(store.returned_at, store.stalled_at) > self._lease_ms / 3000
         if moment - self._reaped_at < REAP_EVERY_SECONDS or not recovered:
             return
         self._reaped_at = moment

@@ -3,12 +3,11 @@
 import structlog
 
 from ...model.action import Failure
-from ...model.run import RunState
 from ..clock import Clock
 from ..committer import Committer, TimerTransaction
 from ..firing.catch_up import CatchUp
 from ..loop import AT_ONCE, Alarm, Loop
-from ..runs.results import Result, Results
+from ..runs.results import Result, Results, seize
 
 log = structlog.get_logger()
 
@@ -18,6 +17,8 @@ BATCH_ROWS = 250
 PURGE_EVERY_MS = 5000
 #: A run that only one node may take fails once that node has been gone this long.
 NODE_GONE_FOR_MS = 600_000
+#: Fewer at a time, since their payloads are read.
+STRANDED_RUNS = 10
 
 
 class Purger(Loop):
@@ -62,19 +63,19 @@ class Purger(Loop):
             return True
         if newer := await session.timers.overdue_and_newer(now):
             log.warning("due timers left for a newer release", id=newer[0])
+        if await session.gates.purge(now, BATCH_ROWS):
+            return True
+        await session.turns.tidy(now - PURGE_EVERY_MS)
         await session.nodes.purge(min(before, now - NODE_GONE_FOR_MS))
         return await self._fail_stranded(tx, now)
 
     async def _fail_stranded(self, tx: TimerTransaction, now: int) -> bool:
         session = tx.session
         recent = {node.name for node in await session.nodes.read(now - NODE_GONE_FOR_MS)}
-        for route, _ in await session.runs.waiting_routes():
+        for route in await session.turns.waiting(now, now):
             if route.node and route.node not in recent:
-                stranded = await session.runs.take_waiting(route, 2**62, BATCH_ROWS)
-                for run in stranded:
-                    run.state = RunState.RUNNING
-                    run.begin_attempt(route.node, now)
-                await session.runs.save(stranded)
+                heads = (await session.turns.heads({route: STRANDED_RUNS}))[route]
+                stranded = await seize(session, [head.id for head in heads], route.node, now)
                 failure = Failure(f"the node {route.node} is gone", final=True)
                 await self._results.record(tx, [Result(r, now, "", failure) for r in stranded])
                 return bool(stranded)

@@ -56,14 +56,20 @@ _PROGRESS = {
     "held_until": 0,
     "error": "",
 }
-_WORKLOAD = {"busy": False, "generation": 0}
+_WORKLOAD = {
+    "busy": False,
+    "generation": 0,
+    "last_success_at": 0,
+    "failures": 0,
+    "has_failed_runs": False,
+}
 #: A timer with any of these has heard more than one plain start.
 _SIGNS_OF_COMMANDS = {"edits", "held_edits", "standby", "cancel", "switch", "since", "missed"}
 #: An author of whom nothing is known.
 _NOBODY = [""]
 
 
-def convert(record: bytes) -> bytes:
+def convert(record: bytes, has_failed_runs: bool = False) -> bytes:
     """A timer. One that cannot be read is returned as it is, and still cannot be."""
     try:
         old = msgpack.decode(record)
@@ -73,7 +79,7 @@ def convert(record: bytes) -> bytes:
             definition and _array(_DEFINITION, definition),
             _array(_PROGRESS, old),
             [[], fires] if fires else [],
-            _array(_WORKLOAD, old),
+            _array(_WORKLOAD, old | {"has_failed_runs": has_failed_runs}),
             _journal(old, definition),
             _triggers(old),
         )

@@ -7,11 +7,14 @@ from .changes import NAME, RECORD, SERIAL, Changes
 from .record_0001 import convert, convert_orders
 
 _DUE, _DONE, _FIRED = 0, 3, 8
+#: The lanes that are not purged, for a timer that has a failed run.
+_KEPT = {_DONE: 4, 5: 9}
+_FAILED_RUN = 4
 _LANES = {
     "scheduled": (_DUE, 2),
     "paused": (1,),
     "done": (_DONE, 4, _FIRED),
-    "failed": (5,),
+    "failed": (5, 9),
     "cancelled": (6,),
 }
 _SHORT_BYTES = 8000
@@ -59,12 +62,17 @@ def _copy_timers(changes: Changes) -> None:
     serial, copied = changes.connection.execute(last).first() or (0, b"")
     # A one-shot that had fired was marked only in the queue.
     fired = sa.select(q.fired_at).where(t.lane == _DUE, q.lane == _DONE, q.at == t.at, q.id == t.id)
-    query = sa.select(t.id, t.lane, t.at, t.record, fired.scalar_subquery()).where(t.id > copied)
-    for page in changes.pages("timers", query, t.id, t.record):
+    r = changes.table("_runs").c
+    failing = sa.select(r.id).where(r.timer_id == t.id, r.state == _FAILED_RUN).limit(1)
+    query = sa.select(
+        t.id, t.lane, t.at, t.record, fired.scalar_subquery(), failing.scalar_subquery()
+    )
+    for page in changes.pages("timers", query.where(t.id > copied), t.id, t.record):
         short: list[Cells] = []
         long: list[Cells] = []
-        for key, lane, at, old, fired_at in page:
-            serial, record = serial + 1, convert(old)
+        for key, lane, at, old, fired_at, failed_run in page:
+            lane = _KEPT.get(lane, lane) if failed_run else lane
+            serial, record = serial + 1, convert(old, bool(failed_run))
             cells = (serial, key, _FIRED, fired_at) if fired_at else (serial, key, lane, at)
             # Each counts as `attached`, so that a purge looks for its tags.
             if len(record) > _SHORT_BYTES:

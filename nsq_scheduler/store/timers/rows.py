@@ -17,12 +17,12 @@ class Lane(IntEnum):
     PAUSED = 1
     BUSY = 2  # Nothing left to fire, but a run is open.
     DONE = 3
-    DONE_KEPT = 4  # Not purged: see `progress.used_up`.
+    DONE_KEPT = 4  # Not purged: it has a failed run, or see `progress.used_up`.
     FAILED = 5
     CANCELLED = 6
     UNSTARTED = 7
     FIRED = 8  # Done. The record is from before its only fire, which reading replays.
-    FAILED_KEPT = 9  # Not purged.
+    FAILED_KEPT = 9  # Not purged while it has a failed run.
 
 
 LANES: dict[State, tuple[Lane, ...]] = {
@@ -41,6 +41,7 @@ _ENDED: dict[Ending, int] = {"done": Lane.DONE, "failed": Lane.FAILED, "cancelle
 
 #: Where a timer stands in its lane: its time, and its serial to break ties.
 Turn = tuple[int, int]
+_KEPT = _ENDED | {"done": Lane.DONE_KEPT, "failed": Lane.FAILED_KEPT}
 
 
 class Row(Struct, gc=False):
@@ -94,7 +95,8 @@ def place(timer: Timer) -> tuple[int, int]:
     elif timer.ending is None:
         lane = Lane.UNSTARTED
     else:
-        lane = Lane.DONE_KEPT if progress.used_up(timer) else _ENDED[timer.ending]
+        kept = timer.work.has_failed_runs or progress.used_up(timer)
+        lane = (_KEPT if kept else _ENDED)[timer.ending]
     newest = timer.newest_stamp()
     changed_at = max(timer.ended_at, newest.received if newest else 0)
     return lane if changed_at else NO_LANE, changed_at

@@ -1,6 +1,7 @@
 """What has happened to one timer."""
 
-from ...model.views import View, show_run
+from ...model.run_filter import RunFilter, Span
+from ...model.views import View, published_runs, show_run
 from ...validation import Input
 from ..calls import Call, Route, no_timer
 from .runs import Run
@@ -19,7 +20,10 @@ async def history(call: Call) -> View:
     timer = await call.queries.timer(call.id)
     if timer.state is None:
         raise no_timer(call.id)
-    found = await call.queries.history(timer, call.query.limit)
+    limit = call.query.limit
+    stored, _ = await call.engine.run_search.page(RunFilter(timer=timer.id), Span(), limit)
+    merged = sorted(stored, key=lambda run: -run.id) + published_runs(timer)[::-1]
+    found = sorted(merged, key=lambda run: run.job.fire.fired_at, reverse=True)[:limit]
     return {"runs": [show_run(run) for run in found]}
 
 

@@ -10,13 +10,13 @@ from pydantic import Field, RootModel
 
 from ... import __version__
 from ...engine.metrics import LATENESS_BOUNDS
+from ...engine.runs.search import COUNT_LIMIT
 from ...errors import Unavailable
 from ...model.commands import COMMANDS
 from ...model.request import Status
 from ...model.views import View
 from ...schedules import format_time
 from ...settings import Access
-from ...store.listing import COUNT_LIMIT
 from ..calls import JSON, Call, Content, Route
 from .shapes import Output
 
@@ -76,9 +76,10 @@ async def info(call: Call) -> View:
 
 async def stats(call: Call) -> View:
     engine = call.engine
-    census = None
+    census = runs = None
     with suppress(Unavailable):  # The rest matters most during an outage.
         census = await call.queries.census()
+        runs = await engine.run_search.counts()
     now, counted = engine.clock.now(), engine.metrics
     applied = engine.catch_up.applied_here(now)
     # Series that begin at zero let Prometheus see their first increase.
@@ -104,7 +105,7 @@ async def stats(call: Call) -> View:
         "clock_skew_ms": engine.clock.skew,
         "transaction_retries": engine.store.retries,
         "timers": census and census.timers,
-        "runs": census and census.runs,
+        "runs": runs,
         "count_limit": COUNT_LIMIT,
         "connections": {
             "store": {engine.store.address: not engine.store.problem},

@@ -8,8 +8,8 @@ from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
 from ... import __version__
+from ...engine.runs.search import COUNT_LIMIT
 from ...model.views import View
-from ...store.listing import COUNT_LIMIT
 from ..calls import Call, Content, Route
 from .monitoring import stats
 

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from nsq_scheduler.errors import Misconfigured
 from nsq_scheduler.store.migrations.changes import NAME, RECORD, SERIAL, Changes
+from nsq_scheduler.store.migrations.runs_0002 import move_runs
 from nsq_scheduler.store.migrations.timers_0002 import upgrade_timers
 from nsq_scheduler.store.schema import unfinished
 
@@ -26,6 +27,7 @@ def upgrade(prefix: str) -> None:
     changes.connection.execute(mark)
     changes.commit()
 
+    move_runs(changes)
     upgrade_timers(changes)
     _parked_commands(changes)
     _outbox(changes)

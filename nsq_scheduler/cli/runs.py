@@ -1,0 +1,139 @@
+"""`runs`, `retry` and `dismiss`."""
+
+from datetime import datetime
+from itertools import islice
+from typing import Any, get_args
+
+import click
+import msgspec
+from msgspec import Raw, Struct
+
+from ..client.api import PAGE, Api
+from ..client.runs import Run, RunState, Verb, as_fields, by_hand, raw_runs
+from .options import F, given_flags, json_flag, together
+from .remote import complete_id, through_api
+from .text import count, print_array, print_json, print_table, when
+
+TABLE_ROWS = 50
+_FAILING = ("failed", "retrying")
+
+
+class _Group(Struct):
+    target: str | None
+    error: str
+    count: int
+    last_at: datetime
+
+
+def _filter_flags(command: F) -> F:
+    return together(
+        click.option("--timer", metavar="ID", shell_complete=complete_id, help="Of this timer."),
+        click.option("--tag", help="Of timers with this tag."),
+        click.option("--prefix", help="Of timers whose id begins like this."),
+        click.option("--target", help="A host:port, script or task."),
+        click.option("--error", help="With exactly this error."),
+        click.option("--since", metavar="TIME", help="That last ended an attempt then or later."),
+        click.option("--until", metavar="TIME", help="That last ended an attempt by then."),
+    )(command)
+
+
+@click.command()
+@click.option("--state", type=click.Choice((*get_args(RunState), "retrying"), case_sensitive=False))
+@_filter_flags
+@click.option("--group", is_flag=True, help="Count failed or retrying runs by target and error.")
+@click.option("--limit", type=click.IntRange(1), help=f"[default: {TABLE_ROWS}; all with --json]")
+@json_flag
+@through_api
+def runs(api: Api, group: bool, limit: int | None, as_json: bool, **flags: Any) -> None:
+    """List runs, newest first."""
+    filters = given_flags(flags, *flags)
+    if group:
+        groups = api.get("/api/runs/groups", dict[str, list[Raw]], **as_fields(filters))["groups"]
+        _print_groups(groups[:limit], filters.get("state", "failed"), as_json)
+    elif as_json:
+        print_array(islice(raw_runs(api, filters, limit or PAGE), limit))
+    else:
+        limit = limit or TABLE_ROWS
+        found = islice(raw_runs(api, filters, limit + 1), limit + 1)
+        _print_runs([msgspec.json.decode(text, type=Run) for text in found], limit)
+
+
+def _by_hand_flags(command: F) -> F:
+    return together(
+        click.argument("run_id", type=click.IntRange(1), required=False),
+        click.option("--state", type=click.Choice(_FAILING, False), help="[default: failed]"),
+        _filter_flags,
+        click.option("--dry-run", is_flag=True, help="Count them, and change nothing."),
+        json_flag,
+    )(command)
+
+
+@click.command()
+@_by_hand_flags
+@through_api
+def retry(api: Api, **flags: Any) -> None:
+    """Give failed runs their attempts again.
+
+    Name one by RUN_ID, or many by the filters. With `--state retrying`, runs that wait for their
+    next attempt make it now.
+    """
+    _by_hand(api, "retry", "Retrying", **flags)
+
+
+@click.command()
+@_by_hand_flags
+@through_api
+def dismiss(api: Api, **flags: Any) -> None:
+    """Clear failed runs, for good.
+
+    Name one by RUN_ID, or many by the filters. With `--state retrying`, runs that wait for their
+    next attempt are given up.
+    """
+    _by_hand(api, "dismiss", "Dismissed", **flags)
+
+
+def _by_hand(
+    api: Api, verb: Verb, done: str, run_id: int | None, dry_run: bool, as_json: bool, **flags: Any
+) -> None:
+    filters = given_flags(flags, *flags)
+    if run_id and (filters or dry_run):
+        raise click.UsageError("RUN_ID goes with no filter, and not with --dry-run")
+    if not (run_id or filters):
+        raise click.UsageError("give a RUN_ID or a filter; `--state failed` means all")
+    number = by_hand(api, verb, run_id, filters, dry_run)
+    if as_json:
+        print_json({"count": number})
+    elif number:
+        click.echo(f"{f'Would {verb}' if dry_run else done} {count(number, 'run')}.")
+    else:
+        hint = "" if "state" in filters else " Those that are still trying need --state retrying."
+        click.echo(f"No {filters.get('state', 'failed')} run matches.{hint}")
+
+
+def _print_runs(found: list[Run], limit: int) -> None:
+    if not found:
+        click.echo("No runs match.", err=True)
+        return
+    print_table(
+        ("RUN", "TIMER", "STATE", "DUE", "ATTEMPTS", "NEXT", "TARGET", "ERROR"),
+        (
+            (
+                *(r.id, r.timer_id, "retrying" if r.retrying else r.state, when(r.due_at)),
+                *(r.attempts, when(r.next_attempt_at), r.target or r.type, r.error or ""),
+            )
+            for r in found[:limit]
+        ),
+    )
+    if len(found) > limit:
+        click.echo(f"These are the first {limit}. Raise --limit, or filter.", err=True)
+
+
+def _print_groups(texts: list[Raw], state: str, as_json: bool) -> None:
+    if as_json:
+        print_json(texts)
+    elif not texts:
+        click.echo(f"No {state} run matches.", err=True)
+    else:
+        groups = [msgspec.json.decode(text, type=_Group) for text in texts]
+        rows = ((f"{g.count:,}", g.target or "-", when(g.last_at), g.error) for g in groups)
+        print_table(("RUNS", "TARGET", "LAST", "ERROR"), rows)

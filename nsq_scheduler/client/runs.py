@@ -1,0 +1,107 @@
+"""Runs as the API shows them, and the calls that find, retry and dismiss them."""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from typing import Any, Literal, TypedDict
+
+import msgspec
+from msgspec import Raw, Struct
+
+from .api import PAGE, Api
+from .encoding import Time, encode, moment
+
+RunState = Literal[
+    "waiting", "queued", "running", "succeeded", "failed", "skipped", "cancelled", "dismissed"
+]
+Verb = Literal["retry", "dismiss"]
+
+
+class RunFilter(TypedDict, total=False):
+    state: RunState | Literal["retrying"]
+    timer: str | int
+    tag: str | int
+    prefix: str
+    target: str
+    error: str
+    since: Time
+    until: Time
+
+
+class Attempt(Struct, frozen=True):
+    node: str | None
+    started_at: datetime
+    finished_at: datetime | None
+    error: str | None
+    output: str | None
+
+
+class Run(Struct, frozen=True):
+    #: None for a message that was published.
+    id: int | None
+    timer_id: str
+    fire_id: str
+    type: str
+    target: str | None
+    limit_key: str | None
+    state: RunState
+    retrying: bool
+    role: str | None
+    node: str | None
+    attempts: int
+    due_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    next_attempt_at: datetime | None
+    error: str | None
+    output: str | None
+    history: list[Attempt]
+
+
+class _Page(Struct):
+    runs: list[Raw]
+    cursor: str | None
+
+
+class _Count(Struct):
+    count: int
+
+
+def raw_page(api: Api, filters: Mapping[str, Any], cursor: str | None, limit: int = PAGE) -> _Page:
+    """It may be short, or empty, though more follow."""
+    return api.get("/api/runs", _Page, cursor=cursor, limit=min(limit, PAGE), **as_fields(filters))
+
+
+def run_page(
+    api: Api, filters: Mapping[str, Any], cursor: str | None
+) -> tuple[list[Run], str | None]:
+    page = raw_page(api, filters, cursor)
+    return [msgspec.json.decode(raw, type=Run) for raw in page.runs], page.cursor
+
+
+def raw_runs(api: Api, filters: Mapping[str, Any], page_size: int) -> Iterator[Raw]:
+    cursor = None
+    while True:
+        page = raw_page(api, filters, cursor, page_size)
+        yield from page.runs
+        if (cursor := page.cursor) is None:
+            return
+
+
+def by_hand(
+    api: Api, verb: Verb, run_id: int | None, filters: Mapping[str, Any], dry_run: bool = False
+) -> int:
+    """Retry or dismiss one run, or all that match. Returns how many."""
+    if (run_id is None) == (not filters):
+        raise TypeError('give either a run\'s id or a filter; state="failed" means all')
+    if run_id is not None:
+        api.post(f"/api/runs/{run_id:d}/{verb}", None, Run)
+        return 1
+    body = encode(as_fields(filters))
+    return api.post(f"/api/runs/{verb}", body, _Count, dry_run="true" if dry_run else None).count
+
+
+def as_fields(filters: Mapping[str, Any]) -> dict[str, str]:
+    for name, value in filters.items():
+        if value is None:  # Left out, it would widen a retry to runs that were not meant.
+            raise TypeError(f"the filter {name} is None")
+    return {k: moment(v) if k in ("since", "until") else str(v) for k, v in filters.items()}
