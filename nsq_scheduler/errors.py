@@ -1,25 +1,37 @@
 """The errors that the scheduler raises on purpose."""
 
+from collections.abc import Sequence
+
 
 class SchedulerError(Exception):
     """The base of them all. The text is fit to show to a user."""
 
 
 class Invalid(SchedulerError, ValueError):
-    """Input that can never work. `field` is the dotted path to the fault, or empty."""
+    """Input that can never work. `field` is the dotted path to the fault, or empty.
 
-    def __init__(self, field: str, message: str) -> None:
+    `others` are more faults of the same input, so that a form can show them all at once.
+    """
+
+    def __init__(self, field: str, message: str, others: Sequence["Invalid"] = ()) -> None:
         super().__init__(f"{field}: {message}" if field else message)
         self.field = field
         self.message = message
+        self.others = others
 
     def under(self, parent: str) -> "Invalid":
         """The same fault, seen from the object that holds this one as `parent`."""
-        return Invalid(".".join(filter(None, (parent, self.field))), self.message)
+        path = ".".join(filter(None, (parent, self.field)))
+        return Invalid(path, self.message, [other.under(parent) for other in self.others])
 
     def bare(self) -> "Invalid":
         """A copy to keep. The traceback of this one holds on to all the input."""
-        return Invalid(self.field, self.message)
+        return self.under("")
+
+    def shown(self) -> dict[str, object]:
+        """As replies and the HTTP API give it."""
+        others = {"others": [other.shown() for other in self.others]} if self.others else {}
+        return {"field": self.field, "message": self.message, **others}
 
 
 class Unavailable(SchedulerError):

@@ -14,6 +14,7 @@ from pydantic import (
     ValidationError,
     WithJsonSchema,
 )
+from pydantic_core import ErrorDetails
 
 from .errors import Invalid
 
@@ -24,6 +25,8 @@ _TOPIC = re.compile(r"[.a-zA-Z0-9_-]+(#ephemeral)?")
 
 #: Of the JSON that is validated. Each value can cost an error object of about 1 kB.
 MAX_VALUES = 5000
+#: The most faults of one input that are reported.
+MAX_FAULTS = 10
 
 
 def punctuation(text: bytes, marks: bytes) -> bytes:
@@ -70,9 +73,23 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> str:
 
 
 def explain(error: ValidationError, model: type[BaseModel]) -> Invalid:
-    """The most telling of pydantic's complaints about an instance of `model`."""
+    """The most telling of pydantic's complaints about an instance of `model`, with the others."""
     # A misspelt field also shows up as a missing one, and the misspelling is the cause.
-    fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    return together([_explain_one(fault, model) for fault in faults[:MAX_FAULTS]])
+
+
+def together(faults: Iterable[Invalid]) -> Invalid:
+    """The first, with the first for each other field as its `others`."""
+    by_field: dict[str, Invalid] = {}
+    for fault in faults:
+        for each in (fault, *fault.others):
+            by_field.setdefault(each.field, Invalid(each.field, each.message))
+    first, *others = by_field.values()
+    return Invalid(first.field, first.message, others[: MAX_FAULTS - 1])
+
+
+def _explain_one(fault: ErrorDetails, model: type[BaseModel]) -> Invalid:
     path = ".".join(str(step)[:80] for step in fault["loc"])
     cause = fault.get("ctx", {}).get("error")
     if isinstance(cause, Invalid):

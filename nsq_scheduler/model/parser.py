@@ -14,7 +14,15 @@ from pydantic import ValidationError
 
 from ..errors import Invalid
 from ..schedules import is_zero_time, read_schedule
-from ..validation import MAX_VALUES, check_breadth, explain, field_names, punctuation, unknown
+from ..validation import (
+    MAX_VALUES,
+    check_breadth,
+    explain,
+    field_names,
+    punctuation,
+    together,
+    unknown,
+)
 from .action import Action
 from .catalog import Catalog
 from .commands import COMMANDS, Command, Modify
@@ -94,9 +102,10 @@ class Parser:
         kind = _KINDS.get(typed) or _read_kind(typed)
         model = COMMANDS[kind]
         values: dict[str, Any] = {"type": kind}
-        action, payload, has_zeros, name = None, b"", False, ""
-        try:
-            for name, raw in fields.items():
+        action, payload, has_zeros = None, b"", False
+        faults: dict[str, Invalid] = {}
+        for name, raw in fields.items():
+            try:
                 if name == "schedule":
                     if raw != _NULL and (kind == "start" or not _is_empty_schedule(raw, kind)):
                         values[name] = read_schedule(bytes(raw))
@@ -111,18 +120,29 @@ class Parser:
                     value = _read_value(raw) if len(raw) < MAX_VALUES else _read_narrow(raw)
                     values[name] = value
                     has_zeros = has_zeros or not value or name in _MAY_HIDE_ZEROS
-        except Invalid as error:
-            raise error.under(name) from None
-        except ValueError as error:
-            raise Invalid(name, str(error)) from None
-        except Exception as error:  # A fault in a plug-in must not stop the intake.
-            raise Invalid(name, f"could not be checked: {type(error).__name__}") from None
+            except Invalid as error:
+                faults[name] = error.under(name)
+            except ValueError as error:
+                faults[name] = Invalid(name, str(error))
+            except Exception as error:  # A fault in a plug-in must not stop the intake.
+                faults[name] = Invalid(name, f"could not be checked: {type(error).__name__}")
         if has_zeros:
             values = _without_zeros(values, model)
+        rest: list[Invalid] = []
         try:
-            return _VALIDATORS[kind](values), action, payload
+            command = _VALIDATORS[kind](values)
+            if not faults:
+                return command, action, payload
         except ValidationError as error:
-            raise explain(error, model) from None
+            found = explain(error, model)
+            # A field that could not be read is missing too, and so the whole may seem empty.
+            known = (*faults, "") if faults else ()
+            rest = [
+                Invalid(each.field, each.message)
+                for each in (found, *found.others)
+                if each.field not in known
+            ]
+        raise together([*faults.values(), *rest])
 
 
 def _read_kind(text: bytes) -> str:

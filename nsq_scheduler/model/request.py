@@ -106,7 +106,7 @@ class Request(Struct):
         if self.times is not None:
             reply["times"] = list(map(format_time, self.times))
         if self.error:
-            reply["error"] = {"field": self.error.field, "message": self.error.message}
+            reply["error"] = self.error.shown()
         return reply
 
 

@@ -13,6 +13,7 @@ from ..model.action import Action
 from ..model.parser import MAX_COMMAND
 from ..settings import Access
 from ..validation import Input
+from .forecast import Forecast
 
 JSON = "application/json"
 JSON_LINES = "application/jsonl"
@@ -28,6 +29,7 @@ class Caller(NamedTuple):
 class Call:
     engine: Engine
     queries: Queries
+    forecast: Forecast
     #: The `{id}` of the path, decoded.
     id: str
     #: An instance of the route's `query` model.

@@ -108,6 +108,7 @@ class Handler(HTTPMessageDelegate):
         call = Call(
             site.engine,
             site.queries,
+            site.forecast,
             subject,
             query,
             bytes(self._body),
@@ -163,7 +164,7 @@ class Handler(HTTPMessageDelegate):
                 self._headers["WWW-Authenticate"] = "Bearer"
             return Content(JSON, _error(error.field, str(error)), error.status)
         if isinstance(error, Invalid):
-            return Content(JSON, _error(error.field, error.message), 400)
+            return Content(JSON, msgspec.json.encode({"error": error.shown()}), 400)
         if isinstance(error, Unavailable):
             self._headers["Retry-After"] = "1"
             return Content(JSON, _error("", str(error)), 503)

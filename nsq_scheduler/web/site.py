@@ -11,6 +11,7 @@ from ..engine.queries import Queries
 from .access import Doorkeeper
 from .api import ROUTES
 from .calls import Route
+from .forecast import Forecast
 from .openapi import DOCUMENTS
 from .pages import page_routes
 
@@ -21,6 +22,7 @@ class Site:
         self.settings = engine.settings
         self.doorkeeper = Doorkeeper(engine.settings)
         self.queries = Queries(engine.store)
+        self.forecast = Forecast(engine.store)
         by_path: dict[str, dict[str, Route]] = defaultdict(dict)
         for route in (*ROUTES, *DOCUMENTS, *page_routes()):
             by_path["([^/]+)".join(map(re.escape, route.path.split("{id}")))][route.method] = route

@@ -1,5 +1,6 @@
 """The figures for the whole cluster."""
 
+from nsq_scheduler.schedules import parse_time
 from tests.support.process import free_port
 from tests.support.waiting import until_async
 
@@ -34,3 +35,22 @@ async def test_a_node_tells_the_others_what_is_wrong_with_it(start_api):
         return [list(node["problems"]) for node in nodes] == [["bus"], []]
 
     await until_async(told)
+
+
+async def test_timers_are_counted_by_their_hour_and_by_tag(any_api, monkeypatch):
+    api, hour = any_api, 3_600_000
+    monkeypatch.setattr("nsq_scheduler.store.timers.due_counts.STEP_ROWS", 3)
+    now = api.engine.clock.now()
+    second_hour = now - now % hour + 2 * hour
+    times = [second_hour - 1] + [second_hour] * 9 + [second_hour + n * hour // 4 for n in range(9)]
+    starts = [api.start(n, {"at": at}, tags=["t"]) for n, at in enumerate(times)]
+    await api.apply(*starts, api.start("far", {"after": "25h"}), api.start("p", paused=True))
+
+    async def counted():
+        return (await api.get("/api/activity"))["upcoming"]
+
+    upcoming = await until_async(counted)
+    first = (second_hour - parse_time(upcoming["from"])) // hour - 1
+    assert upcoming["timers"][first : first + 4] == [1, 13, 4, 1]
+    assert sum(upcoming["timers"]) == len(times)
+    assert (await api.get("/api/tags/t"))["timers"]["scheduled"] == len(times)

@@ -119,6 +119,14 @@ async def test_faults_have_a_status_a_field_and_a_cause(api):
     assert (await api.get("/api/timers"))["timers"] == []
 
 
+async def test_all_the_faults_of_a_command_are_told_at_once(api):
+    action = {"type": "publish", "topic": "no spaces", "message": 1}
+    bad = api.definition({"every": "often", "jitter": "soon"}, action=action, tags=[[]])
+    error = (await api("PUT", "/api/timers/a", bad)).json["error"]
+    fields = [fault["field"] for fault in (error, *error["others"])]
+    assert fields == ["schedule.every", "schedule.jitter", "action.topic", "tags.0"]
+
+
 async def test_a_long_array_is_refused_before_it_is_split(api):
     body = b"[%b0]" % (b"0," * 2_000_000)
     tracemalloc.start()

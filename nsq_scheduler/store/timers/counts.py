@@ -12,6 +12,7 @@ from ...model.timer import State
 from ..statements import Query, through
 from ..tables import Tables
 from ..transaction import Transaction
+from .due_counts import DueCounts
 from .rows import LANES
 
 FOLD_ROWS = 1000
@@ -23,6 +24,7 @@ _COLUMN = {lane: column for column, lanes in enumerate(LANES.values()) for lane 
 class Counts:
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
+        self.due = DueCounts(tx)
 
     async def read(self) -> dict[State, int]:
         [sums] = await self._tx.rows(_sums)

@@ -1,4 +1,4 @@
-"""Figures for the whole cluster."""
+"""Figures for the whole cluster: what has fired, what is due, and what has a tag."""
 
 from datetime import datetime
 from typing import Annotated
@@ -6,9 +6,11 @@ from typing import Annotated
 from pydantic import Field
 
 from ...engine.metrics import MINUTE_MS, MINUTES_KEPT
+from ...model.timer import State
 from ...model.views import View
 from ...schedules import format_time
 from ..calls import Call, Route
+from ..forecast import HOUR_MS
 from .shapes import Output
 
 
@@ -24,12 +26,29 @@ class Fired(Series):
     worst_lateness_ms: list[int]
 
 
+class Upcoming(Series):
+    timers: list[int]
+
+
 class Activity(Output):
     fired: Fired
+    upcoming: Annotated[Upcoming | None, Field(description="Null until it has been counted.")]
+
+
+class Tagged(Output):
+    timers: dict[State, int]
+    complete: Annotated[bool, Field(description="If false, counting stopped and there are more.")]
 
 
 async def activity(call: Call) -> View:
-    return {"fired": await _fired(call)}
+    fired, due = await _fired(call), await call.forecast.read(call.engine.clock.now())
+    upcoming = due and {"from": format_time(due.start), "step_ms": HOUR_MS, "timers": due.timers}
+    return {"fired": fired, "upcoming": upcoming}
+
+
+async def tagged(call: Call) -> View:
+    counts, complete = await call.queries.count_tagged(call.id)
+    return {"timers": counts, "complete": complete}
 
 
 async def _fired(call: Call) -> View:
@@ -44,4 +63,7 @@ async def _fired(call: Call) -> View:
     return {"from": format_time(start), "step_ms": MINUTE_MS, **series}
 
 
-ROUTES = (Route("GET", "/api/activity", activity, "Read the cluster's activity", Activity),)
+ROUTES = (
+    Route("GET", "/api/activity", activity, "Read the cluster's activity", Activity),
+    Route("GET", "/api/tags/{id}", tagged, "Count the timers with a tag", Tagged),
+)

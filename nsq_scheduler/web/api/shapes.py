@@ -26,6 +26,7 @@ class Output(BaseModel):
 class Fault(Output):
     field: Annotated[str, Field(description="The dotted path to the fault, or empty.")]
     message: str
+    others: Annotated[list["Fault"], Field(description="More faults of the same input.")] = []
 
 
 class Error(Output):
