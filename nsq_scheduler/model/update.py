@@ -3,7 +3,7 @@
 It says what the timer should be, and becomes whichever plain command makes it so.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -15,7 +15,8 @@ from ..validation import unknown
 from . import merge
 from .action import Action
 from .catalog import Catalog, join
-from .instruction import Instruction
+from .definition import Definition
+from .instruction import PARTS, Instruction
 from .masks import MASK
 from .parser import read_fields
 from .request import Request, Status
@@ -32,16 +33,12 @@ def update(timer: Timer, request: Request, wanted: Instruction, catalog: Catalog
         return step
     if timer.definition is None:
         return merge.apply(timer, step)
-    state, before = timer.state, _fields(timer.definition, catalog)
-    status = merge.apply(timer, step)
-    after = _fields(wanted if step.kind == "cancel" else timer.definition, catalog)
-    request.changes = {
-        path: (before.get(path, _ABSENT).shown, after.get(path, _ABSENT).shown)
-        for path in before | after
-        if before.get(path, _ABSENT).real != after.get(path, _ABSENT).real
-    }
-    if step.kind != "modify":
-        request.changes["state"] = (state, timer.state)
+    # Before the merge, which keeps the instruction and may blank its action.
+    changes = _changes(timer.definition, step if step.kind == "modify" else wanted, catalog)
+    state, status = timer.state, merge.apply(timer, step)
+    request.changes = (
+        changes if step.kind == "modify" else changes | {"state": (state, timer.state)}
+    )
     return status
 
 
@@ -49,7 +46,7 @@ def _step(timer: Timer, wanted: Instruction) -> Instruction | Status:
     """The command that is needed, or the answer if none is."""
     schedule = wanted.schedule
     assert schedule is not None
-    if timer.definition is None or timer.ending == "cancelled":
+    if timer.definition is None or timer.ending == "cancelled" or timer.definition.released:
         return wanted if _has_time_left(wanted) else "expired"
     if schedule == timer.schedule:
         return "unchanged" if timer.ending == "done" else _modify(timer, wanted)
@@ -107,31 +104,31 @@ def _action(spec: str, payload: bytes) -> dict[str, Any]:
     return fields
 
 
-class _Value(msgspec.Struct):
-    real: object
-    #: With secrets masked.
-    shown: object
+def _changes(old: Definition, new: Instruction, catalog: Catalog) -> dict[str, tuple[Any, Any]]:
+    """By dotted path, the old and the new value of each field, among the parts that `new` gives."""
+    parts = [part for part in PARTS if getattr(new, part) is not None]
+    before, after = (
+        dict(_flat({part: _part(each, part) for part in parts})) for each in (old, new)
+    )
+    paths = [path for path in before | after if before.get(path) != after.get(path)]
+    if new.action is not None:
+        before |= _masks(old.action, before, catalog)
+        after |= _masks(new.action, after, catalog)
+    return {path: (before.get(path), after.get(path)) for path in paths}
 
 
-_ABSENT = _Value(None, None)
+def _part(holder: Any, part: str) -> object:
+    if part == "action":
+        return _action(holder.action, holder.payload)
+    value = getattr(holder, part)
+    return value.as_json() if part == "schedule" else None if value == "" else value
 
 
-def _fields(parts: Any, catalog: Catalog) -> dict[str, _Value]:
-    """Those of a `Definition` or a start, by dotted path."""
-    real = {
-        "schedule": parts.schedule.as_json(),
-        "action": _action(parts.action, parts.payload),
-        "tags": sorted(parts.tags or ()),
-        "notify": parts.notify or None,
-        "note": parts.note or None,
-        "paused": bool(parts.paused),
-    }
+def _masks(spec: str, paths: Iterable[str], catalog: Catalog) -> dict[str, object]:
     try:
-        action = real["action"] | catalog.read(parts.action).masks()
+        return dict(_flat(catalog.read(spec).masks(), "action."))
     except Invalid:  # Without the plug-in there is no telling which fields are secret.
-        action = {"type": real["action"].get("type")}
-    shown = dict(_flat(real | {"action": action}))
-    return {path: _Value(value, shown.get(path, MASK)) for path, value in _flat(real)}
+        return {path: MASK for path in paths if path.startswith("action.")}
 
 
 def _flat(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:

@@ -43,7 +43,7 @@ def read_crontab(text: str) -> Iterator[Job | Variable | Junk]:
     for number, written in enumerate(text.split("\n"), 1):
         line = written.removesuffix("\r").lstrip()
         if line.startswith("#"):
-            comment = line.strip("#-= \t")
+            comment = line.strip("#-= \t").strip()
             comments = [] if _NO_NOTE.match(comment) else [*comments[-20:], comment]
             continue
         if setting := _VARIABLE.fullmatch(line):
