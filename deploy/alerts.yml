@@ -36,6 +36,13 @@ groups:
         annotations:
           summary: Commands wait over 30 s, and timers wait for them.
 
+      - alert: SchedulerCatchUpLimitPassed
+        expr: increase(nsq_scheduler_catch_up_limit_passes_total[10m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: Timers fired ahead of waiting commands, so a cancel may have lost.
+
       - alert: SchedulerFiresLate
         expr: >-
           histogram_quantile(0.99,

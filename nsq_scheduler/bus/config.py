@@ -1,6 +1,7 @@
 """Where the bus is, and how to speak to it."""
 
 import ssl
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import structlog
@@ -15,6 +16,8 @@ class BusConfig:
     nsqd: tuple[Address, ...]
     #: Each is "host:port" or a URL.
     lookupd: tuple[str, ...] = ()
+    #: The HTTP API of each of `nsqd`. A client that only sends commands needs none.
+    http_urls: Mapping[Address, str] = field(default_factory=dict)
     #: Shown as the client's id in nsqadmin.
     node_name: str = ""
     #: Once set, an nsqd that does not pass this context's checks is never used.

@@ -17,12 +17,13 @@ from ..errors import Unavailable
 from .config import Address, BusConfig
 from .frames import FrameReader, Message
 
-OPEN_TIMEOUT = 2.0
-HEARTBEAT = 1
-SILENCE_LIMIT = 3.0
-MESSAGE_TIMEOUT = 5.0
+OPEN_TIMEOUT_SECONDS = 2.0
+HEARTBEAT_SECONDS = 1
+SILENCE_LIMIT_SECONDS = 3.0
+#: Short, because after a crash every timer waits for the messages that the node held.
+MESSAGE_TIMEOUT_SECONDS = 2.0
 #: If our own loop was blocked, what nsqd sent meanwhile is read within this time.
-SECOND_LOOK = 0.05
+SECOND_LOOK_SECONDS = 0.05
 
 _TOO_SLOW = "no answer in time"
 #: We answered for a message that had timed out. Every other error ends the connection.
@@ -57,12 +58,13 @@ class Connection(nsq.AsyncConn, asyncio.Protocol):  # type: ignore[misc]
     ) -> None:
         super().__init__(
             *address,
-            heartbeat_interval=HEARTBEAT,
-            msg_timeout=MESSAGE_TIMEOUT,
+            heartbeat_interval=HEARTBEAT_SECONDS,
+            msg_timeout=MESSAGE_TIMEOUT_SECONDS,
             tls_v1=config.tls is not None,
             auth_secret=config.auth_secret,
             user_agent=f"nsq_scheduler/{__version__} pynsq/{nsq.__version__}",
         )
+        self.address = address
         self._config = config
         self._on_messages = on_messages
         self._buffered = buffered
@@ -80,11 +82,7 @@ class Connection(nsq.AsyncConn, asyncio.Protocol):  # type: ignore[misc]
         self.lost: asyncio.Future[str] = self._loop.create_future()
         #: nsqd hung up on a command, which is how it refuses one.
         self.hung_up = False
-        #: Opening it failed, and not for want of an answer.
-        self.turned_away = False
         self.last_heard = time.monotonic()
-        #: The start and end of the last silence that was long enough for nsqd to drop us.
-        self._lapse = (0.0, 0.0)
         self.on(event.IDENTIFY, self._introduce)
         self.on(event.IDENTIFY_RESPONSE, self._check_offer)
         self.on(event.READY, lambda conn: _settle(self._handshake))
@@ -92,16 +90,15 @@ class Connection(nsq.AsyncConn, asyncio.Protocol):  # type: ignore[misc]
     async def open(self) -> None:
         """Connect and shake hands, or raise Unavailable with the cause."""
         try:
-            async with asyncio.timeout(OPEN_TIMEOUT):
+            async with asyncio.timeout(OPEN_TIMEOUT_SECONDS):
                 await self._loop.create_connection(lambda: self, self.host, self.port)
                 await self._handshake
         except (OSError, UnicodeError, OverflowError) as error:
-            self.close(_describe(error))
+            self.close(describe(error))
         except asyncio.CancelledError:
             self.close()
             raise
         if self.lost.done():
-            self.turned_away = self.lost.result() != _TOO_SLOW
             raise Unavailable(self.lost.result())
         self._watch()
 
@@ -122,11 +119,6 @@ class Connection(nsq.AsyncConn, asyncio.Protocol):  # type: ignore[misc]
         while self._requests:
             _settle(self._requests.popleft().done)
 
-    def last_in_touch(self) -> float:
-        """Like `last_heard`, but what was read only just after a freeze or a stall is old news."""
-        began, ended = self._lapse
-        return began if self.last_heard - ended < HEARTBEAT else self.last_heard
-
     def send(self, data: bytes) -> None:
         if self._transport and not self._transport.is_closing():
             self._transport.write(data)
@@ -139,7 +131,7 @@ class Connection(nsq.AsyncConn, asyncio.Protocol):  # type: ignore[misc]
         self._requests.append(request)
         self._unsent += commands
         self._send_round()
-        for wait in (timeout - SECOND_LOOK, SECOND_LOOK):
+        for wait in (timeout - SECOND_LOOK_SECONDS, SECOND_LOOK_SECONDS):
             await asyncio.wait([request.done], timeout=wait)
             if request.done.done():
                 return request
@@ -159,12 +151,10 @@ class Connection(nsq.AsyncConn, asyncio.Protocol):  # type: ignore[misc]
 
     def connection_lost(self, error: Exception | None) -> None:
         if self._during_upgrade is None:  # otherwise the upgrade reports a better cause
-            self._hang_up(_describe(error) if error else "closed by nsqd")
+            self._hang_up(describe(error) if error else "closed by nsqd")
 
     def data_received(self, data: bytes) -> None:
-        before, self.last_heard = self.last_heard, time.monotonic()
-        if self.last_heard - before > 2 * HEARTBEAT:
-            self._lapse = (before, self.last_heard)
+        self.last_heard = time.monotonic()
         if self._during_upgrade is not None:
             self._during_upgrade.append(data)
             return
@@ -211,7 +201,7 @@ class Connection(nsq.AsyncConn, asyncio.Protocol):  # type: ignore[misc]
                 plain, self, context, server_hostname=self.host
             )
         except (OSError, RuntimeError) as error:
-            self.close(f"TLS failed: {_describe(error)}")
+            self.close(f"TLS failed: {describe(error)}")
             return
         early, self._during_upgrade = self._during_upgrade, None
         self.data_received(b"".join(early or ()))
@@ -247,11 +237,13 @@ class Connection(nsq.AsyncConn, asyncio.Protocol):  # type: ignore[misc]
         self.close(cause)
 
     def _watch(self, suspected: bool = False) -> None:
-        left = self.last_heard + SILENCE_LIMIT - time.monotonic()
+        left = self.last_heard + SILENCE_LIMIT_SECONDS - time.monotonic()
         if left <= 0 and suspected:
-            self.close(f"silent for {SILENCE_LIMIT:g} s")
+            self.close(f"silent for {SILENCE_LIMIT_SECONDS:g} s")
         else:
-            self._watchdog = self._loop.call_later(max(left, SECOND_LOOK), self._watch, left <= 0)
+            self._watchdog = self._loop.call_later(
+                max(left, SECOND_LOOK_SECONDS), self._watch, left <= 0
+            )
 
 
 def _settle(future: asyncio.Future[None]) -> None:
@@ -259,7 +251,7 @@ def _settle(future: asyncio.Future[None]) -> None:
         future.set_result(None)
 
 
-def _describe(error: Exception) -> str:
+def describe(error: Exception) -> str:
     if isinstance(error, TimeoutError):
         return _TOO_SLOW
     if isinstance(error, ConnectionError) and error.errno:

@@ -1,16 +1,24 @@
 """Cuts what nsqd sends into frames, a whole socket read at a time."""
 
 import struct
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import msgspec
 from nsq import protocol
 
-if TYPE_CHECKING:
-    from .connection import Connection
+from .config import Address
 
 _FRAME_HEAD = struct.Struct(">II")  # size of what follows it, frame type
-_MESSAGE_HEAD = struct.Struct(">q2x16s")  # timestamp, attempts (unused), id
+_MESSAGE_HEAD = struct.Struct(">qH16s")  # timestamp, attempts, id
+
+
+class Origin(Protocol):
+    """The connection that a message came on, and must be answered on."""
+
+    address: Address
+    in_flight: int
+
+    def send(self, data: bytes) -> None: ...
 
 
 class Message(msgspec.Struct, eq=False):
@@ -18,13 +26,14 @@ class Message(msgspec.Struct, eq=False):
 
     #: When nsqd received it, in nanoseconds.
     timestamp: int
+    attempts: int
     id: bytes
     body: bytes
-    connection: "Connection"
+    connection: Origin
 
 
 class FrameReader:
-    def __init__(self, connection: "Connection") -> None:
+    def __init__(self, connection: Origin) -> None:
         self._connection = connection
         self._pieces: list[bytes] = []
         self._missing = 0
@@ -52,8 +61,8 @@ class FrameReader:
                 self._missing = end - length
                 break
             if kind == message_type:
-                timestamp, message_id = message_head(data, start + 8)
-                messages.append(Message(timestamp, message_id, data[start + 34 : end], connection))
+                stamp, attempts, name = message_head(data, start + 8)
+                messages.append(Message(stamp, attempts, name, data[start + 34 : end], connection))
             else:
                 others.append((kind, data[start + 8 : end]))
             start = end

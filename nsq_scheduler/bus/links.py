@@ -11,7 +11,7 @@ from .cluster import Cluster
 from .config import Address, BusConfig
 from .connection import Connection
 
-RETRY_EVERY = 0.25
+RETRY_EVERY_SECONDS = 0.25
 
 
 class Link:
@@ -62,7 +62,7 @@ class Link:
             if was_up:
                 on_change()
             # At once after a connection that lasted, so that even a quick restart is seen.
-            await asyncio.sleep(dialled_at + RETRY_EVERY - time.monotonic())
+            await asyncio.sleep(dialled_at + RETRY_EVERY_SECONDS - time.monotonic())
 
 
 L = TypeVar("L", bound=Link)

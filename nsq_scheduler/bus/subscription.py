@@ -1,32 +1,18 @@
 """Our subscription on one nsqd: prompt when traffic is sparse, cheap under a backlog."""
 
 import asyncio
-import time
 from collections.abc import Callable
-from typing import NamedTuple
 
 from nsq import protocol
 
 from ..errors import Unavailable
 from .config import Address, BusConfig
-from .connection import HEARTBEAT, MESSAGE_TIMEOUT, OPEN_TIMEOUT, Connection
+from .connection import OPEN_TIMEOUT_SECONDS, Connection
 from .frames import Message
 from .links import Link
 
 EXPRESS_WINDOW = 100
 BULK_WINDOW = 2500
-#: Seconds that nsqd may take to find a message that has timed out, and to send it again.
-RETURN_TRIP = 0.3
-
-
-class Gap(NamedTuple):
-    """What nsqd sent after `since` may have been lost. It is queued again by `until`.
-
-    Both are on the monotonic clock.
-    """
-
-    since: float
-    until: float
 
 
 class Subscription(Link):
@@ -50,8 +36,6 @@ class Subscription(Link):
         self._command = command
         self._on_messages = on_messages
         self._pair: tuple[Connection, ...] = ()
-        #: Left by the last connection that was lost.
-        self.gap: Gap | None = None
 
     @property
     def connections(self) -> tuple[Connection, ...]:
@@ -66,17 +50,13 @@ class Subscription(Link):
         try:
             for connection in (express, bulk):
                 await connection.open()
-                await connection.request([self._command], OPEN_TIMEOUT)
+                await connection.request([self._command], OPEN_TIMEOUT_SECONDS)
                 if connection.lost.done():
                     raise Unavailable(connection.lost.result())
         except asyncio.CancelledError:
             express.close()
             raise
-        finally:
-            if express.turned_away:
-                self.gap = None  # An nsqd that restarts has nothing in flight.
         self._pair = (express, bulk)
-        express.lost.add_done_callback(lambda _: self._note_gap())
         return express
 
     def set_flow(self, wanted: bool) -> None:
@@ -92,11 +72,3 @@ class Subscription(Link):
         """Wait until nsqd has read all that we wrote, and has stopped sending."""
         goodbye = [b"CLS" + protocol.NL]
         await asyncio.gather(*(each.request(goodbye, timeout) for each in self.connections))
-
-    def _note_gap(self) -> None:
-        now, since = time.monotonic(), min(each.last_in_touch() for each in self._pair)
-        # nsqd sends until two of its heartbeats have gone unanswered.
-        last_sent = min(now, since + 2 * HEARTBEAT)
-        if self.gap and now < self.gap.until:
-            since = self.gap.since
-        self.gap = Gap(since, last_sent + MESSAGE_TIMEOUT + RETURN_TRIP)

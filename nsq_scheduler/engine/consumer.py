@@ -11,7 +11,6 @@ from ..errors import SchedulerError
 from ..settings import Settings
 from ..store.store import Store
 from .clock import Clock
-from .cluster.presence import Presence
 from .committer import Committer
 from .intake.intake import Intake
 
@@ -30,7 +29,6 @@ class Host:
     #: For one that reads from the bus, and answers on it.
     cluster: Cluster
     publisher: Publisher
-    presence: Presence
     #: For one that fires without a timer: `count_fires(kind=3)`.
     count_fires: Callable[..., None]
 
@@ -40,8 +38,6 @@ class Consumer(ABC):
 
     def __init__(self, host: Host) -> None:
         self.host = host
-        #: When its last outage ended. None during one: then no timer fires.
-        self.resumed_at: int | None = 0
 
     @abstractmethod
     def start(self) -> None:
@@ -53,15 +49,15 @@ class Consumer(ABC):
 
     @property
     def problem(self) -> str | None:
-        """Why the node is not ready, or None."""
+        """Why the node is not ready, or None. No timer fires while there is one."""
         return None
 
     def caught_up_to(self, now: int) -> int:
-        """All its commands from before this time have been applied. Later timers wait."""
+        """It holds no unapplied command from before this time. Later timers wait."""
         return now
 
     async def drain(self) -> None:  # noqa: B027
-        """Take all that is waiting now, if `caught_up_to` does not already wait for it."""
+        """Take all that is waiting now, unless the horizon waits for that."""
 
     async def check(self) -> dict[str, str | SchedulerError]:
         """For the `check` command, with nothing started: a finding for each thing it reads."""

@@ -7,11 +7,13 @@ from contextlib import suppress
 from .. import __version__
 from ..bus.cluster import Cluster
 from ..bus.config import BusConfig
+from ..bus.monitor import Monitor
 from ..bus.publisher import Publisher
 from ..errors import Unavailable
 from ..model.catalog import Catalog
 from ..model.parser import Parser
 from ..plugins import load_plugins
+from ..schedules import format_time
 from ..settings import Settings
 from ..store.nodes import Node
 from ..store.store import Store
@@ -20,11 +22,11 @@ from ..tls import client_context
 from .announcer import Announcer
 from .clock import Clock
 from .cluster.offers import Offers
-from .cluster.presence import BEHIND, Presence
+from .cluster.presence import Presence
 from .committer import Committer
 from .consumer import Consumer, Host
-from .firing.catch_up import CatchUp
 from .firing.firing import Firing
+from .firing.horizon import Horizon
 from .firing.sweep import Sweep
 from .health import Health
 from .hooks import Hooks
@@ -49,6 +51,7 @@ from .upkeep.tag_walker import TagWalker
 
 #: A node that has had no command for this long counts as quiet.
 QUIET_SECONDS = 0.1
+UNREADY_WHEN_HELD_MS = 10_000
 
 
 class Engine:
@@ -57,7 +60,8 @@ class Engine:
         self.clock = clock = clock or Clock()
         self.store = store = Store(settings)
         self.cluster = Cluster(_bus_config(settings))
-        self.publisher = publisher = Publisher(self.cluster)
+        # An nsqd that goes is asked at once, so that its time to answer runs before a timer waits.
+        self.publisher = publisher = Publisher(self.cluster, lambda: self.monitor.want())
         self.catalog = catalog = Catalog(load_plugins("actions"))
         self.metrics = metrics = Metrics()
         self.consumers: list[Consumer] = []
@@ -80,13 +84,15 @@ class Engine:
             committer, applier, parser, clock, settler, parking, answers, batch_size, connections
         )
 
-        self.catch_up = catch_up = CatchUp(
-            settings, store, self.consumers, self.intake.oldest_in_hand
+        self.monitor = Monitor(
+            self.cluster, settings.scheduler_topic, settings.scheduler_channel, self._is_subscribed
+        )
+        self.horizon = horizon = Horizon(
+            clock, settings.catch_up_limit, self.monitor, self._applied_here, self._outage
         )
         self.presence = presence = Presence(
-            node, offers, clock, store, metrics, lambda: self.problems, catch_up.worth_waiting_for
+            node, offers, clock, store, metrics, lambda: self.problems
         )
-        self.intake.on_hand_in = lambda oldest: presence.alarm.set(oldest + BEHIND)
         self.firing = Firing(
             settings,
             clock,
@@ -94,7 +100,7 @@ class Engine:
             catalog,
             publisher,
             metrics,
-            catch_up,
+            horizon,
             self._is_quiet_and_alone,
             connections,
         )
@@ -104,13 +110,13 @@ class Engine:
         attempts = Attempts(settings, clock, catalog, publisher, recorder, wakeups.run_due)
         leasing = Leasing(settings, clock, catalog, node, attempts)
         self.runner = Runner(
-            settings, clock, store, committer, catch_up, presence, leasing, attempts
+            settings, clock, store, committer, horizon, presence, leasing, attempts
         )
         self.run_search = Search(store)
         self.by_hand = ByHand(settings.keep_failed, clock, committer, catalog, self.run_search)
 
         self._relay = Relay(settings, clock, store, committer, catalog, publisher)
-        purger = Purger(settings.keep_finished, clock, committer, catch_up, results)
+        purger = Purger(settings.keep_finished, clock, committer, horizon, results)
         self._chores = (
             parking,
             TagWalker(committer),
@@ -136,7 +142,6 @@ class Engine:
             committer,
             self.cluster,
             publisher,
-            presence,
             metrics.fires.update,
         )
         self.consumers += [consumer(host) for consumer in load_plugins("consumers").values()]
@@ -147,8 +152,10 @@ class Engine:
     @property
     def problems(self) -> dict[str, str]:
         """Why the node is not ready. Empty when it is."""
-        bus = [self.publisher.problem, *(consumer.problem for consumer in self.consumers)]
-        found = {"store": self.store.problem, "bus": next(filter(None, bus), None)}
+        found = {"store": self.store.problem, "bus": self._bus_problem()}
+        held = self.horizon.held_back
+        if held and self.clock.now() - held.since >= UNREADY_WHEN_HELD_MS:
+            found["timers"] = f"held back since {format_time(held.since)}: {held.cause}"
         found["progress"] = self.health.problem
         return {part: problem for part, problem in found.items() if problem}
 
@@ -156,6 +163,7 @@ class Engine:
         """Returns at once, whether or not the store and the bus are there."""
         await self.runner.attempts.open()
         self.cluster.start()
+        self.monitor.start()
         self.publisher.start()
         for loop in (self.presence, self.firing, self.runner, *self._chores):
             loop.start()
@@ -175,11 +183,11 @@ class Engine:
             await consumer.drain()
         self.sweep.wake_all()
         while True:
-            horizon = await self.store.transact(
-                lambda session: self.catch_up.horizon(session, until)
-            )
+            now = self.clock.now()
+            if not (is_reached := until <= self.horizon.until(now)):
+                self.horizon.ask(now)
             due = await self.store.transact(lambda session: session.timers.earliest_due())
-            if horizon >= until and (due is None or due > until) and await self.runner.idle():
+            if is_reached and (due is None or due > until) and await self.runner.idle():
                 break
             await asyncio.sleep(0.005)
         await self._relay.flush()
@@ -201,7 +209,21 @@ class Engine:
         await self._hooks.close()
         self.publisher.close()
         self.cluster.close()
+        await self.monitor.close()
         await self.store.close()
+
+    def _bus_problem(self) -> str | None:
+        problems = [self.publisher.problem, *(consumer.problem for consumer in self.consumers)]
+        return next(filter(None, problems), None)
+
+    def _outage(self) -> str | None:
+        return self.store.problem or self._bus_problem()
+
+    def _is_subscribed(self, nsqd: str) -> bool:
+        return any(consumer.connections().get(nsqd) for consumer in self.consumers)
+
+    def _applied_here(self, now: int) -> int:
+        return min([self.intake.caught_up_to(now), *(c.caught_up_to(now) for c in self.consumers)])
 
     def _is_quiet_and_alone(self) -> bool:
         # Then no other door can hold a cancel that an early claim would keep waiting.
@@ -220,6 +242,7 @@ def _bus_config(settings: Settings) -> BusConfig:
     secret = settings.nsq_auth_secret
     return BusConfig(
         nsqd=settings.nsqd_addresses,
+        http_urls=settings.nsqd_http_urls,
         lookupd=settings.lookupd_http_addresses,
         node_name=settings.node,
         tls=tls,

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 from ..errors import Misconfigured
 from .clock import Clock
@@ -25,12 +26,15 @@ class Alarm:
         self._reach_ms = reach_ms
         self._at: int | None = None
         self._moved = asyncio.Event()
+        #: Told each time that it is set for.
+        self.on_set: Callable[[int], None] = lambda at: None
 
     def set(self, at: int | None = AT_ONCE) -> None:
         if at is None or (self._at is not None and self._at <= at):
             return
         if self._reach_ms is None or at <= self._clock.now() + self._reach_ms:
             self._at = at
+            self.on_set(at)
             self._moved.set()
 
     async def wait(self, lead: int = 0) -> int:

@@ -8,7 +8,7 @@ from .fire import Fire
 from .history import Fired, Missed, Why
 from .instruction import Instruction
 from .journal import Journal
-from .stamp import Stamp
+from .stamp import IN_TIME_MS, Stamp
 from .timer import Progress, Timer
 
 
@@ -86,7 +86,8 @@ def scheduled_at(timer: Timer) -> int | None:
     # the commands that were sent in between.
     if not schedule.repeats:
         due = max(due, definition.planned.received)
-    return max(due, definition.resumed_at)
+    # A cancel sent just before the resume is in time too.
+    return max(due, definition.resumed_at and definition.resumed_at + IN_TIME_MS)
 
 
 def wakes_at(timer: Timer) -> int | None:

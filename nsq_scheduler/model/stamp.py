@@ -3,6 +3,8 @@
 from msgspec import Struct
 
 NS_PER_MS = 1_000_000
+#: A command that nsqd accepted this long before a due time is applied before that time fires.
+IN_TIME_MS = 100
 
 
 class Stamp(Struct, frozen=True, order=True, array_like=True, gc=False):

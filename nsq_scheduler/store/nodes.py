@@ -1,10 +1,10 @@
-"""The heartbeat table: which nodes there are, what they can run and how far behind they are."""
+"""The heartbeat table: which nodes there are and what they can run."""
 
 import msgspec
 from msgspec import Struct
 from sqlalchemy import delete, insert, select, update
 
-from .transaction import Transaction, literals
+from .transaction import Transaction
 
 #: A node counts as live for this long (ms) after a heartbeat.
 LIVE_FOR = 7000
@@ -32,8 +32,6 @@ class Node(Struct, omit_defaults=True):
     minutes: list[Minute] = []
     stopped: bool = False
     seen_at: int = 0
-    #: None unless it has commands in hand that other nodes should wait for.
-    caught_up_to: int | None = None
 
     def is_live(self, now: int) -> bool:
         return not self.stopped and now - self.seen_at < LIVE_FOR
@@ -50,11 +48,7 @@ class Nodes:
     async def beat(self, node: Node) -> None:
         nodes = self._tx.tables.nodes
         key = node.name.encode()
-        values = {
-            "seen_at": node.seen_at,
-            "caught_up_to": node.caught_up_to,
-            "record": msgspec.msgpack.encode(node),
-        }
+        values = {"seen_at": node.seen_at, "record": msgspec.msgpack.encode(node)}
         if not (
             await self._tx.execute(update(nodes).where(nodes.c.name == key).values(values))
         ).rowcount:
@@ -65,15 +59,6 @@ class Nodes:
         c = self._tx.tables.nodes.c
         found = await self._tx.rows(select(c.record).where(c.seen_at >= since).order_by(c.name))
         return [msgspec.msgpack.decode(record, type=Node) for (record,) in found]
-
-    async def least_caught_up(self, besides: str, since: int) -> int | None:
-        """How far the slowest of the other nodes has come, among those heard from since then."""
-        query = (
-            f"SELECT MIN(caught_up_to) FROM `{self._tx.tables.nodes.name}`"
-            f" WHERE seen_at >= {since:d} AND name <> {literals([besides.encode()])}"
-        )
-        least: int | None = (await self._tx.rows(query))[0][0]
-        return least
 
     async def forget(self, name: str) -> None:
         await self._tx.delete(self._tx.tables.nodes, [(name.encode(),)])

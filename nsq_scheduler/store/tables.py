@@ -126,12 +126,11 @@ class Tables:
             Column("id", Serial, primary_key=True),
             Column("record", Record, nullable=False),
         )
-        #: `record` is a `Node`. `caught_up_to` is null unless the node is behind on commands.
+        #: `record` is a `Node`.
         self.nodes = self._table(
             "_nodes",
             Column("name", Name, primary_key=True),
             Column("seen_at", BigInteger, nullable=False),
-            Column("caught_up_to", BigInteger),
             Column("record", Record, nullable=False),
         )
         #: Events and announcements that were committed and have yet to reach nsqd.

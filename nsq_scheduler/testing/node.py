@@ -15,7 +15,7 @@ from ..model.fire import Fire
 from ..model.stamp import NS_PER_MS
 from ..settings import LOOPBACK
 from ..settings_sources import make_settings
-from .standin import StandIn
+from .standin import HOST, StandIn
 
 
 class Node:
@@ -36,7 +36,7 @@ class Node:
             due = filter(None, (timer, await self.engine.runner.next_turn(reached)))
             stop = min([target, *(time for time in due if time > reached)])
             self.clock.advance(max(stop - self.clock.now(), 0))
-            await self.engine.presence.report(survey=True)  # Or the node would look long dead.
+            await self.engine.presence.report()  # Or the node would look long dead.
             reached = await self._settle()
 
     async def _settle(self) -> int:
@@ -70,6 +70,7 @@ async def running_node(
         usual = {
             "sql_url": f"sqlite:///{directory}/timers.db",
             "nsq_host_port": nsqd.tcp_port,
+            "nsqd_http_addresses": f"{HOST}:{nsqd.http_port}",
             "port": 0,
             "http_allow": LOOPBACK,
             "shutdown_grace": 0,

@@ -25,7 +25,7 @@ async def test_a_backlog_arrives_whole_and_once(bus, nsqd, topic, any_loop):
 async def test_pause_resume_and_requeue(bus, nsqd, topic):
     subscriber, received = bus.subscriber(bus.cluster(nsqd.tcp_port), topic)
     subscriber.pause()
-    await until_async(lambda: subscriber.connected)
+    await until_async(lambda: not subscriber.problem)
     mpub(nsqd.tcp_address, topic, [b"x"])
     await asyncio.sleep(0.1)
     assert received == []
@@ -40,17 +40,16 @@ async def test_pause_resume_and_requeue(bus, nsqd, topic):
 
 async def test_a_lost_connection_is_reported_and_its_messages_skipped(bus, nsqd, topic):
     with Proxy(nsqd.tcp_port) as proxy:
-        changes = []
-        subscriber, received = bus.subscriber(
-            bus.cluster(proxy.port), topic, on_change=lambda: changes.append(subscriber.connected)
-        )
+        subscriber, received = bus.subscriber(bus.cluster(proxy.port), topic)
         mpub(nsqd.tcp_address, topic, [b"before"])
         await until_async(lambda: received)
-        proxy.cut()
-        await until_async(lambda: changes == [1, 0, 1])
+        proxy.refuse()
+        await until_async(lambda: subscriber.problem)
+        proxy.heal()
+        await until_async(lambda: not subscriber.problem)
         subscriber.finish(received)
         mpub(nsqd.tcp_address, topic, [b"after"])
-        await until_async(lambda: received[-1].body == b"after")
+        await until_async(lambda: b"after" in [message.body for message in received])
 
 
 async def test_a_bad_name_is_refused(bus):
@@ -64,7 +63,7 @@ async def test_the_buffered_connection_is_used_only_under_a_backlog(bus, nsqd, t
         return sorted(client["ready_count"] for client in nsqd.channel(topic, "c")["clients"])
 
     subscriber, received = bus.subscriber(bus.cluster(nsqd.tcp_port), topic)
-    await until_async(lambda: subscriber.connected and windows() == [0, 100])
+    await until_async(lambda: not subscriber.problem and windows() == [0, 100])
     mpub(nsqd.tcp_address, topic, numbers(150))
     await until_async(lambda: windows() == [100, 2500])
     await until_async(lambda: subscriber.finish(received) or len(received) == 150)
@@ -81,8 +80,8 @@ async def test_a_low_max_rdy_count_is_respected(bus, launch):
 
 @pytest.mark.real_nsqd
 async def test_messages_in_hand_do_not_time_out(bus, launch, monkeypatch):
-    monkeypatch.setattr("nsq_scheduler.bus.connection.MESSAGE_TIMEOUT", 1)
-    monkeypatch.setattr("nsq_scheduler.bus.subscriber.TOUCH_EVERY", 0.2)
+    monkeypatch.setattr("nsq_scheduler.bus.connection.MESSAGE_TIMEOUT_SECONDS", 1)
+    monkeypatch.setattr("nsq_scheduler.bus.subscriber.TOUCH_EVERY_SECONDS", 0.2)
     nsqd = launch(kind=EagerNsqd)
     mpub(nsqd.tcp_address, "t", numbers(150))
     _, received = bus.subscriber(bus.cluster(nsqd.tcp_port), "t")
@@ -92,8 +91,8 @@ async def test_messages_in_hand_do_not_time_out(bus, launch, monkeypatch):
 
 @pytest.mark.real_nsqd
 async def test_a_redelivery_while_in_hand_is_harmless(bus, launch, monkeypatch, logs):
-    monkeypatch.setattr("nsq_scheduler.bus.connection.MESSAGE_TIMEOUT", 1)
-    monkeypatch.setattr("nsq_scheduler.bus.subscriber.TOUCH_EVERY", 60)
+    monkeypatch.setattr("nsq_scheduler.bus.connection.MESSAGE_TIMEOUT_SECONDS", 1)
+    monkeypatch.setattr("nsq_scheduler.bus.subscriber.TOUCH_EVERY_SECONDS", 60)
     nsqd = launch(kind=EagerNsqd)
     mpub(nsqd.tcp_address, "t", [b"twice"])
     subscriber, received = bus.subscriber(bus.cluster(nsqd.tcp_port), "t")

@@ -38,7 +38,12 @@ class Node:
         else:
             await self._nsqd.start()
         address = f"127.0.0.1:{self._nsqd.tcp_port}"
-        settings = Settings(sql_url=self._sql_url, nsqd_tcp_addresses=address, **settings)
+        settings = Settings(
+            sql_url=self._sql_url,
+            nsqd_tcp_addresses=address,
+            nsqd_http_addresses=f"127.0.0.1:{self._nsqd.http_port}",
+            **settings,
+        )
         self.engine = Engine(settings, self.clock)
         await self.engine.start()
         await until_async(lambda: not self.engine.problems and self.engine.presence.node.seen_at)

@@ -3,6 +3,7 @@
 import json
 import tracemalloc
 
+from nsq_scheduler.model.stamp import IN_TIME_MS
 from nsq_scheduler.schedules import parse_time
 from tests.support.waiting import until_async
 
@@ -44,7 +45,7 @@ async def test_resume_fires_nothing_from_the_pause_but_an_overdue_one_shot(node)
     await node.send({"type": "trigger", "id": "every"})
     assert [fire["id"] for fire in await node.advance()] == ["every"]
     await node.send({"type": "resume", "id": "every"}, {"type": "resume", "id": "once"})
-    assert [fire["id"] for fire in await node.advance()] == ["once"]
+    assert [fire["id"] for fire in await node.advance(IN_TIME_MS)] == ["once"]
     assert dues(await node.advance(HOUR)) == [first + 5 * HOUR]
 
 

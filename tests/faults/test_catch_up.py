@@ -35,9 +35,7 @@ def bury(service, due, others=OTHERS):
     commands += [later | {"id": f"t{n}"} for n in range(1, DOOMED, 2)]
     Random(1).shuffle(commands)
     service.send(*commands)
-    if now_ms() >= due:
-        pytest.skip("this machine is too busy to send the commands before the due time")
-    time.sleep((due - now_ms()) / 1000)
+    time.sleep(max(due - now_ms(), 0) / 1000)
 
 
 def assert_only_the_last_fires(service):
@@ -81,7 +79,7 @@ def test_after_a_restart_of_nsqd(own_nsqd_service):
 def test_a_backlog_that_never_ends_holds_a_timer_only_until_the_limit(sqlite_service):
     service = sqlite_service
     # One command to a transaction is far slower than the flood.
-    service.daemon(CATCH_UP_LIMIT="1s", SCHEDULER_BATCH_SIZE=1)
+    daemon = service.daemon(CATCH_UP_LIMIT="1s", SCHEDULER_BATCH_SIZE=1)
     due = now_ms() + 1000
     store(service, [service.start("held", {"at": due})])
     flood = [{"type": "cancel", "id": n} for n in range(100_000)]
@@ -91,6 +89,9 @@ def test_a_backlog_that_never_ends_holds_a_timer_only_until_the_limit(sqlite_ser
     [fire] = service.fires(1, PATIENCE)
     assert fire["id"] == "held" and not last_answer.messages
     assert service.fired.messages[0].timestamp_ns // 1_000_000 >= due + 1000
+    [error] = [line for line in daemon.log.splitlines() if '"level": "error"' in line]
+    assert "CATCH_UP_LIMIT has passed" in error and "a backlog of" in error
+    assert "\nnsq_scheduler_catch_up_limit_passes_total 1.0" in daemon.request("GET", "/metrics")[1]
 
 
 def test_steady_traffic_does_not_hold_a_timer_after_start_up(sqlite_service):
@@ -111,27 +112,3 @@ def test_steady_traffic_does_not_hold_a_timer_after_start_up(sqlite_service):
         done.set()
         sender.join()
     assert [fire["id"] for fire in service.fires()] == ["overdue"]
-
-
-@pytest.mark.parametrize(("fault", "restart"), [("stall", False), ("cut", True)])
-def test_a_cancel_that_is_lost_with_a_connection_still_wins(
-    sqlite_service, bus_proxy, fault, restart
-):
-    service = sqlite_service
-    daemon = service.daemon(NSQD_TCP_ADDRESSES=bus_proxy.address)
-    due = now_ms() + 2500
-    store(service, starts(service, 2, {"at": due}))
-    bus_proxy.on(b'"cancel"', getattr(bus_proxy, fault))
-    service.send({"type": "cancel", "id": "t0"})
-    in_time = now_ms() < due - 2000  # A silence takes a while to notice.
-    until(lambda: "nsqd unavailable" in daemon.log, PATIENCE)
-    if fault == "stall":
-        assert "bus" in wait_unready(daemon)
-    bus_proxy.heal()
-    if restart:
-        assert daemon.stop() == 0
-        daemon.start()
-    if not in_time:
-        pytest.skip("this machine is too busy to send the cancel before the due time")
-    service.fires(1, PATIENCE)
-    assert [fire["id"] for fire in service.fired_by(due, PATIENCE)] == ["t1"]

@@ -47,7 +47,7 @@ def test_they_wait_for_the_resume():
     pause(timer, 25)
     assert fire(timer, 100) == []
     resume(timer, 105)
-    assert due_seconds(fire(timer, 105)) == [10, 20]
+    assert due_seconds(fire(timer, 106)) == [10, 20]
 
 
 @pytest.mark.parametrize(("change", "runs"), [(modify, 4), (start, 1)])

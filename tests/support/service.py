@@ -36,8 +36,12 @@ class Service:
     def __exit__(self, *exception):
         self._cleanup.close()
 
+    def keep(self, resource):
+        """Enter a context that lasts as long as the service and its daemons."""
+        return self._cleanup.enter_context(resource)
+
     def tap(self, topic):
-        return self._cleanup.enter_context(Tap(self.nsqd.tcp_address, topic))
+        return self.keep(Tap(self.nsqd.tcp_address, topic))
 
     def daemon(self, *arguments, wait=True, **settings):
         daemon = Daemon(self._directory, *arguments, **self.settings | settings)

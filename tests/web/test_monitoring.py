@@ -76,7 +76,7 @@ async def test_without_the_bus_timers_show_as_overdue(start_api):
     await api.apply(api.start("a", {"after": "1m"}))
     api.engine.clock.advance(180_000)
     ready = await api("GET", "/ready")
-    assert (ready.status, list(ready.json)) == (503, ["bus"])
+    assert (ready.status, "bus" in ready.json) == (503, True)
     samples = await scrape(api)
     assert samples["ready",] == 0
     assert 119 < samples["oldest_overdue_seconds",] < 180
@@ -100,7 +100,6 @@ async def test_without_the_store_it_still_reports(start_api):
 
 
 async def test_the_manual_and_the_rules_name_real_metrics(api):
-    await until_async(lambda: api.engine.catch_up.applied_here(1) is not None)
     text = (await api("GET", "/metrics")).body.decode()
     served = set(re.findall(r"^# TYPE nsq_scheduler_(\w+)", text, re.MULTILINE))
     in_rules = re.findall(r"nsq_scheduler_(\w+)", ALERTS.read_text())
@@ -129,6 +128,7 @@ def test_each_alert_fires_when_it_should_and_only_then(tmp_path):
         "SchedulerConnectionDown": (series("connection_up"), ok, bad),
         "SchedulerTimersOverdue": (series("oldest_overdue_seconds"), "5x30", rising),
         "SchedulerIntakeBehind": (series("intake_lag_seconds"), "5x30", rising),
+        "SchedulerCatchUpLimitPassed": (series("catch_up_limit_passes_total"), "9x30", rising),
         "SchedulerFiresLate": (series("lateness_seconds_bucket", 'le="1.0"'), rising, "0+30x30"),
         "SchedulerRunsFailing": (series("attempts_total", 'outcome="failed"'), "9x30", rising),
         "SchedulerRunsPilingUp": (series("runs", 'state="waiting"'), "9x30", "5000x30"),

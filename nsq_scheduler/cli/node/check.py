@@ -71,10 +71,12 @@ async def _bus(engine: Engine) -> str:
         # The real channel: any other could take a new topic's backlog from it.
         for error in await publisher.visit(settings.scheduler_topic, settings.scheduler_channel):
             raise Misconfigured(error)
+        await asyncio.gather(*map(engine.monitor.read, engine.cluster.http_urls.values()))
         return f"nsqd {', '.join(publisher.connections())}"
     finally:
         publisher.close()
         engine.cluster.close()
+        await engine.monitor.close()
 
 
 def _report(outcomes: dict[str, Outcome], as_json: bool) -> None:

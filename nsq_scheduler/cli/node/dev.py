@@ -45,7 +45,9 @@ def run_dev(given: Settings, sql_url: str | None) -> None:
 
 async def _run(settings: Settings, directory: Path, temporary: bool) -> None:
     async with local_bus(directory) as bus:
-        settings = settings.model_copy(update={"nsq_host_port": bus.tcp_port})
+        urls = (f"http://{HOST}:{bus.http_port}",)
+        changes = {"nsq_host_port": bus.tcp_port, "nsqd_http_addresses": urls}
+        settings = settings.model_copy(update=changes)
         async with daemon.running(settings) as (engine, server):
             engine.firing.on_fire.append(_print_fire)
             await daemon.until_stopped(engine, _welcome(engine, bus, server.url, temporary))

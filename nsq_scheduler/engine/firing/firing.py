@@ -21,14 +21,14 @@ from ..committer import Committer, TimerTransaction
 from ..containment import SendOnce, contain
 from ..loop import AT_ONCE, Loop
 from ..metrics import Metrics
-from .catch_up import CatchUp
 from .due_timers import DueTimers
+from .horizon import Horizon
 
 log = structlog.get_logger()
 
 #: A quiet node on its own claims a timer this long before it is due, and publishes on the dot.
 LEAD_MS = 4
-#: Between looks at a timer that another node holds, or is behind on.
+#: Between looks at a timer that another node holds.
 LOOK_AGAIN_SECONDS = 0.01
 #: How long a burst is followed before looking back for timers that were passed over.
 DRAIN_FOR_SECONDS = 1
@@ -54,7 +54,7 @@ class Firing(Loop):
         catalog: Catalog,
         publisher: Publisher,
         metrics: Metrics,
-        catch_up: CatchUp,
+        horizon: Horizon,
         quiet: Callable[[], bool],
         connections: int,
     ) -> None:
@@ -65,7 +65,8 @@ class Firing(Loop):
         self._catalog = catalog
         self._publisher = publisher
         self._metrics = metrics
-        self._catch_up = catch_up
+        self._horizon = horizon
+        self.alarm.on_set = horizon.expect
         self._quiet = quiet
         self._connections = connections
         #: Told of each fire once it is committed.
@@ -87,11 +88,7 @@ class Firing(Loop):
         if not self._quiet():
             await clock.sleep_until(wanted_at)
         now = max(clock.now(), wanted_at)
-        behind = wanted_at - self._catch_up.local_horizon(now)
-        if behind > 0 or not self._publisher.ready:
-            await asyncio.sleep(
-                0.001 if 0 < behind < 100 and wanted_at > AT_ONCE else LOOK_AGAIN_SECONDS * 2
-            )
+        if not await self._horizon.admits(wanted_at, now):
             return wanted_at
 
         # Whoever stores an earlier timer arms its own wake-up, and a sweep begins at the start.
@@ -143,11 +140,11 @@ class Firing(Loop):
     ) -> _Pass:
         session, clock = tx.session, self._clock
         target = max(clock.now(), at_least)
-        until = min(await self._catch_up.horizon(session, target), self.last_time)
+        until = min(self._horizon.until(target), self.last_time)
         claimed, go_on_from = await session.timers.claim(after, until, self._batch_size)
 
         # The claim gave commands that were already on their way to us the time to arrive.
-        allowed = self._catch_up.local_horizon(max(clock.now(), target))
+        allowed = self._horizon.until(max(clock.now(), target))
         until = min(until, allowed)
         full = go_on_from is not None and go_on_from[0] <= until
         if go_on_from and full:
@@ -168,6 +165,7 @@ class Firing(Loop):
         if not rows:
             return False
         latest, early = rows[-1].at, clock.now() < until
+        self._horizon.note_firing(latest, max(clock.now(), until))
         batch = DueTimers(
             tx,
             rows,
@@ -180,7 +178,7 @@ class Firing(Loop):
         await batch.advance()
         if early:
             await clock.sleep_until(until)
-            if self._catch_up.local_horizon(clock.now()) < latest:
+            if self._horizon.until(clock.now()) < latest:
                 raise _Overtaken
         await batch.publish(sender, clock, self._metrics)
         return True
@@ -190,7 +188,7 @@ class Firing(Loop):
         commit = self._committer.commit
 
         async def find(tx: TimerTransaction) -> tuple[int, dict[Turn, str]]:
-            until = min(await self._catch_up.horizon(tx.session, target), self.last_time)
+            until = min(self._horizon.until(target), self.last_time)
             return until, await tx.session.timers.due_ids(after, until, self._batch_size)
 
         async def fire(tx: TimerTransaction, ids: list[str]) -> None:

@@ -6,7 +6,6 @@ A batch is whatever has arrived while the last one was written, so nothing waits
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable
 from itertools import count
 
 import structlog
@@ -15,7 +14,6 @@ from ...errors import Contended, Invalid, Unavailable
 from ...model.instruction import Author
 from ...model.parser import Parser
 from ...model.request import Request
-from ...model.stamp import NS_PER_MS
 from ..clock import Clock
 from ..committer import Committer, TimerTransaction
 from ..health import Pulse
@@ -41,9 +39,9 @@ _HTTP = Author("http")
 class _Submission:
     """Requests that were handed in together."""
 
-    def __init__(self, requests: list[Request]) -> None:
+    def __init__(self, requests: list[Request], now: int) -> None:
         self.requests = requests
-        self.oldest = min([request.stamp.received_ns for request in requests]) // NS_PER_MS
+        self.handed_in_at = now
         self.committed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
 
@@ -69,8 +67,6 @@ class Intake:
         self.parse = parser.parse
         self.batch_size = batch_size
         self.workers = min(connections, MAX_WORKERS)
-        #: Told the time of the oldest request, whenever some are handed in.
-        self.on_hand_in: Callable[[int], None] = lambda oldest: None
         #: When a request last came in, on the monotonic clock.
         self.active_at = 0.0
         self._waiting: deque[_Submission] = deque()
@@ -81,8 +77,9 @@ class Intake:
         self.pulse = Pulse("Intake")
         self.pulse.moved_at = None
 
-    def oldest_in_hand(self) -> int | None:
-        return min([submission.oldest for submission in self._in_hand], default=None)
+    def caught_up_to(self, now: int) -> int:
+        """All that was handed in before this time is committed."""
+        return min([now, *(submission.handed_in_at for submission in self._in_hand)])
 
     async def apply_now(
         self, body: bytes, wants_timer: bool = True, dry_run: bool = False, sender: Author = _HTTP
@@ -112,12 +109,11 @@ class Intake:
         """Commit or park the requests, in order, and answer them. Raises Unavailable."""
         self.active_at = time.monotonic()
         valid = [request for request in requests if request.error is None]
-        size = self.batch_size
-        submissions = [_Submission(valid[at : at + size]) for at in range(0, len(valid), size)]
+        size, now = self.batch_size, self._clock.now()
+        submissions = [_Submission(valid[at : at + size], now) for at in range(0, len(valid), size)]
         if submissions:
             self._waiting += submissions
             self._in_hand.update(submissions)
-            self.on_hand_in(submissions[0].oldest)
             if len(self._tasks) < self.workers:
                 self._tasks.add(asyncio.create_task(self._work()))
             await asyncio.gather(*(submission.committed for submission in submissions))

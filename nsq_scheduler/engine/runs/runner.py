@@ -12,7 +12,7 @@ from ..clock import Clock
 from ..cluster.presence import Presence
 from ..committer import Committer, TimerTransaction
 from ..containment import contain
-from ..firing.catch_up import CatchUp
+from ..firing.horizon import Horizon
 from ..loop import Loop
 from .attempts import Attempts
 from .leasing import LOOK_AGAIN_MS, Leased, Leasing
@@ -35,7 +35,7 @@ class Runner(Loop):
         clock: Clock,
         store: Store,
         committer: Committer,
-        catch_up: CatchUp,
+        horizon: Horizon,
         presence: Presence,
         leasing: Leasing,
         attempts: Attempts,
@@ -44,7 +44,7 @@ class Runner(Loop):
         self._clock = clock
         self._store = store
         self._committer = committer
-        self._catch_up = catch_up
+        self._horizon = horizon
         self._presence = presence
         self._leasing = leasing
         self.attempts = attempts
@@ -139,12 +139,11 @@ class Runner(Loop):
         first = await tx.session.turns.next_after(self._leasing.placements, 0)
         if first is None or first > now or not self.last_time:
             return Leased([], [], first if self.last_time else None, crowded=False)
-        horizon = await self._catch_up.horizon(tx.session, now)
+        horizon = self._horizon.until(now)
         leased = await self._leasing.lease(tx, horizon, min(horizon, self.last_time), only)
         if leased.next_at and horizon < leased.next_at <= now:
-            # An outage or a long backlog is not worth a hundred looks a second.
-            pause = LOOK_AGAIN_MS if now - horizon < 1000 else LOOK_AROUND_MS
-            return leased._replace(next_at=now + pause)
+            self._horizon.ask(now)
+            return leased._replace(next_at=now + self._horizon.look_again_ms(leased.next_at))
         return leased
 
     async def _stop_replaced(self) -> None:

@@ -5,7 +5,7 @@ import structlog
 from ...model.action import Failure
 from ..clock import Clock
 from ..committer import Committer, TimerTransaction
-from ..firing.catch_up import CatchUp
+from ..firing.horizon import Horizon
 from ..loop import AT_ONCE, Alarm, Loop
 from ..runs.results import Result, Results, seize
 
@@ -27,14 +27,14 @@ class Purger(Loop):
         keep_finished_ms: int,
         clock: Clock,
         committer: Committer,
-        catch_up: CatchUp,
+        horizon: Horizon,
         results: Results,
     ) -> None:
         super().__init__(Alarm(clock))
         self._keep_finished_ms = keep_finished_ms
         self._clock = clock
         self._committer = committer
-        self._catch_up = catch_up
+        self._horizon = horizon
         self._results = results
         self._every = min(PURGE_EVERY_MS, keep_finished_ms // 2)
         self._purged_at = 0
@@ -44,16 +44,15 @@ class Purger(Loop):
         now = self._clock.now()
         if 0 <= now - self._purged_at < self._every:
             return None
-        if await self._committer.commit(lambda tx: self._purge(tx, now)):
+        # A command still on its way needs the tombstones of its time.
+        before = await self._horizon.applied() - self._keep_finished_ms
+        if await self._committer.commit(lambda tx: self._purge(tx, before, now)):
             return AT_ONCE
         self._purged_at, self._reached = now, {}
         return None
 
-    async def _purge(self, tx: TimerTransaction, now: int) -> bool:
+    async def _purge(self, tx: TimerTransaction, before: int, now: int) -> bool:
         session = tx.session
-        # A command still on its way needs the tombstones of its time.
-        applied = await self._catch_up.applied_everywhere(session, now)
-        before = applied - self._keep_finished_ms
         if await session.timers.purge(before, BATCH_ROWS, self._reached):
             return True
         for purge in (session.runs.purge, session.tags.purge):

@@ -22,7 +22,7 @@ from .shapes import Output
 
 
 class Problems(RootModel[dict[str, str]]):
-    """Why the `store` or the `bus` cannot be used. Empty when the node is ready."""
+    """Why the node is not ready, under `store`, `bus`, `timers` or `progress`. Empty if it is."""
 
 
 class Token(Output):
@@ -81,7 +81,7 @@ async def stats(call: Call) -> View:
         census = await call.queries.census()
         runs = await engine.run_search.counts()
     now, counted = engine.clock.now(), engine.metrics
-    applied = engine.catch_up.applied_here(now)
+    held = engine.horizon.held_back
     # Series that begin at zero let Prometheus see their first increase.
     commands = defaultdict(dict, {kind: dict.fromkeys(get_args(Status), 0) for kind in COMMANDS})
     commands["unknown"]["rejected"] = 0
@@ -101,7 +101,15 @@ async def stats(call: Call) -> View:
             "within_ms": dict(zip(LATENESS_BOUNDS, counted.lateness_buckets, strict=False)),
         },
         "oldest_overdue_ms": census and max(now - (census.earliest_due or now), 0),
-        "intake_lag_ms": None if applied is None else now - applied,
+        "intake_lag_ms": engine.horizon.lag(),
+        "held_back": held
+        and {
+            "since": format_time(held.since),
+            "for_ms": now - held.since,
+            "cause": held.cause,
+            "past_limit": held.past_limit,
+        },
+        "catch_up_limit_passes": engine.horizon.limit_passes,
         "clock_skew_ms": engine.clock.skew,
         "transaction_retries": engine.store.retries,
         "timers": census and census.timers,

@@ -19,7 +19,6 @@ class Node(Output):
     started_at: datetime
     seen_at: datetime
     clock_skew_ms: int
-    intake_lag_ms: int
 
 
 class Nodes(Output):
@@ -39,7 +38,6 @@ async def nodes(call: Call) -> View:
             "started_at": format_time(node.started_at),
             "seen_at": format_time(node.seen_at),
             "clock_skew_ms": node.clock_skew,
-            "intake_lag_ms": node.seen_at - (node.caught_up_to or node.seen_at),
         }
         for node in found
     ]

@@ -41,11 +41,15 @@ class _Families(Collector):
         yield _family("runs", f"Runs {capped}", s["runs"], "state")
         for name, meaning in (
             ("oldest_overdue", "How long the most overdue timer has waited."),
-            ("intake_lag", "The age of the oldest command that this node has yet to apply."),
+            ("intake_lag", "How long commands are known to have waited, on any node."),
             ("clock_skew", "How far this host's clock is ahead of the database's."),
         ):
             if s[f"{name}_ms"] is not None:
                 yield _family(f"{name}_seconds", meaning, s[f"{name}_ms"] / 1000)
+        held_ms = s["held_back"]["for_ms"] if s["held_back"] else 0
+        yield _family("held_back_seconds", "How long due timers have waited.", held_ms / 1000)
+        meaning = "Batches that fired ahead of waiting commands."
+        yield _family("catch_up_limit_passes_total", meaning, s["catch_up_limit_passes"])
         lateness = s["lateness"]
         buckets = [(str(bound / 1000), count) for bound, count in lateness["within_ms"].items()]
         yield HistogramMetricFamily(

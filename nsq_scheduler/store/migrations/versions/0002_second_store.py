@@ -32,6 +32,7 @@ def upgrade(prefix: str) -> None:
     _parked_commands(changes)
     _outbox(changes)
     _watches(changes)
+    changes.drop_column("_nodes", "caught_up_to")
 
     # Alembic moves it on from there in the same transaction.
     changes.connection.execute(sa.update(version).values(version_num=down_revision))

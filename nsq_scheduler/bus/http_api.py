@@ -1,0 +1,64 @@
+"""GET requests to nsqd and nsqlookupd, over connections that stay open."""
+
+import ssl
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from ..errors import Unavailable
+from .connection import describe
+
+TIMEOUT_SECONDS = 2.5
+
+
+class Answer(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+
+
+class _TlsRequired(msgspec.Struct):
+    https_port: int
+
+
+class HttpApi:
+    def __init__(self, tls: ssl.SSLContext | None) -> None:
+        self._tls = tls
+        self._session: aiohttp.ClientSession | None = None
+        #: Where an nsqd with --tls-required has sent us.
+        self._secure: dict[str, str] = {}
+
+    async def get(self, base: str, path: str) -> Answer:
+        """`base` is a URL without a final slash. Raises Unavailable."""
+        try:
+            answer = await self._get(self._secure.get(base, base) + path)
+            if answer.status == 403 and b"TLS_REQUIRED" in answer.body:
+                port = msgspec.json.decode(answer.body, type=_TlsRequired).https_port
+                self._secure[base] = str(URL(base).with_scheme("https").with_port(port))
+                answer = await self._get(self._secure[base] + path)
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            self._secure.pop(base, None)  # It may come back on another port.
+            raise Unavailable(_describe(error)) from None
+        return answer
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+    async def _get(self, url: str) -> Answer:
+        self._session = self._session or aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, ssl=self._tls or True),
+            timeout=aiohttp.ClientTimeout(TIMEOUT_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+        async with self._session.get(url, allow_redirects=False) as response:
+            return Answer(response.status, response.headers, await response.read())
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, aiohttp.ClientResponseError):
+        return "the answer is not HTTP; is this the right port?"
+    return describe(getattr(error, "os_error", error))

@@ -1,0 +1,124 @@
+"""What holds timers back, and what does not, on a node in this process."""
+
+import asyncio
+import json
+
+import pytest
+
+from nsq_scheduler.model.stamp import IN_TIME_MS
+from tests.support.certs import Authority
+from tests.support.nsq import mpub
+from tests.support.process import free_port
+from tests.support.servers import Lookupd, Nsqd
+from tests.support.waiting import until_async
+
+from .conftest import path_of
+
+
+async def held_back(api):
+    async def look():
+        return (await api.get("/stats"))["held_back"]
+
+    return await until_async(look, timeout=30)
+
+
+async def test_a_resume_fires_no_overdue_timer_ahead_of_an_earlier_cancel(api, nsqd, topic):
+    names, channel = ("by id", "by tag", "kept"), f"topic={topic}&channel=nsq_scheduler"
+    await api.apply(*(api.start(name, {"after": 0}, paused=True, tags=[name]) for name in names))
+    await api.apply(api.start("fresh proof", {"after": 2 * IN_TIME_MS}))
+    await api.until_state("fresh proof", "done")
+    nsqd.request("POST", f"/channel/pause?{channel}")
+    await asyncio.sleep(0.01)  # nsqd does not say when it has stopped sending.
+    mpub(nsqd.tcp_address, topic, [{"type": "cancel", "id": name} for name in names[:2]])
+    await api.apply(
+        {"type": "resume", "id": "by id"},
+        {"type": "resume", "tag": "by tag"},
+        {"type": "resume", "id": "kept"},
+    )
+    await held_back(api)
+    nsqd.request("POST", f"/channel/unpause?{channel}")
+    await api.until_state("kept", "done")
+    assert [(await api.get(path_of(name)))["state"] for name in names[:2]] == ["cancelled"] * 2
+
+
+async def test_a_wrong_http_address_holds_timers_and_makes_the_node_unready(start_api, monkeypatch):
+    monkeypatch.setattr("nsq_scheduler.engine.engine.UNREADY_WHEN_HELD_MS", 1000)
+    monkeypatch.setattr("nsq_scheduler.bus.monitor.PASS_OVER_AFTER_SECONDS", 0.1)
+    wrong = f"127.0.0.1:{free_port()}"
+    api = await start_api(nsqd_http_addresses=wrong)
+    await api.apply(api.start("a", {"after": 0}))
+    held = await held_back(api)
+    assert held["cause"].endswith(f"statistics at http://{wrong}: Connection refused")
+    ready = await api("GET", "/ready")
+    assert ready.status == 503
+    assert ready.json == {"timers": f"held back since {held['since']}: {held['cause']}"}
+
+
+async def test_an_idle_node_asks_for_no_statistics(api):
+    await until_async(lambda: api.engine.monitor.finished_before > 0 and not api.engine.monitor.lag)
+    await api.apply(api.start("a", {"after": "1h"}))
+    proven = api.engine.monitor.finished_before
+    for _ in range(3):
+        await api.engine.sweep.sweep()
+        await api.engine.firing.next_pass(10)
+    assert api.engine.monitor.finished_before == proven
+
+
+@pytest.mark.real_nsqd
+async def test_deferred_commands_delay_no_timer(start_api, nsqd, topic):
+    api = await start_api(catch_up_limit="1h")
+    cancel = json.dumps({"type": "cancel", "id": "other"})
+    nsqd.request("POST", f"/pub?topic={topic}&defer=600000", cancel)
+    await api.apply(api.start("a", {"after": 2 * IN_TIME_MS}))
+    await api.until_state("a", "done")
+
+
+async def test_commands_that_seem_old_delay_timers_only_by_the_margin(api, nsqd, topic):
+    """As deferred ones do, or those of an nsqd whose clock is behind."""
+    engine, may_commit = api.engine, asyncio.Event()
+    apply = engine.intake.apply
+
+    async def slow_apply(requests):
+        await may_commit.wait()
+        await apply(requests)
+
+    engine.intake.apply = slow_apply
+    engine.clock.advance(20_000)
+    sent_at = engine.clock.now()
+    mpub(nsqd.tcp_address, topic, [{"type": "cancel", "id": "other"}])
+
+    def caught_up_to():
+        return min(each.caught_up_to(2**62) for each in engine.consumers)
+
+    await until_async(lambda: caught_up_to() < 2**62)
+    assert caught_up_to() >= sent_at - IN_TIME_MS
+    may_commit.set()
+
+
+@pytest.mark.real_nsqd
+async def test_an_nsqd_that_requires_tls_is_followed_to_its_https_port(start_api, tmp_path):
+    ca = Authority(tmp_path)
+    identity = ca.server()
+    flags = (f"--tls-cert={identity.cert}", f"--tls-key={identity.key}", "--tls-required=true")
+    with Nsqd(tmp_path, *flags) as nsqd:
+        settings = {name.lower(): value for name, value in nsqd.settings.items()}
+        api = await start_api(nsq_tls_ca=str(ca.cert), **settings)
+        await api.apply(api.start("a", {"after": 0}))
+        await api.until_state("a", "done")
+        await api.stop()
+
+
+@pytest.mark.real_nsqd
+async def test_an_nsqd_that_has_just_joined_is_waited_for(start_api, tmp_path, topic, monkeypatch):
+    monkeypatch.setattr("nsq_scheduler.bus.cluster.POLL_EVERY_SECONDS", 600)
+    with Lookupd(tmp_path) as lookupd:
+        api = await start_api(lookupd_http_addresses=lookupd.http_address)
+        await api.apply(api.start("doomed"), api.start("kept"))
+        with Nsqd(tmp_path, f"--lookupd-tcp-address={lookupd.tcp_address}") as joined:
+            mpub(joined.tcp_address, topic, [{"type": "cancel", "id": "doomed"}])
+            await until_async(lambda: topic in lookupd.request("GET", "/topics")["topics"])
+            soon = {"type": "modify", "schedule": {"after": IN_TIME_MS + 1}}
+            await api.apply(soon | {"id": "doomed"}, soon | {"id": "kept"})
+            await api.until_state("kept", "done")
+            assert (await api.get(path_of("doomed")))["state"] == "cancelled"
+            await api.stop()
