@@ -7,7 +7,7 @@ others are better low.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from . import bus, doors, life, runs, scale, variants
+from . import bus, doors, life, runs, scale, upgrade, variants
 
 OURS = ("default", "tuned")
 PGQUEUER = ("pgqueuer", "pgqueuer-no-keys")
@@ -67,6 +67,10 @@ GROUPS = {
         Scenario(variants.replies, 50_000),
         Scenario(variants.sqlite, 50_000, database="sqlite"),
         Scenario(variants.distant, 50_000, database="distant"),
+    ],
+    "upgrade": [
+        Scenario(upgrade.migration, 1_000_000, ("default",), repeat=1),
+        Scenario(upgrade.migration_sqlite, 1_000_000, ("default",), repeat=1, database="sqlite"),
     ],
     "scale": [
         Scenario(scale.mixed, 1_000_000, repeat=1),

@@ -135,6 +135,7 @@ class Store:
                     await connection.run_sync(schema.check_usable, self.tables)
                 await connection.commit()
             if not is_current:  # No deadline: a large table takes its time.
+                self.problem = "its tables are being made or migrated"
                 await connection.run_sync(schema.upgrade, self.backend, self.tables)
 
     async def _attempt(self, work: Callable[[Session], Awaitable[T]], wait: bool = True) -> T:

@@ -1,45 +1,20 @@
 """A store that an earlier version wrote opens, reads and fires as it did."""
 
 import json
-from pathlib import Path
 
 import pytest
-from alembic import command
-from alembic.config import Config
 
 from nsq_scheduler.model.run_filter import RunFilter, Span
 from nsq_scheduler.model.views import show_run
 from nsq_scheduler.schedules import parse_time
-from nsq_scheduler.settings import Settings
-from nsq_scheduler.store import schema
-from nsq_scheduler.store.connect import backend_for
 from tests.engine.conftest import Node, start
 
-DUMP = Path(__file__).with_name("dumps") / "0001.sql"
-WRITTEN_AT = "2027-01-14T10:00:01Z"
-
-
-def load(connection):
-    """Make the tables as they were at the dump's revision, and fill them."""
-    config = Config()
-    config.set_main_option("script_location", str(Path(schema.__file__).with_name("migrations")))
-    config.attributes.update(
-        connection=connection, prefix="scheduler", version_table="scheduler_version"
-    )
-    command.upgrade(config, DUMP.stem)
-    for line in DUMP.read_text(encoding="utf-8").splitlines():
-        if line.startswith("INSERT"):
-            connection.exec_driver_sql(line)
-    connection.commit()
+from .old_store import WRITTEN_AT, load
 
 
 @pytest.fixture
 async def node(sql_url, tmp_path):
-    engine = backend_for(Settings(sql_url=sql_url)).engine
-    async with engine.connect() as connection:
-        await connection.run_sync(load)
-    await engine.dispose()
-
+    await load(sql_url)
     script = tmp_path / "report"
     script.write_text('#!/bin/sh\necho "$TIMER_ID $TIMER_DUE_AT"\n')
     script.chmod(0o755)

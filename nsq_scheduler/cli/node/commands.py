@@ -1,8 +1,9 @@
 """The commands that take the daemon's settings. Each loads the daemon only when it runs."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import click
+import structlog
 import uvloop
 
 from ...logs import configure_logging, silence_logging
@@ -86,6 +87,13 @@ def migrate(**flags: Any) -> None:
             await database.close()
 
     silence_logging()
+    structlog.configure(processors=[_show_progress])
     database = Store(settings_from(flags))
     uvloop.run(upgrade())
     click.echo(f"The tables at {database.backend.address} are at revision {REVISION}.")
+
+
+def _show_progress(_logger: object, _level: str, entry: Any) -> NoReturn:
+    if entry["event"] == "migrating":
+        click.echo(f"Migrated {entry['done']:,} of {entry['total']:,} {entry['rows']}.", err=True)
+    raise structlog.DropEvent

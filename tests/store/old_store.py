@@ -1,0 +1,38 @@
+"""A store as revision 0001 left it."""
+
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config
+
+from nsq_scheduler.settings import Settings
+from nsq_scheduler.store import schema
+from nsq_scheduler.store.connect import backend_for
+
+DUMP = Path(__file__).with_name("dumps") / "0001.sql"
+WRITTEN_AT = "2027-01-14T10:00:01Z"
+
+
+def _load(connection):
+    """Make the tables as they were at the dump's revision, and fill them."""
+    config = Config()
+    config.set_main_option("script_location", str(Path(schema.__file__).with_name("migrations")))
+    config.attributes.update(
+        connection=connection, prefix="scheduler", version_table="scheduler_version"
+    )
+    command.upgrade(config, DUMP.stem)
+    for line in DUMP.read_text(encoding="utf-8").splitlines():
+        if line.startswith("INSERT"):
+            connection.exec_driver_sql(line)
+    connection.commit()
+
+
+async def load(url, *more):
+    """`more` are statements to run afterwards."""
+    engine = backend_for(Settings(sql_url=url)).engine
+    async with engine.connect() as connection:
+        await connection.run_sync(_load)
+        for statement in more:
+            await connection.exec_driver_sql(statement)
+        await connection.commit()
+    await engine.dispose()
