@@ -6,6 +6,7 @@ from ..errors import Invalid, Misconfigured, SchedulerError, Unavailable
 from .actions import call, http, publish, script
 from .clients import AsyncClient, Client
 from .commands import Batch
+from .history import Entry
 from .replies import Rejected, Reply, Timer
 from .runs import Run
 from .schedules import (
@@ -25,6 +26,7 @@ __all__ = [
     "AsyncClient",
     "Batch",
     "Client",
+    "Entry",
     "Invalid",
     "Misconfigured",
     "Raw",

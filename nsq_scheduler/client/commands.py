@@ -1,4 +1,4 @@
-"""The six commands, written once for both clients and for batches."""
+"""The commands, written once for both clients and for batches."""
 
 import uuid
 from abc import ABC, abstractmethod
@@ -80,9 +80,22 @@ class Commands(ABC, Generic[R]):
     ) -> R:
         return self._issue(_control("resume", id, tag), **sending)
 
-    def trigger(self, id: Name, **sending: Unpack[Sending]) -> R:
-        """Fire once now, and leave the schedule alone."""
-        return self._issue({"type": "trigger", "id": id}, **sending)
+    def trigger(self, id: Name, *, key: str | None = None, **sending: Unpack[Sending]) -> R:
+        """Fire once now, and leave the schedule alone. A repeat with its `key` does not fire."""
+        return self._issue({"type": "trigger", "id": id} | given(key=key), **sending)
+
+    def backfill(
+        self,
+        id: Name,
+        since: Time,
+        until: Time,
+        *,
+        key: str | None = None,
+        **sending: Unpack[Sending],
+    ) -> R:
+        """Fire once for each time of the schedule in this span, both ends included."""
+        command = {"type": "trigger", "id": id, "from": moment(since), "to": moment(until)}
+        return self._issue(command | given(key=key), **sending)
 
     def _issue(self, command: Command, **sending: Unpack[Sending]) -> R:
         if unknown := sending.keys() - Sending.__optional_keys__:

@@ -7,40 +7,23 @@ import msgspec
 from msgspec import Raw, Struct
 
 from ..errors import Invalid
+from ..model.shapes import State as State
+from ..model.shapes import Status, TimerShape
 
-State = Literal["scheduled", "paused", "done", "failed", "cancelled"]
 
-
-class Timer(Struct, frozen=True):
-    id: str
-    state: State
-    schedule: dict[str, Any] | None
-    description: str | None
-    _action: dict[str, Raw] | None = msgspec.field(name="action")
-    tags: list[str]
-    notify: str | None
-    note: str | None
-    next_at: datetime | None
-    runs: int
-    missed: int
-    last_fired_at: datetime | None
-    error: str | None
-    created_at: datetime | None
-    updated_at: datetime | None
-    version: str | None
-
+class Timer(TimerShape[datetime, Raw], frozen=True):
     @property
     def action(self) -> dict[str, Any]:
         """Its `message` stays raw JSON, so that sending the action back changes no digit."""
         return {
             name: value.copy() if name == "message" else msgspec.json.decode(value)
-            for name, value in (self._action or {}).items()
+            for name, value in (self.action_fields or {}).items()
         }
 
     @property
     def message(self) -> Any:
         """The action's `message` as Python values, or None."""
-        return msgspec.json.decode((self._action or {}).get("message", b"null"))
+        return msgspec.json.decode((self.action_fields or {}).get("message", b"null"))
 
 
 class Fault(Struct, frozen=True):
@@ -55,11 +38,11 @@ class Reply(Struct, frozen=True):
     type: str | None
     id: str | None
     #: "sent" if nsqd has the command and the client did not wait for the scheduler.
-    status: Literal[
-        "sent", "applied", "unchanged", "stale", "not_found", "conflict", "expired", "rejected"
-    ]
+    status: Status | Literal["sent"]
     timer: Timer | None = None
     error: Fault | None = None
+    #: The due times that a backfill fires for.
+    times: list[datetime] = []
 
 
 class Rejected(Invalid):

@@ -10,6 +10,7 @@ from ..store.nodes import Node
 from ..store.session import Session
 from ..store.store import Store
 from ..store.timers import reads
+from ..store.timers.history import Commands, Fires
 from ..store.timers.rows import LANES
 from ..store.timers.search import Place, Stretch
 
@@ -64,6 +65,13 @@ class Queries:
         """All of them, some at a time. In order of id, so none is seen twice as it moves on."""
         async for found, _ in self._search(LIVE, tag, "", None, STEP):
             yield [timer for _, timer in found]
+
+    async def history(self, timer: Timer, now: int) -> tuple[Commands, Fires]:
+        return await self._read(lambda session: session.history.read(timer, now))
+
+    async def count_tagged(self, tag: str) -> tuple[dict[State, int], bool]:
+        """A tag's timers by state, and whether that is all of them. If not, there are more."""
+        return await self._read(lambda session: session.search.count_tagged(tag))
 
     async def nodes(self) -> list[Node]:
         return await self._read(lambda session: session.nodes.read())

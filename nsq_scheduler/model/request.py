@@ -1,6 +1,6 @@
 """A command on its way through the scheduler, and the reply that it earns."""
 
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct
 
@@ -9,9 +9,9 @@ from ..schedules import format_time
 from .action import Action
 from .commands import Command, Control, Modify, Start
 from .instruction import Author, Instruction
+from .shapes import Status as Status
+from .shapes import TimerShape
 from .stamp import Stamp
-
-Status = Literal["applied", "unchanged", "stale", "not_found", "conflict", "expired", "rejected"]
 
 
 class Request(Struct):
@@ -36,7 +36,7 @@ class Request(Struct):
     parked: bool = False
     status: Status = "rejected"
     error: Invalid | None = None
-    timer: dict[str, Any] | None = None
+    timer: TimerShape[str, Any] | None = None
     #: The old and new value of each field that an `update` start changed.
     changes: dict[str, tuple[Any, Any]] | None = None
     #: The due times that a backfill fires for.

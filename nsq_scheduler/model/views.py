@@ -1,5 +1,6 @@
 """Timers and runs as users see them. Encode these with msgspec: payloads are raw JSON."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -7,11 +8,13 @@ from ..errors import Invalid
 from ..schedules import format_time
 from .catalog import Catalog, join
 from .fire import Fire
-from .history import Fired
+from .history import Commanded, Fired, Missed
 from .run import IN_LINE, OPEN, Attempt, Job, Route, Run, RunState
+from .shapes import TimerShape
 from .timer import Timer
 
 View = dict[str, Any]
+ShownTimer = TimerShape[str, Any]
 
 
 def optional_time(time: int | None) -> str | None:
@@ -28,36 +31,36 @@ def show_action(spec: str, payload: bytes, catalog: Catalog) -> View:
         return {"type": None}
 
 
-def show_timer(timer: Timer, catalog: Catalog) -> View | None:
+def show_timer(timer: Timer, catalog: Catalog) -> ShownTimer | None:
     """None for an id that has never been started."""
-    if timer.state is None:
+    state, progress = timer.state, timer.progress
+    if state is None:
         return None
-    schedule = description = action = None
+    schedule = description = action = created_at = updated_at = version = None
     if timer.definition:
         action = show_action(timer.action, timer.payload, catalog)
-        schedule = timer.schedule.as_json()
+        schedule, version = timer.schedule.as_json(), timer.version
+        created_at, updated_at = timer.definition.created.received, timer.updated_at
         with suppress(Exception):  # Its zone may be gone, say. `error` tells.
             description = timer.schedule.description
-    return {
-        "id": timer.id,
-        "state": timer.state,
-        "schedule": schedule,
-        "description": description,
-        "action": action,
-        "tags": timer.tags,
-        "notify": timer.notify or None,
-        "note": timer.note or None,
-        "next_at": optional_time(timer.next_at),
-        "runs": timer.progress.runs,
-        "missed": timer.progress.missed,
-        "last_fired_at": optional_time(timer.progress.last_fired_at),
-        "error": timer.progress.error or None,
-        "created_at": optional_time(
-            timer.definition.created.received if timer.definition else None
-        ),
-        "updated_at": optional_time(timer.updated_at if timer.definition else None),
-        "version": timer.version if timer.definition else None,
-    }
+    return TimerShape(
+        id=timer.id,
+        state=state,
+        schedule=schedule,
+        description=description,
+        action_fields=action,
+        tags=list(timer.tags),
+        notify=timer.notify or None,
+        note=timer.note or None,
+        next_at=optional_time(timer.next_at),
+        runs=progress.runs,
+        missed=progress.missed,
+        last_fired_at=optional_time(progress.last_fired_at),
+        error=progress.error or None,
+        created_at=optional_time(created_at),
+        updated_at=optional_time(updated_at),
+        version=version,
+    )
 
 
 def export_timer(timer: Timer) -> View:
@@ -106,17 +109,46 @@ def show_run(run: Run) -> View:
     }
 
 
-def published_runs(timer: Timer) -> list[Run]:
-    """The messages that a timer remembers publishing, in the shape of runs."""
-    runs = []
-    for entry in timer.history.fires:
-        if not isinstance(entry, Fired) or entry.has_run:
-            continue
-        fired_at = entry.at
-        fire = Fire(timer.id, entry.due_at, fired_at, 0, 0, False, b"", entry.trigger)
-        job = Job(fire, "", Route("publish"), history=[Attempt("", fired_at, fired_at)])
-        runs.append(Run(job, RunState.SUCCEEDED, fired_at, attempts=1))
-    return runs
+def show_entry(timer_id: str, entry: Commanded | Fired | Missed, runs: Mapping[str, Run]) -> View:
+    """An entry of a timer's history. `runs` are by fire id."""
+    at = format_time(entry.at)
+    if isinstance(entry, Missed):
+        span = {"from": format_time(entry.since), "to": format_time(entry.until)}
+        return {"kind": "missed", "at": at, **span, "count": entry.count, "why": entry.why}
+    if isinstance(entry, Fired):
+        fire = fire_of(timer_id, entry)
+        fire_id = fire.id
+        return {
+            "kind": "fired",
+            "at": at,
+            "due_at": format_time(entry.due_at),
+            "fire_id": fire_id,
+            "manual": fire.manual,
+            "run": show_run(runs[fire_id]) if fire_id in runs else None,
+        }
+    author = entry.author
+    return {
+        "kind": entry.kind,
+        "at": at,
+        "by": author.by or None,
+        "reason": author.reason or None,
+        "via": author.via or None,
+        "token": author.token or None,
+        "changed": entry.changed,
+        "tag": entry.tag or None,
+    }
+
+
+def fire_of(timer_id: str, entry: Fired) -> Fire:
+    """Only its times and its id are known."""
+    return Fire(timer_id, entry.due_at, entry.at, 0, 0, False, b"", entry.trigger)
+
+
+def published_run(timer_id: str, entry: Fired) -> Run:
+    """A message that was published, in the shape of a run."""
+    attempts = [Attempt("", entry.at, entry.at)]
+    job = Job(fire_of(timer_id, entry), "", Route("publish"), history=attempts)
+    return Run(job, RunState.SUCCEEDED, entry.at, attempts=1)
 
 
 def _show_attempt(attempt: Attempt) -> View:

@@ -10,6 +10,7 @@ from ..engine.engine import Engine
 from ..engine.queries import Queries
 from ..errors import SchedulerError
 from ..model.action import Action
+from ..model.instruction import Author
 from ..model.parser import MAX_COMMAND
 from ..settings import Access
 from ..validation import Input
@@ -38,6 +39,10 @@ class Call:
     caller: Caller
     #: Headers to add to the answer.
     headers: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def author(self) -> Author:
+        return Author("http", token=self.caller.name)
 
     @property
     def actions(self) -> dict[str, type[Action]]:

@@ -61,7 +61,7 @@ async def test_a_direct_command_outranks_stamps_from_a_clock_that_is_ahead(node)
     body, stamp, source = node.stamped(start("a", {"after": "1m"}))
     await node.deliver((body, stamp + 3600 * 10**9, source))
     (request,) = await node.engine.intake.apply_now(b'{"type": "cancel", "id": "a"}')
-    assert (request.status, request.timer["state"]) == ("applied", "cancelled")
+    assert (request.status, request.timer.state) == ("applied", "cancelled")
 
 
 async def test_what_is_over_is_purged_after_keep_finished_and_nothing_else(node):

@@ -120,9 +120,10 @@ def trigger(api: Api, id: str, author: Author, as_json: bool) -> None:
     _send(api, {"type": "trigger", "id": id} | author, as_json)
 
 
-def _send(api: Api, command: dict[str, Any], as_json: bool) -> None:
+def apply_one(api: Api, command: dict[str, Any], as_json: bool, dry_run: bool = False) -> Reply:
+    """Raises unless the command took effect or had nothing to change."""
     try:
-        [text] = api.commands([encode(command)], Raw)
+        [text] = api.commands([encode(command)], Raw, dry_run="true" if dry_run else None)
     except UnicodeEncodeError:
         raise Invalid("", "an argument is not UTF-8; bytes go in --base64") from None
     reply = msgspec.json.decode(text, type=Reply)
@@ -140,8 +141,14 @@ def _send(api: Api, command: dict[str, Any], as_json: bool) -> None:
         raise NotFound(f"the timer {reply.id!r} {why}")
     if reply.status == "stale":
         raise SchedulerError("a later command has already overruled this one")
+    return reply
+
+
+def _send(api: Api, command: dict[str, Any], as_json: bool) -> None:
+    reply = apply_one(api, command, as_json)
     if as_json:
         return
+    timer = reply.timer
     subject = f"every timer tagged {command['tag']}" if "tag" in command else reply.id
     verb = _DONE[command["type"]] if reply.status == "applied" else "No change to"
     click.echo(plain(f"{verb} {subject}"))

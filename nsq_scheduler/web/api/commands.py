@@ -45,7 +45,9 @@ class Replies(RootModel[Reply | list[Reply]]):
 async def commands(call: Call) -> View | list[View]:
     query, body = call.query, call.body.removeprefix(BOM_UTF8)
     _check_length(body)
-    requests = await call.engine.intake.apply_now(call.body, query.timers, query.dry_run)
+    requests = await call.engine.intake.apply_now(
+        call.body, query.timers, query.dry_run, call.author
+    )
     replies = [request.reply() for request in requests]
     if not query.timers:
         for reply in replies:

@@ -13,8 +13,8 @@ from ...engine.loop import TimeSlice
 from ...errors import Invalid
 from ...model.commands import MAX_NAME, NO_VERSION
 from ...model.parser import read_fields
-from ...model.timer import State
-from ...model.views import View, show_timer
+from ...model.shapes import State, TimerShape
+from ...model.views import ShownTimer, View, show_timer
 from ...schedules import Schedule
 from ...store.timers.search import Place
 from ...validation import AnyCase, Input
@@ -37,22 +37,14 @@ class TimersQuery(Input):
 class Timer(Output):
     """Schedule, description and action are null if what is stored cannot be read."""
 
-    id: str
-    state: State
-    schedule: Schedule | None
-    description: str | None
-    action: Annotated[dict[str, Any] | None, Field(description="With secrets masked.")]
-    tags: list[str]
-    notify: str | None
-    note: str | None
-    next_at: datetime | None
-    runs: int
-    missed: int
-    last_fired_at: datetime | None
-    error: str | None
-    created_at: datetime | None
-    updated_at: datetime | None
-    version: str | None
+    __annotations__ = {
+        **{
+            field.encode_name: field.type
+            for field in msgspec.structs.fields(TimerShape[datetime, Any])
+        },
+        "schedule": Schedule | None,
+        "action": Annotated[dict[str, Any] | None, Field(description="With secrets masked.")],
+    }
 
 
 class TimerPage(Output):
@@ -60,7 +52,7 @@ class TimerPage(Output):
     cursor: NextPage
 
 
-async def timer(call: Call) -> View | None:
+async def timer(call: Call) -> ShownTimer | None:
     found = await call.queries.timer(call.id)
     if found.state is None:
         raise no_timer(call.id)
@@ -81,7 +73,7 @@ async def timers(call: Call) -> View:
     return {"timers": shown, "cursor": write_cursor(after)}
 
 
-async def command(kind: str, call: Call) -> View:
+async def command(kind: str, call: Call) -> ShownTimer:
     """Apply the body as a command of this kind, and answer with the timer."""
     body = call.body.removeprefix(BOM_UTF8)
     fields: dict[str, Any] = read_fields(body) if body.strip() else {}
@@ -90,17 +82,17 @@ async def command(kind: str, call: Call) -> View:
     _set(fields, "type", kind)
     if call.id:
         _set(fields, "id", call.id)
-    [request] = await call.engine.intake.apply_now(msgspec.json.encode(fields))
+    [request] = await call.engine.intake.apply_now(msgspec.json.encode(fields), sender=call.author)
     if request.error:
         raise request.error
     call.headers["Command-Status"] = request.status
     if request.status == "conflict":
-        now = request.timer["version"] if request.timer else NO_VERSION
+        now = request.timer.version if request.timer else NO_VERSION
         raise Refused(409, "if_version", f"the timer has changed; its version is now {now!r}")
     if request.timer is None:
         raise no_timer(request.id)
     if request.status == "not_found":
-        raise Refused(404, "id", f"the timer is {request.timer['state']}; only a start revives it")
+        raise Refused(404, "id", f"the timer is {request.timer.state}; only a start revives it")
     return request.timer
 
 

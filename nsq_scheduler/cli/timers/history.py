@@ -1,0 +1,125 @@
+"""`history` and `backfill`: a timer's past, and firing for it."""
+
+import re
+import time
+from contextlib import suppress
+
+import click
+
+from ...client.api import Api, timer_path
+from ...client.history import Entry, history_page
+from ...client.replies import Timer
+from ...schedules import format_time, parse_duration, parse_time
+from ..options import Author, author_flags, json_flag
+from ..remote import complete_id, through_api
+from ..text import count, plain, print_json, print_table, when
+from .schedule_flags import time_value
+from .writing import apply_one
+
+TABLE_ROWS = 50
+#: All that the API gives at once, and all that a timer keeps.
+MOST_ENTRIES = 1000
+
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_WHY = {
+    "outage": "one fire stood for them",
+    "grace": "later than the grace",
+    "overlap": "the run before was still open",
+}
+
+
+@click.command()
+@click.argument("id", shell_complete=complete_id)
+@click.option("--since", metavar="TIME", help="A time, a date, or how long ago, as in 24h.")
+@click.option("--until", metavar="TIME", help="The same. Times are in UTC unless they say.")
+@click.option(
+    "--limit",
+    type=click.IntRange(1, MOST_ENTRIES),
+    help=f"[default: {TABLE_ROWS}; all with --json]",
+)
+@json_flag
+@through_api
+def history(
+    api: Api, id: str, since: str | None, until: str | None, limit: int | None, as_json: bool
+) -> None:
+    """Show who changed a timer, and when it fired or missed."""
+    since, until = (
+        since and _time(since, "--since", "UTC"),
+        until and _time(until, "--until", "UTC"),
+    )
+    limit = limit or (MOST_ENTRIES if as_json else TABLE_ROWS)
+    page = history_page(api, id, since, until, limit=limit)
+    if as_json:
+        print_json(page.history)
+    elif not page.history:
+        click.echo("Nothing is recorded for that time.", err=True)
+    else:
+        rows = ((when(e.at), e.kind, _who(e), _details(e)) for e in page.entries())
+        print_table(("AT", "WHAT", "BY", "DETAILS"), rows)
+        if page.cursor:
+            click.echo(f"These are the latest {limit}. Raise --limit, or give --until.", err=True)
+
+
+@click.command()
+@click.argument("id", shell_complete=complete_id)
+@click.option("--from", "since", required=True, metavar="TIME", help="Or how long ago, as in 7d.")
+@click.option("--to", "until", metavar="TIME", help="A date means all of that day.  [default: now]")
+@click.option("--dry-run", is_flag=True, help="List the times, and fire nothing.")
+@author_flags
+@json_flag
+@through_api
+def backfill(
+    api: Api, id: str, since: str, until: str | None, dry_run: bool, author: Author, as_json: bool
+) -> None:
+    """Fire a timer for each of its times in a past span.
+
+    A time without an offset is in the timer's zone.
+
+    \b
+    nsq-scheduler backfill nightly --from 2027-03-01 --to 2027-03-07
+    """
+    zone = (api.get(timer_path(id), Timer).schedule or {}).get("timezone", "UTC")
+    span = {"from": _time(since, "--from", zone), "to": _time(until or "0s", "--to", zone)}
+    reply = apply_one(api, {"type": "trigger", "id": id} | span | author, as_json, dry_run)
+    if as_json:
+        return
+    verb = "Would fire" if dry_run else "Firing"
+    click.echo(plain(f"{verb} {id} for {count(len(reply.times), 'time')}"))
+    shown = [when(each) for each in reply.times]
+    if len(shown) > 10 and not dry_run:
+        shown[5:-4] = ["..."]
+    click.echo("\n".join(f"  {each}" for each in shown))
+
+
+def _time(text: str, flag: str, zone: str) -> str:
+    is_end = flag in ("--to", "--until")
+    if text[-1:].isalpha():
+        with suppress(ValueError):
+            return format_time(max(int(time.time() * 1000) - parse_duration(text), 0))
+    if is_end and _DATE.fullmatch(text.strip()):
+        text = f"{text.strip()}T23:59:59.999"
+    try:
+        return format_time(parse_time(time_value(text), zone, round_up=not is_end))
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint=flag) from None
+
+
+def _who(entry: Entry) -> str:
+    way = ", ".join(filter(None, (entry.via, entry.token and f"token {entry.token}")))
+    return f"{entry.by} ({way})" if entry.by and way else entry.by or way or "-"
+
+
+def _details(entry: Entry) -> str:
+    facts: tuple[str | None, ...]
+    if entry.kind == "missed":
+        span = f"{count(entry.count, 'time')} from {when(entry.since)} to {when(entry.until)}"
+        facts = (span, _WHY.get(entry.why or ""))
+    elif entry.kind == "fired":
+        run = entry.run
+        outcome = f"run {run.id} {'retrying' if run.retrying else run.state}" if run else ""
+        due = f"due {when(entry.due_at)}{', by hand' if entry.manual else ''}"
+        facts = (due, outcome, run.error if run else None)
+    else:
+        parts = ", ".join(entry.changed) if entry.kind in ("started", "modified") else ""
+        facts = (parts and f"changed {parts}", entry.tag and f"by tag {entry.tag}", entry.reason)
+    return "; ".join(filter(None, facts))
