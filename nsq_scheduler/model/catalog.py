@@ -58,10 +58,12 @@ class Catalog:
                     return _Foreign.model_validate_json(spec)
             raise
 
-    def split(self, text: bytes | Raw) -> tuple[Action | None, bytes]:
+    def split(self, given: bytes | Raw | dict[str, Raw]) -> tuple[Action | None, bytes]:
         """An action as a user wrote it, and its payload. None if it is empty. Raises `Invalid`."""
         try:
-            fields: dict[str, Any] | None = _read_object(text)
+            fields: dict[str, Any] | None = (
+                given if isinstance(given, dict) else _read_object(given)
+            )
         except msgspec.DecodeError:
             raise Invalid("", "should be an object") from None
         if not fields:

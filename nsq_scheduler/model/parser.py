@@ -13,22 +13,14 @@ from msgspec import Raw
 from pydantic import ValidationError
 
 from ..errors import Invalid
-from ..schedules import is_zero_time, read_schedule
-from ..validation import (
-    MAX_VALUES,
-    check_breadth,
-    explain,
-    field_names,
-    punctuation,
-    together,
-    unknown,
-)
+from ..schedules import read_schedule
+from ..validation import MAX_VALUES, check_breadth, explain, punctuation, together, unknown
 from .action import Action
 from .catalog import Catalog
-from .commands import COMMANDS, Command, Modify
+from .commands import COMMANDS, Command
 from .request import Request
 from .stamp import NS_PER_MS, Stamp
-from .zero_values import is_zero, without_zeros
+from .zero_values import command_without_zeros, is_empty_schedule
 
 if TYPE_CHECKING:
     from ..settings import Settings
@@ -40,18 +32,17 @@ MAX_ARRAY = 50_000
 
 _read_array = msgspec.json.Decoder(list[Raw]).decode
 _read_object = msgspec.json.Decoder(dict[str, Raw]).decode
+_read_text = msgspec.json.Decoder(str).decode
 _read_value = msgspec.json.Decoder().decode
 _NULL = Raw(b"null")
 _TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
 #: A level of objects takes five bytes at least.
 _SURELY_SHALLOW_BYTES = 5 * MAX_NESTING
+_OPEN_BRACKET = ord("[")
 
-_KINDS = {b'"%b"' % kind.encode(): kind for kind in COMMANDS}
 _VALIDATORS = {
     kind: model.__pydantic_validator__.validate_python for kind, model in COMMANDS.items()
 }
-_ALL_FIELDS = {name for model in COMMANDS.values() for name in field_names(model)}
-_MAY_HIDE_ZEROS = {"sent_at", "from", "to", "restore"}
 
 _BRACKET_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 
@@ -79,14 +70,7 @@ class Parser:
 
     def parse_one(self, text: bytes, stamp: Stamp) -> Request:
         try:
-            if len(text) > MAX_COMMAND:
-                raise Invalid("", f"a command may be 1 MiB at most; this one has {len(text)} bytes")
-            fields = read_fields(text)
-            if len(text) > _SURELY_SHALLOW_BYTES or b"[" in text:
-                _check_nesting(text)
-                if len(fields) > MAX_VALUES:
-                    raise Invalid("", f"holds more than {MAX_VALUES:,} fields")
-            command, action, payload = self._validate(fields)
+            command, action, payload = self._validate(*_take_apart(text))
         except Invalid as error:
             return Request(text, stamp, _salvage(text), error=error.bare())
         timer_id, sent_at = command.id, command.sent_at
@@ -97,44 +81,33 @@ class Parser:
         wants_timer = command.reply_to is not None
         return Request(text, stamp, command, timer_id, action, payload, False, wants_timer)
 
-    def _validate(self, fields: dict[str, Raw]) -> tuple[Command, Action | None, bytes]:
-        typed = bytes(fields.pop("type", _NULL))
-        kind = _KINDS.get(typed) or _read_kind(typed)
-        model = COMMANDS[kind]
-        values: dict[str, Any] = {"type": kind}
-        action, payload, has_zeros = None, b"", False
+    def _validate(
+        self, values: dict[str, Any], schedule: Raw, given_action: Raw | dict[str, Raw] | None
+    ) -> tuple[Command, Action | None, bytes]:
+        kind, action, payload = values["type"], None, b""
         faults: dict[str, Invalid] = {}
-        for name, raw in fields.items():
-            try:
-                if name == "schedule":
-                    if raw != _NULL and (kind == "start" or not _is_empty_schedule(raw, kind)):
-                        values[name] = read_schedule(bytes(raw))
-                elif name == "action":
-                    action, payload = self._catalog.split(raw)
-                    if action is not None:
-                        action.check(payload, self._settings)
-                        values[name] = action
-                elif name == "ref":
-                    values[name] = raw.copy()
-                else:
-                    value = _read_value(raw) if len(raw) < MAX_VALUES else _read_narrow(raw)
-                    values[name] = value
-                    has_zeros = has_zeros or not value or name in _MAY_HIDE_ZEROS
-            except Invalid as error:
-                faults[name] = error.under(name)
-            except ValueError as error:
-                faults[name] = Invalid(name, str(error))
-            except Exception as error:  # A fault in a plug-in must not stop the intake.
-                faults[name] = Invalid(name, f"could not be checked: {type(error).__name__}")
-        if has_zeros:
-            values = _without_zeros(values, model)
+        try:
+            if schedule != _NULL and (
+                kind == "start" or not is_empty_schedule(_read_narrow(schedule), kind)
+            ):
+                values["schedule"] = read_schedule(bytes(schedule))
+        except Exception as error:
+            faults["schedule"] = _fault_in("schedule", error)
+        try:
+            if given_action is not None:
+                action, payload = self._catalog.split(given_action)
+            if action is not None:
+                action.check(payload, self._settings)
+                values["action"] = action
+        except Exception as error:  # A fault in a plug-in must not stop the intake.
+            faults["action"] = _fault_in("action", error)
         rest: list[Invalid] = []
         try:
             command = _VALIDATORS[kind](values)
             if not faults:
                 return command, action, payload
         except ValidationError as error:
-            found = explain(error, model)
+            found = explain(error, COMMANDS[kind])
             # A field that could not be read is missing too, and so the whole may seem empty.
             known = (*faults, "") if faults else ()
             rest = [
@@ -145,37 +118,71 @@ class Parser:
         raise together([*faults.values(), *rest])
 
 
-def _read_kind(text: bytes) -> str:
-    kind = None
-    with suppress(ValueError):
-        kind = msgspec.json.decode(text, type=str).strip().lower()
-    if kind is None:
-        raise Invalid("type", f"give one of: {', '.join(COMMANDS)}")
+def _fault_in(field: str, error: Exception) -> Invalid:
+    if isinstance(error, Invalid):
+        return error.under(field)
+    if isinstance(error, ValueError):
+        return Invalid(field, str(error))
+    return Invalid(field, f"could not be checked: {type(error).__name__}")
+
+
+class _Usual(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    """Most commands have only these fields, and can be taken apart in one pass."""
+
+    type: str
+    id: str
+    schedule: Raw = _NULL
+    action: dict[str, Raw] | None = None
+    tags: list[str] | None = None
+
+
+_read_usual = msgspec.json.Decoder(_Usual).decode
+
+
+def _take_apart(text: bytes) -> tuple[dict[str, Any], Raw, Raw | dict[str, Raw] | None]:
+    """A command's plain values, its schedule and its action. Only `type` has been checked."""
+    if len(text) > MAX_COMMAND:
+        raise Invalid("", f"a command may be 1 MiB at most; this one has {len(text)} bytes")
+    if len(text) < MAX_VALUES and text.isascii():
+        try:
+            usual = _read_usual(text)
+        except (msgspec.DecodeError, RecursionError):
+            pass
+        else:
+            if usual.type in COMMANDS and usual.id and usual.tags != []:
+                _check_nesting(text)
+                values: dict[str, Any] = {"type": usual.type, "id": usual.id}
+                if usual.tags:
+                    values["tags"] = usual.tags
+                return values, usual.schedule, usual.action
+
+    fields = read_fields(text)
+    _check_nesting(text)
+    if len(fields) > MAX_VALUES:
+        raise Invalid("", f"holds more than {MAX_VALUES:,} fields")
+    kind = _read_kind(fields.pop("type", _NULL))
+    schedule, action = fields.pop("schedule", _NULL), fields.pop("action", None)
+    ref = fields.pop("ref", None)
+    values = {"type": kind}
+    for name, raw in fields.items():
+        try:
+            values[name] = _read_narrow(raw)
+        except ValueError as error:
+            raise _fault_in(name, error) from None
+    values = command_without_zeros(values, COMMANDS[kind])
+    if ref is not None:
+        values["ref"] = ref.copy()
+    return values, schedule, action
+
+
+def _read_kind(text: Raw) -> str:
+    try:
+        kind = _read_text(text).strip().lower()
+    except ValueError:
+        raise Invalid("type", f"give one of: {', '.join(COMMANDS)}") from None
     if kind not in COMMANDS:
         raise Invalid("type", unknown("command", kind, COMMANDS))
     return kind
-
-
-def _is_empty_schedule(raw: Raw, kind: str) -> bool:
-    given = _read_narrow(raw)
-    if not isinstance(given, dict) or not is_zero(given):
-        return False
-    # On its own, a zero `after` means right away.
-    return kind != "modify" or [name for name in given if given[name] is not None] != ["after"]
-
-
-def _without_zeros(values: dict[str, Any], model: type[Command]) -> dict[str, Any]:
-    """One struct may serve for all commands, so the fields of the others are dropped too."""
-    meant = {name: values[name] for name in ("id", "tag") if type(values.get(name)) is int}
-    if model is Modify:
-        # These clear a part. False is meant only where "" shows no sign of a fixed struct.
-        clearing: dict[str, object] = {"notify": None, "note": None, "tags": [], "paused": False}
-        if any(value == "" or is_zero_time(value) for value in values.values()):
-            del clearing["paused"]
-        meant |= {name: value for name, value in clearing.items() if values.get(name, ...) == value}
-    elif values.get("if_exists") == "update" and values.get("paused") is False:
-        meant["paused"] = False
-    return without_zeros(values, model, _ALL_FIELDS) | meant
 
 
 def read_fields(text: bytes) -> dict[str, Raw]:
@@ -205,6 +212,8 @@ def _read_narrow(raw: Raw) -> Any:
 
 
 def _check_nesting(text: bytes) -> None:
+    if len(text) <= _SURELY_SHALLOW_BYTES and _OPEN_BRACKET not in text:
+        return
     if text.count(b"{") + text.count(b"[") > MAX_NESTING:
         steps = punctuation(text, b"[{]}").translate(_BRACKET_STEPS)
         if max(accumulate(array("b", steps)), default=0) > MAX_NESTING:

@@ -52,13 +52,12 @@ class Request(Struct):
 
     def author(self) -> Author:
         command, sender = self.command, self.sender
-        if command.by or command.reason:
-            return Author(sender.via, command.by or "", command.reason or "", sender.token)
-        return sender
+        return Author(sender.via, command.by or "", command.reason or "", sender.token)
 
     def instruction(self, stamp: Stamp, action: Action | None) -> Instruction:
         """For any command but a trigger. `action` is its own, with the secrets unmasked."""
-        command, author = self.command, self.author()
+        command = self.command
+        author = self.author() if command.by or command.reason else self.sender
         if type(command) is Control:
             tag = command.tag or ""
             if command.type == "cancel":

@@ -1,7 +1,6 @@
 """Schedules from JSON text. Timers with the same text share one Schedule."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import lru_cache
 
 import msgspec
@@ -39,12 +38,14 @@ def read_schedule(text: str | bytes) -> Schedule:
 
 def _read(text: str | bytes) -> Schedule:
     # Most schedules are one field, and no two alike. The model says what is wrong with a bad one.
-    with suppress(ValueError):
+    try:
         plain = _read_one_shot(text)
         if plain.after is None:
             return Schedule(at=parse_time(plain.at))
         if plain.at is None:
             return Schedule(after=parse_duration(plain.after))
+    except ValueError:
+        pass
     try:
         return Schedule.of(_validate_json(text))
     except ValidationError as error:

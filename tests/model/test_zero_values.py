@@ -57,7 +57,10 @@ def meaning(command):
     assert request.error is None
     if command["type"] == "trigger":
         return request.id, request.stamp, request.command.since
-    return request.id, request.command.reply_to, request.instruction(request.stamp, request.action)
+    meant = request.instruction(request.stamp, request.action)
+    if meant.kind == "start":
+        meant.paused = bool(meant.paused)
+    return request.id, request.command.reply_to, meant
 
 
 @pytest.mark.parametrize(
