@@ -122,7 +122,7 @@ async def _runs_of(call: Call, timer: Timer, fires: Collection[Fired]) -> dict[s
     """By fire id. Where a fire has a run on each node, one that did not succeed comes first."""
     wanted = {fire_of(timer.id, entry).id for entry in fires}
     found: dict[str, runs.Run] = {}
-    rest = Span(Place(min(entry.at for entry in fires), 0)) if fires else None
+    rest = Span(Place(min(entry.due_at for entry in fires), 0)) if fires else None
     for _ in range(_RUN_PAGES):
         if rest is None or len(found) == len(wanted):
             break
