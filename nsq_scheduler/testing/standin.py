@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from nsq import protocol
-from tornado import httpserver, netutil, web
+from tornado import httpserver, httputil, netutil, web
 
 from ..bus.config import BusConfig
 from ..bus.limits import valid_name
@@ -37,7 +37,7 @@ class StandIn:
         #: Called with the topic and body of each message published.
         self.on_publish: Callable[[str, bytes], None] | None = None
         self.tcp_port = self.http_port = 0
-        self._clock = clock
+        self.clock = clock
         self._timestamp = 0
         self._start_time = int(time.time())
         self._ids = itertools.count(1)
@@ -89,7 +89,7 @@ class StandIn:
         self.topics[topic].message_count += len(bodies)
         channels = self.topics[topic].channels
         for body in bodies:
-            self._timestamp = max(self._clock(), self._timestamp + 1)
+            self._timestamp = max(self.clock(), self._timestamp + 1)
             message_id = b"%016x" % next(self._ids)
             for channel in channels:
                 channel.queue.append(Message(self._timestamp, message_id, body))
@@ -267,6 +267,7 @@ def _check_name(name: str, kind: str, error: str) -> None:
 class _Handler(web.RequestHandler):
     def initialize(self, nsqd: StandIn) -> None:
         self._nsqd = nsqd
+        self.set_header("Date", httputil.format_timestamp(nsqd.clock() / 1e9))
 
     def _topic_and_channel(self) -> tuple[str, str]:
         return self.get_query_argument("topic", ""), self.get_query_argument("channel", "")
