@@ -15,12 +15,12 @@ from .commands import Batch, Command, Commands, Name, R
 from .encoding import several
 from .replies import Rejected, Reply, State, Timer
 from .runs import Run, RunFilter, Verb, by_hand, run_page
-from .transport import Background, OverHttp, Transport
+from .transport import OnDemand, OnOwnLoop, OverHttp, Transport
 
 
 class _Base(Commands[R]):
     def __init__(self, transport: Callable[[], Transport]) -> None:
-        self._background = Background(transport)
+        self._transport = OnDemand(transport)
 
     @classmethod
     def over_http(
@@ -29,7 +29,7 @@ class _Base(Commands[R]):
         """The defaults are SCHEDULER_URL and API_TOKEN. A call returns after the commit."""
         address = url or os.environ.get("SCHEDULER_URL") or DEFAULT_URL
         secret = os.environ.get("API_TOKEN") if token is None else token
-        return cls(lambda: OverHttp(Api(address, secret, timeout)))
+        return cls(lambda: OverHttp(Api(address, secret, timeout), issubclass(cls, Client)))
 
     @classmethod
     def over_nsq(
@@ -57,17 +57,7 @@ class _Base(Commands[R]):
         named = several(nsqd) or ([] if lookupds else ["127.0.0.1"])
         addresses = tuple(map(split_address, named))
         config = BusConfig(addresses, lookupds, tls=tls, auth_secret=auth_secret, log=log)
-        return cls(lambda: OverNsq(config, topic, wait, reply_topic, timeout))
-
-    def _send(self, commands: list[Command]) -> Future[list[Reply]]:
-        async def send(transport: Transport) -> list[Reply]:
-            replies = await transport.send(commands)
-            for reply in replies:
-                if reply.error:
-                    raise Rejected(reply.error, replies)
-            return replies
-
-        return self._background.submit(send)
+        return cls(lambda: OnOwnLoop(OverNsq(config, topic, wait, reply_topic, timeout)))
 
     def _get(self, id: Name) -> Future[Timer | None]:
         def get(api: Api) -> Timer | None:
@@ -76,24 +66,22 @@ class _Base(Commands[R]):
             except NotFound:
                 return None
 
-        return self._background.submit(lambda transport: transport.read(get))
+        return self._transport().ask(get)
 
     def _page(self, cursor: str | None, **filters: Any) -> Future[tuple[list[Timer], str | None]]:
         def read(api: Api) -> tuple[list[Timer], str | None]:
             page = api.page(cursor, **filters)
             return [msgspec.json.decode(raw, type=Timer) for raw in page.timers], page.cursor
 
-        return self._background.submit(lambda transport: transport.read(read))
+        return self._transport().ask(read)
 
     def _run_page(
         self, filters: RunFilter, cursor: str | None
     ) -> Future[tuple[list[Run], str | None]]:
-        return self._background.submit(lambda t: t.read(lambda api: run_page(api, filters, cursor)))
+        return self._transport().ask(lambda api: run_page(api, filters, cursor))
 
     def _by_hand(self, verb: Verb, run: int | None, filters: RunFilter) -> Future[int]:
-        return self._background.submit(
-            lambda t: t.read(lambda api: by_hand(api, verb, run, filters))
-        )
+        return self._transport().ask(lambda api: by_hand(api, verb, run, filters))
 
 
 class Client(_Base[Reply]):
@@ -106,10 +94,10 @@ class Client(_Base[Reply]):
         self.close()
 
     def close(self) -> None:
-        self._background.close()
+        self._transport.close()
 
     def send(self, batch: Batch) -> list[Reply]:
-        return self._send(list(batch)).result()
+        return self._send(list(batch))
 
     def get(self, id: Name) -> Timer | None:
         return self._get(id).result()
@@ -140,7 +128,10 @@ class Client(_Base[Reply]):
         return self._by_hand("dismiss", run, filters).result()
 
     def _take(self, command: Command) -> Reply:
-        return self._send([command]).result()[0]
+        return self._send([command])[0]
+
+    def _send(self, commands: list[Command]) -> list[Reply]:
+        return _accepted(self._transport().send(commands).result())
 
 
 class AsyncClient(_Base[Coroutine[Any, Any, Reply]]):
@@ -153,10 +144,10 @@ class AsyncClient(_Base[Coroutine[Any, Any, Reply]]):
         await self.close()
 
     async def close(self) -> None:
-        await asyncio.to_thread(self._background.close)
+        await asyncio.to_thread(self._transport.close)
 
     async def send(self, batch: Batch) -> list[Reply]:
-        return await asyncio.wrap_future(self._send(list(batch)))
+        return await self._send(list(batch))
 
     async def get(self, id: Name) -> Timer | None:
         return await asyncio.wrap_future(self._get(id))
@@ -189,4 +180,14 @@ class AsyncClient(_Base[Coroutine[Any, Any, Reply]]):
         return await asyncio.wrap_future(self._by_hand("dismiss", run, filters))
 
     async def _take(self, command: Command) -> Reply:
-        return (await asyncio.wrap_future(self._send([command])))[0]
+        return (await self._send([command]))[0]
+
+    async def _send(self, commands: list[Command]) -> list[Reply]:
+        return _accepted(await asyncio.wrap_future(self._transport().send(commands)))
+
+
+def _accepted(replies: list[Reply]) -> list[Reply]:
+    for reply in replies:
+        if reply.error:
+            raise Rejected(reply.error, replies)
+    return replies

@@ -19,7 +19,6 @@ from ..errors import Invalid, Unavailable
 from .commands import Command
 from .encoding import array, encode, groups
 from .replies import Reply
-from .transport import Transport
 
 #: Under nsqd's default --mem-queue-size, past which an ephemeral topic drops replies.
 MAX_AWAITED = 5000
@@ -42,7 +41,7 @@ class _Tagged(msgspec.Struct):
     ref: str
 
 
-class OverNsq(Transport):
+class OverNsq:
     def __init__(
         self, config: BusConfig, topic: str, wait: bool, reply_topic: str | None, timeout: float
     ) -> None:

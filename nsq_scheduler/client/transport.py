@@ -1,13 +1,13 @@
-"""A way to the scheduler, and the thread that it runs on."""
+"""The ways to the scheduler, and the threads that they run on."""
 
 import asyncio
 import os
 import selectors
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Protocol, TypeVar
 
 from ..errors import Misconfigured
 from .api import REQUEST_BYTES, Api
@@ -17,73 +17,91 @@ from .replies import Reply
 
 T = TypeVar("T")
 
-#: The most HTTP requests that one client has under way.
+#: The most HTTP requests that one async client has under way.
 MAX_REQUESTS = 32
 
 
 class Transport(ABC):
     @abstractmethod
-    async def send(self, commands: list[Command]) -> list[Reply]: ...
+    def send(self, commands: list[Command]) -> Future[list[Reply]]: ...
 
     @abstractmethod
-    async def close(self) -> None: ...
+    def close(self) -> None: ...
 
-    async def read(self, question: Callable[[Api], T]) -> T:
+    def ask(self, question: Callable[[Api], T]) -> Future[T]:
         raise Misconfigured("timers can be read only by a client made with over_http")
 
 
 class OverHttp(Transport):
-    def __init__(self, api: Api) -> None:
+    """A caller that blocks anyway makes the request on its own thread."""
+
+    def __init__(self, api: Api, blocking: bool) -> None:
         self._api = api
+        self._threads = None if blocking else ThreadPoolExecutor(MAX_REQUESTS)
 
-    async def send(self, commands: list[Command]) -> list[Reply]:
-        replies = []
-        for group in groups(map(encode, commands), REQUEST_BYTES):
-            replies += await asyncio.to_thread(self._api.commands, group, Reply)
-        return replies
+    def send(self, commands: list[Command]) -> Future[list[Reply]]:
+        requests = groups(map(encode, commands), REQUEST_BYTES)
+        return self.ask(lambda api: [r for texts in requests for r in api.commands(texts, Reply)])
 
-    async def read(self, question: Callable[[Api], T]) -> T:
-        return await asyncio.to_thread(question, self._api)
+    def ask(self, question: Callable[[Api], T]) -> Future[T]:
+        if self._threads:
+            return self._threads.submit(question, self._api)
+        answered: Future[T] = Future()
+        answered.set_result(question(self._api))
+        return answered
 
-    async def close(self) -> None:
+    def close(self) -> None:
+        if self._threads:
+            self._threads.shutdown(cancel_futures=True)
         self._api.close()
 
 
-class Background:
-    """Keeps a transport on a loop of its own, so that no caller can starve its heartbeats.
+class _AsyncSender(Protocol):
+    async def send(self, commands: list[Command]) -> list[Reply]: ...
 
-    It starts on first use, and again after `close` or in a forked child.
-    """
+    async def close(self) -> None: ...
+
+
+class OnOwnLoop(Transport):
+    """Keeps a sender on a loop of its own, so that no caller can starve its heartbeats."""
+
+    def __init__(self, sender: _AsyncSender) -> None:
+        self._sender = sender
+        self._closing = asyncio.Event()
+        # Not epoll: a forked child that cleaned up its copy would deafen the parent.
+        self._loop = asyncio.SelectorEventLoop(selectors.PollSelector())
+        self._thread = threading.Thread(target=self._run, name="nsq-scheduler", daemon=True)
+        self._thread.start()
+
+    def send(self, commands: list[Command]) -> Future[list[Reply]]:
+        return asyncio.run_coroutine_threadsafe(self._sender.send(commands), self._loop)
+
+    def close(self) -> None:
+        self._loop.call_soon_threadsafe(self._closing.set)
+        self._thread.join()
+
+    def _run(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(self._closing.wait())
+            runner.run(self._sender.close())
+
+
+class OnDemand:
+    """Makes a transport on first use, and again after `close` or in a forked child."""
 
     def __init__(self, make: Callable[[], Transport]) -> None:
         self._make = make
         self._lock = threading.Lock()
         self._pid = 0
 
-    def submit(self, work: Callable[[Transport], Coroutine[Any, Any, T]]) -> Future[T]:
+    def __call__(self) -> Transport:
         with self._lock:
             if self._pid != os.getpid():
-                self._start()
-            return asyncio.run_coroutine_threadsafe(work(self._transport), self._loop)
+                self._transport, self._pid = self._make(), os.getpid()
+            return self._transport
 
     def close(self) -> None:
         with self._lock:
             if self._pid == os.getpid():
                 self._pid = 0
-                self._loop.call_soon_threadsafe(self._closing.set)
-                self._thread.join()
-
-    def _start(self) -> None:
-        self._transport = self._make()
-        self._closing = asyncio.Event()
-        # Not epoll: a forked child that cleaned up its copy would deafen the parent.
-        self._loop = asyncio.SelectorEventLoop(selectors.PollSelector())
-        self._loop.set_default_executor(ThreadPoolExecutor(MAX_REQUESTS))
-        self._thread = threading.Thread(target=self._run, name="nsq-scheduler", daemon=True)
-        self._thread.start()
-        self._pid = os.getpid()
-
-    def _run(self) -> None:
-        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            runner.run(self._closing.wait())
-            runner.run(self._transport.close())
+                self._transport.close()

@@ -67,7 +67,12 @@ def _next_of(schedule: Schedule, first_at: int | None, progress: Progress) -> in
 
 
 def used_up(timer: Timer) -> bool:
-    """A plan of several runs that has had them all. It is remembered until it is cancelled."""
+    """Whether it has had all its runs, and only the memory of that keeps it from having more.
+
+    That is a plan of several runs, or a declared `after`. It is remembered until it is cancelled.
+    """
+    if timer.progress.declared_once and timer.definition:
+        return timer.ending in ("done", "failed") and not timer.definition.released
     runs = timer.progress.runs
     if runs < 2 or timer.ending != "done":
         return False

@@ -29,6 +29,8 @@ class Progress(Struct, array_like=True, omit_defaults=True, gc=False):
     held_until: int = 0
     #: Why the last run failed, or why the timer cannot be read.
     error: str = ""
+    #: A file or a task declares it, and no date in its schedule would show that it is over.
+    declared_once: bool = False
 
     @property
     def reached(self) -> int:

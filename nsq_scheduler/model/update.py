@@ -28,6 +28,15 @@ _NULL = Raw(b"null")
 def update(timer: Timer, request: Request, wanted: Instruction, catalog: Catalog) -> Status:
     """Sets `request.changes` if it changes a timer that exists. Raises Invalid."""
     _check(request, wanted)
+    status = _update(timer, request, wanted, catalog)
+    if timer.definition:
+        schedule = timer.schedule
+        once = schedule.after is not None or (schedule.repeats and schedule.max_runs == 1)
+        timer.progress.declared_once = once
+    return status
+
+
+def _update(timer: Timer, request: Request, wanted: Instruction, catalog: Catalog) -> Status:
     step = _step(timer, wanted)
     if not isinstance(step, Instruction):
         return step

@@ -145,6 +145,21 @@ def test_what_is_over_does_not_fire_again_or_block_the_file(apply, cli, schedule
     assert cli.live() == ["other"]
 
 
+@pytest.mark.parametrize("schedule", [{"after": "1h"}, {"every": "1h", "max_runs": 1}])
+def test_a_one_shot_without_a_date_is_remembered_until_cancelled(apply, cli, scheduler, schedule):
+    apply(schedule=schedule)
+    cli("start plain --after 2h --publish out --text x")
+    assert len(scheduler.advance("9d")) == 2
+    until(lambda: scheduler.advance("1h") or len(cli.json("list")) == 1)
+    assert apply(schedule=schedule) == []
+    cli("cancel t")
+    assert apply(schedule=schedule)[-1] == 'state: "done" -> "scheduled"'
+    assert len(scheduler.advance("1h")) == 1
+    cli("cancel t")
+    scheduler.advance("9d")
+    until(lambda: scheduler.advance("1h") or not cli.json("list"))
+
+
 def test_a_time_that_is_moved_into_the_past_fires_neither_then_nor_now(apply, scheduler):
     apply(schedule={"at": "2037-03-02T09:00Z"})
     assert apply(schedule={"at": "2036-03-02T09:00Z"})[-1] == 'state: "scheduled" -> "cancelled"'

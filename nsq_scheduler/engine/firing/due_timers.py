@@ -148,7 +148,7 @@ class DueTimers:
         if timer.progress.next_at is None:
             progress.finish_if_idle(timer, now)
             if timer.ending and len(fires) == 1 and not (fires[0].trigger or row.obeyed):
-                row.only_fired_at = 0 if timer.schedule.repeats else now
+                row.only_fired_at = 0 if timer.schedule.repeats or progress.used_up(timer) else now
 
     def _record_refusal(self, row: Row, fire: Fire, reason: str) -> None:
         action = self._catalog.read(row.timer.action)
