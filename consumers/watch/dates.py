@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from ...schedules import is_zero_time, parse_time
 from ...schedules.units import DAY, EPOCH, HOUR, MILLISECOND, MINUTE, SECOND
@@ -30,13 +31,15 @@ class Dates:
         self._timezone = "UTC" if kind == "utc" else timezone
         #: The offsets that text has been seen to carry.
         self._offsets = {0} if kind in ("text", "any") else set()
+        # A row is read twice before it fires, and many rows share a date.
+        self._instant = lru_cache(maxsize=1024)(self._read)
 
     def due(self, value: Cell | None) -> int | None:
         """None if it is never due. Raises ValueError, with the cause, for what is no date."""
         date = self._instant(value)
         return None if date is None or date < (self._since or 0) else date + self._shift
 
-    def _instant(self, value: Cell | None) -> int | None:
+    def _read(self, value: Cell | None) -> int | None:
         if isinstance(value, str):
             value = value.strip()
             if value.startswith(("0000-00-00", "infinity")) or is_zero_time(value):

@@ -120,6 +120,16 @@ class ScheduleFields(Input, title="Schedule"):
         return fields
 
 
+def _refuse_gap(start: object, timezone: str) -> None:
+    """Such a start moves to the end of the gap, and would take every later time with it."""
+    time, zone = _within("start_at", parse_time, start, timezone), zone_named(timezone)
+    if zone.offset(time - 1) < zone.offset(time) and parse_time(start, "UTC") not in (
+        time,
+        zone.wall(time),
+    ):
+        raise Invalid("start_at", "the clocks skip this time; give BYHOUR and BYMINUTE too")
+
+
 _NAMES = frozenset(ScheduleFields.model_fields)
 
 
@@ -138,10 +148,7 @@ def _settle_rule(given: dict[str, Any]) -> dict[str, Any]:
         start = pasted.start
         settled["start_at"] = format_time(time)
     if zone and start and rule.period >= DAY and not (rule.byhour and rule.byminute):
-        # Such a start moves to the end of the gap, and would take every later time with it.
-        wall, time = (_within("start_at", parse_time, start, each) for each in ("UTC", zone))
-        if wall != time == zone_named(zone).instant(wall) and zone_named(zone).wall(time) != wall:
-            raise Invalid("start_at", "the clocks skip this time; give BYHOUR and BYMINUTE too")
+        _refuse_gap(start, zone)
     return settled
 
 

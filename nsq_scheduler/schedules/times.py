@@ -60,7 +60,8 @@ def parse_time(value: object, timezone: str | None = None, *, round_up: bool = T
 
 def zone_in(value: object) -> str | None:
     """The zone that a time names, as in "2027-03-04T09:00+01:00[Europe/Paris]"."""
-    match = _ISO.fullmatch(value.strip().upper()) if isinstance(value, str) else None
+    bracketed = isinstance(value, str) and "[" in value
+    match = _ISO.fullmatch(str(value).strip().upper()) if bracketed else None
     return _zone(match[5] or "") if match else None
 
 

@@ -49,8 +49,11 @@ class Zone:
 
     def reached(self, time: int) -> int:
         """The latest reading so far. In a repeated hour's second pass, that is not the present."""
-        changes = self.changes(time - WIDEST_CHANGE_MS, time)
-        return max([self.wall(time), *(change.at + change.old - 1 for change in changes)])
+        offset, before = self.offset(time), self.offset(time - WIDEST_CHANGE_MS)
+        if before <= offset:
+            return time + offset
+        change = next(self.changes(time - WIDEST_CHANGE_MS, time))
+        return max(time + offset, change.at + change.old - 1)
 
     def changes(self, after: int, until: int) -> Iterator[Change]:
         old = self.offset(after)

@@ -1,6 +1,8 @@
 """The API against its own OpenAPI document, and commands against their JSON Schema."""
 
 import asyncio
+import sqlite3
+from contextlib import closing
 
 import jsonschema_rs
 import schemathesis
@@ -24,7 +26,12 @@ async def test_answers_match_the_document(start_api, tmp_path):
     script = tmp_path / "fails"
     script.write_text("#!/bin/sh\necho no\nexit 1\n")
     script.chmod(0o755)
-    api = await start_api(scripts_dir=tmp_path)
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as shop, shop:
+        shop.execute("CREATE TABLE orders AS SELECT 1 id, 1e9 due UNION SELECT 2, 9e9")
+    watch = {"url": f"sqlite:///{tmp_path}/shop.db", "table": "orders", "key": "id"}
+    watch |= {"columns": "due", "topic": "watched", "where": {"id": [1, 2]}, "offset": "-1d"}
+    api = await start_api(scripts_dir=tmp_path, watch=[watch])
+    [watched] = (await api.get("/api/watches"))["watches"]
     failing = api.start("0", {"after": 0}, action={"type": "script", "name": "fails"})
     await api.apply(failing, api.start("1", {"cron": "@daily", "business_days": True}, tags=["t"]))
     await api.until_state("0", "failed")
@@ -50,6 +57,7 @@ async def test_answers_match_the_document(start_api, tmp_path):
     def check(operation):
         described = document["paths"][operation.path][operation.method]
         subject = 2 if operation.path.endswith("dismiss") else 1
+        subject = watched["id"] if "watches" in operation.path else subject
         example = {"path_parameters": {"id": subject}} if "{id}" in operation.path else {}
         if body := described.get("requestBody"):
             name = body["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]

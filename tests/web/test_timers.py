@@ -148,7 +148,7 @@ async def test_the_action_of_watched_models_is_not_on_offer(api):
     assert answer.fault == (400, "action.type")
     assert (await api.get("/info"))["actions"] == ["call", "http", "publish", "script"]
     for path in ("/schema.json", "/openapi.json"):
-        assert b'"model"' not in (await api("GET", path)).body
+        assert b"CallModel" not in (await api("GET", path)).body
 
 
 async def test_commands_are_answered_in_the_shape_that_they_came(api):

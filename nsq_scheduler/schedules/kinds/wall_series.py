@@ -1,11 +1,15 @@
 """Clock readings as instants in a zone, through its clock changes."""
 
-from functools import lru_cache
-from typing import Protocol
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
 
 from ..units import SECOND
 from ..zones import WIDEST_CHANGE_MS, Zone
 from .series import Series
+
+T = TypeVar("T")
+
+_ANSWERS_KEPT = 8
 
 
 class WallTimes(Protocol):
@@ -24,24 +28,31 @@ class WallSeries(Series):
         self._walls = walls
         self._zone = zone
         self._fixed_time = fixed_time
-        # The timers that ask within a second share one answer.
-        self._next = lru_cache(maxsize=4)(self._find)
-        self._count = lru_cache(maxsize=4)(self._tally)
+        # Times are whole seconds, so the timers that ask within a second share one answer.
+        self._answers: dict[tuple[int, ...], Any] = {}
 
     def next(self, after: int, grid: int) -> int | None:
-        return self._next(after - after % SECOND)
+        find = self._find_fixed if self._fixed_time else self._find_real
+        return self._shared(find, after - after % SECOND)
 
     def count(self, after: int, until: int, grid: int) -> int:
-        return self._count(after - after % SECOND, until - until % SECOND)
+        return self._shared(self._tally, after - after % SECOND, until - until % SECOND)
 
-    def _find(self, after: int) -> int | None:
-        return self._find_fixed(after) if self._fixed_time else self._find_real(after + 1)
+    def _shared(self, work_out: Callable[..., T], *times: int) -> T:
+        # Not lru_cache: making two costs more than an answer, and many a series is asked once.
+        answers: dict[tuple[int, ...], T] = self._answers
+        if times not in answers:
+            if len(answers) >= _ANSWERS_KEPT:
+                answers = self._answers = {}
+            answers[times] = work_out(*times)
+        return answers[times]
 
     def _find_fixed(self, after: int) -> int | None:
         wall = self._walls.first_from(self._zone.reached(after) + 1)
         return None if wall is None else self._zone.instant(wall)
 
-    def _find_real(self, start: int) -> int | None:
+    def _find_real(self, after: int) -> int | None:
+        start = after + 1
         while True:
             offset = self._zone.offset(start)
             wall = self._walls.first_from(start + offset)

@@ -1,22 +1,16 @@
 """A rule as clock readings, before any zone. It is worked out a day at a time, from any day."""
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from heapq import merge
 from itertools import groupby
-from operator import itemgetter
 
 from ...terms import Terms
 from ...units import DAY, LAST_TIME, SECOND, YEAR, date_of
+from .agenda import Agenda, Listed, united
 from .pattern import Clock, Days, chosen
 from .rule import SEARCH_YEARS, Rule
 
 #: The last time of a COUNT is found by counting, so it must be near.
 COUNT_YEARS = 100
-
-#: Days in order, each with its times of day in order.
-Agenda = Iterator[tuple[int, Sequence[int]]]
 
 
 class RuleWallTimes:
@@ -29,21 +23,15 @@ class RuleWallTimes:
         self.clock = Clock.of(rule, self._start)
         #: The earliest and the latest reading that the rule itself can give.
         self._earliest = -DAY if start_at is None else zone.reached(start_at - 1) + 1
-        self.latest = LAST_TIME + DAY
+        self._latest = LAST_TIME + DAY
         if until := rule.until:
             end = until.reading + (DAY - 1) * until.is_day
-            self.latest = zone.reached(end) if until.is_utc else end
+            self._latest = zone.reached(end) if until.is_utc else end
         elif rule.limit:
-            self.latest = self._nth(rule.limit)
-        self._excluded_days = {date.reading // DAY for date in rule.exdates if date.is_day}
-        self._excluded = _by_day(date.wall(zone) for date in rule.exdates if not date.is_day)
-        self._added = _by_day(
-            date.wall(zone) + time
-            for date in rule.rdates
-            for time in (self._times_of_added_day() if date.is_day else (0,))
-        )
-        if any(day * DAY + min(times) < self._earliest for day, times in self._added.items()):
-            raise ValueError("an RDATE is before the start")
+            self._latest = self._nth(rule.limit)
+        self._listed = None
+        if rule.exdates or rule.rdates:
+            self._listed = Listed(rule, zone, self.clock, self._earliest)
 
     def first_from(self, wall: int) -> int | None:
         first = wall // DAY
@@ -67,22 +55,15 @@ class RuleWallTimes:
             return self._wanted(first, last)
         wanted = self._wanted(*business.sources(first, last))
         moved = ((business.move_day(day), times) for day, times in wanted)
-        return _united((day, times) for day, times in moved if day is not None)
+        return united((day, times) for day, times in moved if day is not None)
 
     def _wanted(self, first: int, last: int) -> Agenda:
         """The rule's times, with RDATE and without EXDATE."""
         agenda = self._recurring(first, last)
-        if self._added:
-            added = [(day, sorted(on)) for day, on in self._added.items() if first <= day <= last]
-            agenda = _united(merge(agenda, added, key=itemgetter(0)))
-        for day, times in agenda:
-            if day in self._excluded:
-                yield day, [time for time in times if time not in self._excluded[day]]
-            elif day not in self._excluded_days:
-                yield day, times
+        return self._listed.apply(agenda, first, last) if self._listed else agenda
 
     def _recurring(self, first: int, last: int) -> Agenda:
-        first, last = max(first, self._earliest // DAY), min(last, self.latest // DAY)
+        first, last = max(first, self._earliest // DAY), min(last, self._latest // DAY)
         if first > last:
             return
         walk = self._by_day if self.rule.period <= DAY else self._by_period
@@ -91,7 +72,7 @@ class RuleWallTimes:
                 yield day, times
             elif first <= day <= last:
                 low = bisect_left(times, self._earliest - day * DAY)
-                high = bisect_right(times, self.latest - day * DAY)
+                high = bisect_right(times, self._latest - day * DAY)
                 yield day, times if high - low == len(times) else times[low:high]
 
     def _by_day(self, first: int, last: int) -> Agenda:
@@ -116,7 +97,7 @@ class RuleWallTimes:
                 continue
             days = list(group)
             picks = [divmod(i, len(times)) for i in chosen(rule.bysetpos, len(days) * len(times))]
-            yield from _united((days[day], [times[time]]) for day, time in picks)
+            yield from united((days[day], [times[time]]) for day, time in picks)
 
     def _period_of(self, day: int) -> int:
         if self.rule.freq == "WEEKLY":
@@ -133,24 +114,3 @@ class RuleWallTimes:
         if left == count:
             return self._earliest - 1
         raise ValueError(f"COUNT is not reached within {COUNT_YEARS} years; leave it out")
-
-    def _times_of_added_day(self) -> Sequence[int]:
-        times = self.clock.by_phase().get(0, ()) if self.rule.period >= DAY else ()
-        if len(times) != 1:
-            raise ValueError("an RDATE needs a time, unless the rule has exactly one a day")
-        return times
-
-
-def _by_day(walls: Iterable[int]) -> dict[int, set[int]]:
-    days = defaultdict(set)
-    for wall in sorted(walls):
-        days[wall // DAY].add(wall % DAY)
-    return days
-
-
-def _united(agenda: Iterable[tuple[int, Sequence[int]]]) -> Agenda:
-    """Join the entries that are for the same day."""
-    for day, group in groupby(agenda, itemgetter(0)):
-        first, *others = (times for _, times in group)
-        same = all(times is first for times in others)
-        yield day, first if same else sorted(set(first).union(*others))
