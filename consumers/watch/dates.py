@@ -14,6 +14,8 @@ from ...store.watch.database import Kind, Unreadable
 
 _NUMBER = re.compile(r"\d+(\.\d+)?", re.ASCII)
 _OFFSET = re.compile(r":\d\d[.,\d]* ?([+-])(\d\d):?(\d\d)?(?![\d:])")
+#: Padding included. A mark holds the value as it is, and has room for this much.
+_MAX_LENGTH = 255
 #: More than all the zones of the world use.
 _MAX_OFFSETS = 48
 #: The years 2001 to 2286. As seconds they stop short of 253402300799, a usual "never".
@@ -41,6 +43,8 @@ class Dates:
 
     def _read(self, value: Cell | None) -> int | None:
         if isinstance(value, str):
+            if len(value) > _MAX_LENGTH:
+                raise ValueError(f"it has over {_MAX_LENGTH} characters")
             value = value.strip()
             if value.startswith(("0000-00-00", "infinity")) or is_zero_time(value):
                 return None

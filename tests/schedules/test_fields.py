@@ -49,7 +49,8 @@ def test_spellings_are_one_schedule(one, other):
 
 def test_the_stored_and_the_readable_form():
     hourly = schedule(end_at="2027-01-01T01:00+01:00", every="90 minutes", misfire="once")
-    assert msgspec.to_builtins(hourly) == {"every": 5_400_000, "end_at": NOW}
+    stored = msgspec.msgpack.decode(msgspec.msgpack.encode(hourly))
+    assert stored == [None, None, 5_400_000, None, "UTC", None, NOW]
     assert hourly.as_json() == {"every": "1h30m", "end_at": "2027-01-01T00:00:00.000Z"}
 
 

@@ -51,6 +51,7 @@ def test_no_date(value):
         (253402300799, "10 digits"),
         (20270701, "10 digits"),
         (-1, "10 digits"),
+        pytest.param("2027-07-01T12:00Z".ljust(900), "255 characters", id="padded"),
     ],
 )
 def test_what_is_ambiguous_is_refused(value, cause):

@@ -37,7 +37,7 @@ def read_pasted(written: str, timezone: str | None) -> Pasted:
     """`timezone` is the schedule's, if it gives one."""
     if len(written) > MAX_LENGTH:
         raise ValueError(f"a rule can have at most {MAX_LENGTH:,} characters")
-    pieces = _NEW_LINE.split(written.replace("\\n", "\n").upper())
+    pieces = _NEW_LINE.split(written.lstrip("\ufeff").replace("\\n", "\n").upper())
     lines = [_line(text) for piece in pieces if (text := "".join(piece.split()))]
     rules, starts = ([line for line in lines if line.name == name] for name in ("RRULE", "DTSTART"))
     if len(rules) != 1 or len(starts) > 1:
