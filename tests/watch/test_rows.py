@@ -90,3 +90,17 @@ def test_a_database_that_is_away_or_stalls_holds_up_nothing_else(mysql_shop, mar
         assert shop.events(3)[2]["m"]["id"] == "second"
         assert daemon.answers()
         assert daemon.stop(timeout=8) == 0
+
+
+def test_a_fire_that_nsqd_cannot_take_becomes_a_failed_run(sqlite_shop):
+    shop = sqlite_shop
+    shop.run("CREATE TABLE orders (id TEXT PRIMARY KEY, due DATETIME)")
+    shop.add(("k" * 2400, PAST), ("short", PAST))
+    daemon = shop.daemon(NSQ_MAX_MSG_SIZE=2048)
+    [run] = until(lambda: daemon.request("GET", "/api/runs?state=failed")[1]["runs"])
+    assert [event["id"] for event in shop.events(1)] == ["short"]
+    assert daemon.stop() == 0
+
+    daemon = shop.daemon()
+    assert daemon.request("POST", f"/api/runs/{run['id']}/retry")[0] == 200
+    assert [event["id"] for event in shop.events(2)] == ["short", "k" * 2400]
