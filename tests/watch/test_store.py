@@ -14,6 +14,7 @@ from nsq_scheduler.store.watch.connect import database_at
 from nsq_scheduler.store.watch.database import Unreadable
 from nsq_scheduler.store.watch.marks import Marks, Memory
 from nsq_scheduler.store.watch.mysql import MySql
+from tests.support.proxy import Proxy
 from tests.support.servers import MariaDB
 
 from .conftest import FUTURE, PAST
@@ -97,6 +98,22 @@ def test_values_in_a_condition_are_compared_as_they_are(shop):
     if not shop.is_sqlite:
         with pytest.raises(Unreadable, match="maybe"):
             meeting(paid="maybe")
+
+
+def test_a_postgres_that_goes_silent_is_given_up(postgres_shop, postgres, monkeypatch):
+    postgres_shop.create((1, PAST))
+    with Proxy(postgres.port) as proxy:
+        url = postgres_shop.url.replace(f":{postgres.port}/", f":{proxy.port}/")
+        column = orders(database_at(f"{url}?connect_timeout=2"))
+        column.inspect()
+        monkeypatch.setattr("nsq_scheduler.store.watch.postgres.DEADLINE_SECONDS", -0.9)
+        proxy.stall()
+        with pytest.raises(Unreadable):
+            column.inspect()
+        monkeypatch.undo()
+        proxy.heal()
+        assert column.inspect() == "wall"
+        column.close()
 
 
 @pytest.mark.own_mariadb

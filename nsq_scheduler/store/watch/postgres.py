@@ -1,5 +1,9 @@
 """A watched table in PostgreSQL. This module needs the extra `postgres`."""
 
+import os
+import socket
+import threading
+from contextlib import suppress
 from typing import Any
 
 import psycopg
@@ -23,11 +27,24 @@ _DEFAULTS: dict[str, Any] = {
     "application_name": "nsq-scheduler",
     "client_encoding": "UTF8",
     "connect_timeout": DEADLINE_SECONDS,
-    # The driver has no read timeout. These notice a server that has gone without a word.
-    "keepalives_idle": DEADLINE_SECONDS // 2,
-    "keepalives_interval": 1,
-    "tcp_user_timeout": DEADLINE_SECONDS * 1000,
 }
+
+
+class _Reader(psycopg.Connection[Any]):
+    """The driver has no read timeout, so this hangs up on a server that has gone silent."""
+
+    def wait(self, *arguments: Any, **options: Any) -> Any:
+        deadline = threading.Timer(DEADLINE_SECONDS + 1, self._hang_up)
+        deadline.daemon = True
+        deadline.start()
+        try:
+            return super().wait(*arguments, **options)
+        finally:
+            deadline.cancel()
+
+    def _hang_up(self) -> None:
+        with suppress(OSError, psycopg.Error), socket.socket(fileno=os.dup(self.fileno())) as line:
+            line.shutdown(socket.SHUT_RDWR)
 
 
 class Postgres(UserDatabase):
@@ -76,7 +93,8 @@ class Postgres(UserDatabase):
 
     def _connect(self, reading: bool) -> psycopg.Connection[Any]:
         # Nothing is prepared: a pooler may lose it, and a plan for all dates suits none.
-        connection = psycopg.connect(self._address, prepare_threshold=None)
+        kind = _Reader if reading else psycopg.Connection
+        connection = kind.connect(self._address, prepare_threshold=None)
         connection.execute("SET TIME ZONE 'UTC'; SET DateStyle = ISO")
         if reading:
             connection.execute(
