@@ -4,6 +4,7 @@ from msgspec import Raw
 
 from ..errors import Invalid, Misconfigured, SchedulerError, Unavailable
 from .actions import call, http, publish, script
+from .api import NotFound
 from .clients import AsyncClient, Client
 from .commands import Batch
 from .history import Entry
@@ -29,6 +30,7 @@ __all__ = [
     "Entry",
     "Invalid",
     "Misconfigured",
+    "NotFound",
     "Raw",
     "Rejected",
     "Reply",

@@ -12,7 +12,8 @@ import msgspec
 from .api import DEFAULT_URL, Api, NotFound, timer_path
 from .checks import check_topic
 from .commands import Batch, Command, Commands, Name, R
-from .encoding import several
+from .encoding import Time, several
+from .history import Entry, RawPage, history_page
 from .replies import Rejected, Reply, State, Timer
 from .runs import Run, RunFilter, Verb, by_hand, run_page
 from .transport import OnDemand, OnOwnLoop, OverHttp, Transport
@@ -80,6 +81,13 @@ class _Base(Commands[R]):
     ) -> Future[tuple[list[Run], str | None]]:
         return self._transport().ask(lambda api: run_page(api, filters, cursor))
 
+    def _history_page(
+        self, id: Name, since: Time | None, until: Time | None, cursor: str | None
+    ) -> Future[RawPage]:
+        return self._background.submit(
+            lambda t: t.read(lambda api: history_page(api, id, since, until, cursor))
+        )
+
     def _by_hand(self, verb: Verb, run: int | None, filters: RunFilter) -> Future[int]:
         return self._transport().ask(lambda api: by_hand(api, verb, run, filters))
 
@@ -110,6 +118,17 @@ class Client(_Base[Reply]):
             timers, cursor = self._page(cursor, state=state, tag=tag, prefix=prefix).result()
             yield from timers
             if cursor is None:
+                return
+
+    def history(
+        self, id: Name, *, since: Time | None = None, until: Time | None = None
+    ) -> Iterator[Entry]:
+        """Newest first. Raises NotFound."""
+        cursor = None
+        while True:
+            page = self._history_page(id, since, until, cursor).result()
+            yield from page.entries()
+            if (cursor := page.cursor) is None:
                 return
 
     def runs(self, **filters: Unpack[RunFilter]) -> Iterator[Run]:
@@ -162,6 +181,17 @@ class AsyncClient(_Base[Coroutine[Any, Any, Reply]]):
             for timer in timers:
                 yield timer
             if cursor is None:
+                return
+
+    async def history(
+        self, id: Name, *, since: Time | None = None, until: Time | None = None
+    ) -> AsyncIterator[Entry]:
+        cursor = None
+        while True:
+            page = await asyncio.wrap_future(self._history_page(id, since, until, cursor))
+            for entry in page.entries():
+                yield entry
+            if (cursor := page.cursor) is None:
                 return
 
     async def runs(self, **filters: Unpack[RunFilter]) -> AsyncIterator[Run]:

@@ -1,20 +1,17 @@
 """A timer: what commands made of it, how far it has come, and what it remembers."""
 
-from typing import Literal
-
 from msgspec import Struct, field
 
 from ..schedules import Schedule
 from .definition import Definition, Ending
 from .history import History
 from .journal import Journal
+from .shapes import State as State
 from .stamp import Stamp
 from .triggers import Asked, Triggers
 
-State = Literal["scheduled", "paused", "done", "failed", "cancelled"]
 
-
-class Progress(Struct, array_like=True, omit_defaults=True, gc=False):
+class Progress(Struct, array_like=True, gc=False):
     """How far the timer has come along its schedule. Stored: see `record`."""
 
     next_at: int | None = None
@@ -38,7 +35,7 @@ class Progress(Struct, array_like=True, omit_defaults=True, gc=False):
         return max(self.last_due, self.passed)
 
 
-class Workload(Struct, array_like=True, omit_defaults=True, gc=False):
+class Workload(Struct, array_like=True, gc=False):
     """What the timer knows of its runs. Stored: see `record`."""
 
     #: True while a run is waiting or under way. That keeps a one-shot live.

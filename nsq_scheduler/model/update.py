@@ -10,19 +10,13 @@ import msgspec
 from msgspec import Raw
 
 from ..errors import Invalid
-from ..schedules.fields import ScheduleFields
-from ..validation import unknown
 from . import merge
-from .action import Action
 from .catalog import Catalog, join
 from .definition import Definition
 from .instruction import PARTS, Instruction
 from .masks import MASK
-from .parser import read_fields
 from .request import Request, Status
 from .timer import Timer
-
-_NULL = Raw(b"null")
 
 
 def update(timer: Timer, request: Request, wanted: Instruction, catalog: Catalog) -> Status:
@@ -153,12 +147,3 @@ def _check(request: Request, wanted: Instruction) -> None:
         raise Invalid("if_exists", "update is for HTTP; the bus keeps no order to compare in")
     if wanted.next_at is not None or wanted.runs:
         raise Invalid("restore", "cannot go with update, which keeps the timer's own progress")
-    if b"null" not in request.text:
-        return
-    # Elsewhere a null is ignored, for programs with fixed structs. People write one by mistake.
-    assert isinstance(request.action, Action)
-    for part, model in (("schedule", ScheduleFields), ("action", type(request.action))):
-        known = model.model_fields
-        for name, value in read_fields(bytes(read_fields(request.text)[part])).items():
-            if value == _NULL and name not in known:
-                raise Invalid(f"{part}.{name[:80]}", unknown("field", name, known))
