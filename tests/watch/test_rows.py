@@ -1,10 +1,8 @@
 """A row's date as a timer, seen from the table and the topic."""
 
-import pytest
 
 from nsq_scheduler.consumers.watch.search import PAGE
 from nsq_scheduler.daemon import running
-from nsq_scheduler.schedules import parse_time
 from nsq_scheduler.settings import Settings
 from tests.support.proxy import Proxy
 from tests.support.service import now_ms
@@ -32,21 +30,26 @@ def test_the_life_of_a_row(shop):
 
 
 async def test_a_row_is_read_again_when_its_date_comes(shop):
-    due = now_ms() + 2000
-    shop.create((0, PAST), *[(key, spell(due)) for key in (1, 2, 3, 4)])
+    due = now_ms() + 600_000
+    shop.create((0, PAST), *[(key, spell(due)) for key in (1, 2, 3, 4, 5)])
+    shop.run("ALTER TABLE orders ADD COLUMN paid INTEGER DEFAULT 0")
     # With one poll an hour, only an exact wake-up can fire these, and only it sees the changes.
     named = {name.lower(): value for name, value in shop.service.settings.items()}
-    async with running(Settings(**named, port=0, poll_every="1h", watch=[shop.entry()])):
-        await until_async(shop.events, 30)
+    watch = [shop.entry(where={"paid": 0})]
+    async with running(Settings(**named, port=0, poll_every="1h", watch=watch)) as (engine, _):
+        [consumer] = [each for each in engine.consumers if each.watches()]
+        await until_async(lambda: consumer.watches()[0]["polled_at"], 30)
         shop.set(1, None)
         shop.run("DELETE FROM orders WHERE id = 2")
         shop.set(3, spell(due + 200))
-        if now_ms() >= due:
-            pytest.skip("the machine was too slow to change the rows before they were due")
+        shop.run("UPDATE orders SET paid = 1 WHERE id = 5")
+        clock = engine.clock
+        clock.advance(due - 200 - clock.now())
+        consumer._watchers[0]._alarm.set()  # It does not notice that the clock has jumped.
         await until_async(lambda: len(shop.events()) >= 3)
+        fired = (await consumer.watch(consumer.watches()[0]["id"]))["fired"]
     assert [event["id"] for event in shop.events()] == [0, 4, 3]
-    for message in shop.service.fired.messages:
-        assert message.received_ns // 10**6 >= parse_time(message.json()["value"])
+    assert [row["id"] for row in fired if row["fired_at"] >= row["due_at"]] == [3, 4, 0]
 
 
 def test_two_daemons_and_a_restart_repeat_nothing(mysql_shop, mariadb):
