@@ -24,6 +24,7 @@ from nsq_scheduler.client import (
     publish,
 )
 from nsq_scheduler.testing.standin import StandIn
+from tests.support.nsq import mpub
 from tests.support.process import free_port
 from tests.support.servers import any_nsqd
 from tests.support.waiting import until
@@ -161,18 +162,22 @@ def test_a_stalled_nsqd_cannot_put_a_start_after_its_cancel(tmp_path, mysql_serv
             NSQD_TCP_ADDRESSES=",".join(both),
             NSQD_HTTP_ADDRESSES=f"{first.http_address},{service.nsqd.http_address}",
         )
+        second = service.tap(topic)
         with Client.over_nsq(both, topic=topic) as client:
             client.cancel("warm-up")
             first.freeze()
             client.start("order", after("1h"), OUT)  # Fails over, and leaves a copy behind.
             client.cancel("order")
             first.thaw()
+            # On waking, nsqd may time the connection out before it reads its copy. So give it one.
+            [copy] = until(lambda: [body for body in second.bodies if b'"start"' in body])
+            mpub(first.tcp_address, topic, [json.loads(copy)])
 
             def starts():
                 lines = daemon.request("GET", "/metrics")[1].splitlines()
                 return sum(float(line.split()[-1]) for line in lines if 'type="start"' in line)
 
-            until(lambda: starts() == 2, timeout=20)
+            until(lambda: starts() >= 2, timeout=20)
         status, timer = daemon.request("GET", "/api/timers/order")
         assert status == 404 or timer["state"] == "cancelled"
 
