@@ -84,9 +84,7 @@ class _Base(Commands[R]):
     def _history_page(
         self, id: Name, since: Time | None, until: Time | None, cursor: str | None
     ) -> Future[RawPage]:
-        return self._background.submit(
-            lambda t: t.read(lambda api: history_page(api, id, since, until, cursor))
-        )
+        return self._transport().ask(lambda api: history_page(api, id, since, until, cursor))
 
     def _by_hand(self, verb: Verb, run: int | None, filters: RunFilter) -> Future[int]:
         return self._transport().ask(lambda api: by_hand(api, verb, run, filters))
