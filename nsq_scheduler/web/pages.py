@@ -21,10 +21,10 @@ _POLICY = (
 
 def page_routes() -> list[Route]:
     """One for each file, so that no path from a request reaches the file system."""
-    routes = []
-    for file in Path(__file__).with_name("ui").glob("*.*"):
+    routes, folder = [], Path(__file__).with_name("ui")
+    for file in folder.rglob("*.*"):
         if file.suffix in _TYPES:
-            path = "/" if file.name == "index.html" else f"/ui/{file.name}"
+            path = "/" if file.name == "index.html" else f"/ui/{file.relative_to(folder)}"
             routes.append(Route("GET", path, partial(_serve, file), public=True))
     return routes
 

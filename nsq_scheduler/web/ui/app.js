@@ -1,60 +1,61 @@
-// Shows the page that the address names, and keeps it fresh.
+// Shows the page that the address names.
 //
-// A page is a function of the query. It returns {title, section, content, refresh}.
+// A page is a function of the query. It returns {title, section, content}, with `load` if it has
+// data to keep fresh, and `isUnsaved` if it has typing to lose.
 
-import { token } from "./api.js";
-import { empty, h } from "./dom.js";
-import { editPage, newPage } from "./editor.js";
-import { overviewPage } from "./overview.js";
-import { runsPage } from "./runs.js";
-import { timerPage } from "./timer.js";
-import { timersPage } from "./timers.js";
+import { editPage, newPage } from "./editor/editor.js";
+import { get } from "./lib/api.js";
+import { closeDialogs } from "./lib/dialog.js";
+import { empty, h } from "./lib/dom.js";
+import { keepFresh, refresh } from "./lib/fresh.js";
+import { admit, session, signOut } from "./lib/session.js";
+import { chooseZone, zoneChoice } from "./lib/time.js";
+import { failuresPage } from "./pages/failures.js";
+import { overviewPage } from "./pages/overview.js";
+import { runsPage } from "./pages/runs.js";
+import { timerPage } from "./pages/timer.js";
+import { timersPage } from "./pages/timers.js";
+import { watchesPage, watchPage } from "./pages/watches.js";
 
-const REFRESH_EVERY = 2000;
 const PAGES = new Map([
-  ["", overviewPage], ["timers", timersPage], ["timer", timerPage],
-  ["runs", runsPage], ["new", newPage], ["edit", editPage],
+  ["", overviewPage], ["timers", timersPage], ["timer", timerPage], ["new", newPage], ["edit", editPage],
+  ["failures", failuresPage], ["runs", runsPage], ["watches", watchesPage], ["watch", watchPage],
 ]);
 
 const main = document.querySelector("main");
-const trouble = document.getElementById("trouble");
-const signOut = document.getElementById("sign-out");
-let visits = 0;
+let shown;
+/** Where the page on screen stands in the tab's history. */
+let place = 0;
 
-async function navigate() {
-  const visit = ++visits;
+function open() {
   const [, name, search] = location.hash.match(/^#?\/?([^?]*)\??(.*)/);
-  let page;
-  while (visit === visits) {
+  const wasOnTabs = document.activeElement.matches(".tabs a");
+  const waiting = { title: "Loading", section: shown?.section, content: [h("p.empty.waiting", "Loading…")] };
+  let page = waiting;
+  const become = (next) => shown === page && show((page = next), wasOnTabs);
+  closeDialogs();
+  show(waiting);
+  keepFresh(async () => {
     try {
-      if (!page) {
-        const opened = await (PAGES.get(name) ?? missingPage)(Object.fromEntries(new URLSearchParams(search)));
-        if (visit === visits) show((page = opened));
-      }
-      if (!document.hidden) await page?.refresh?.();
-      if (visit === visits) trouble.hidden = true;
+      if (!session.holder) admit((await get("info")).token);
+      if (page === waiting) become(await (PAGES.get(name) ?? missingPage)(Object.fromEntries(new URLSearchParams(search))));
+      await page.load?.();
     } catch (error) {
-      if (visit !== visits) return;
-      if (error.status === 401) return show(loginPage());
-      if (error.status === 400 || error.status === 404) return show(missingPage({}, error));
-      if (!page) main.replaceChildren();
-      trouble.textContent = error.message;
-      trouble.hidden = false;
-      if (error.status === undefined) throw error;
+      if (error.status !== 400 && error.status !== 404) throw error;
+      become(missingPage({}, error));
     }
-    await new Promise((resolve) => setTimeout(resolve, REFRESH_EVERY));
-  }
+    return Boolean(page.load);
+  });
 }
 
-function show({ title, section, content }) {
-  document.title = `${title} · nsq-scheduler`;
+function show(page, onTabs) {
+  shown = page;
+  document.title = `${page.title} · nsq-scheduler`;
   for (const item of document.querySelectorAll("nav a")) {
-    item.ariaCurrent = item.dataset.section === section ? "page" : null;
+    item.ariaCurrent = item.dataset.section === page.section ? "page" : null;
   }
-  trouble.hidden = true;
-  signOut.hidden = !token.get();
-  main.replaceChildren(...content);
-  (main.querySelector("[autofocus]") ?? main).focus({ preventScroll: true });
+  main.replaceChildren(...page.content);
+  (main.querySelector(onTabs ? ".tabs [aria-current]" : "[autofocus]") ?? main).focus({ preventScroll: true });
   scrollTo(0, 0);
 }
 
@@ -63,24 +64,16 @@ function missingPage(_query, error) {
   return { title: "Not found", content: [h("h1", "Not found"), empty(cause, ". ", h("a", { href: "#/timers" }, "See all timers"))] };
 }
 
-function loginPage() {
-  const refused = Boolean(token.get());
-  token.clear();
-  const input = h("input", { id: "token", type: "password", required: true, autofocus: true, autocomplete: "current-password" });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    token.set(input.value.trim());
-    navigate();
-  };
-  const form = h(
-    "form.card.login",
-    { onsubmit },
-    h("h1", "Sign in"),
-    h("div.field", h("label", { for: "token" }, "API token"), input, refused && h("p.error", { role: "alert" }, "That token is wrong.")),
-    h("p.note", "The daemon's API_TOKEN. It is kept until this tab is closed."),
-    h("button.primary", "Sign in"),
-  );
-  return { title: "Sign in", content: [form] };
+const mayLeave = () => !shown?.isUnsaved?.() || confirm("Leave this form? What you typed has not been saved.");
+
+/** A change of address cannot be refused, only undone, and for that each entry is numbered. */
+function onAddress() {
+  const reached = history.state?.place ?? place + 1;
+  if (reached === place) return;
+  history.replaceState({ place: reached }, "");
+  if (!mayLeave()) return history.go(place - reached);
+  place = reached;
+  open();
 }
 
 function setTheme(theme) {
@@ -93,20 +86,37 @@ document.getElementById("theme").addEventListener("click", () => {
   setTheme(localStorage.theme);
 });
 
-signOut.addEventListener("click", () => {
-  token.clear();
-  navigate();
+const zone = document.getElementById("zone");
+zone.value = zoneChoice();
+zone.addEventListener("change", () => {
+  chooseZone(zone.value);
+  refresh();
 });
 
+document.getElementById("sign-out").addEventListener("click", () => {
+  if (!mayLeave()) return;
+  signOut();
+  open();
+});
+
+// The second click of a double click, or a held key, would press whatever the first put there.
+function ignore(event) {
+  event.preventDefault();
+  event.stopPropagation();
+}
+addEventListener("click", (event) => event.detail > 1 && event.target.closest("button") && ignore(event), true);
+addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && !event.target.matches("textarea") && ignore(event), true);
+
 addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("form, dialog")) return;
-  if (event.key === "n") location.hash = "#/new";
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("form, select, dialog")) return;
+  if (event.key === "n" && document.body.matches(".may-write")) location.hash = "#/new";
   else if (event.key !== "/") return;
   else if (main.querySelector("[type=search]")) main.querySelector("[type=search]").focus();
   else location.hash = "#/timers";
   event.preventDefault();
 });
 
-addEventListener("hashchange", navigate);
+addEventListener("beforeunload", (event) => shown.isUnsaved?.() && event.preventDefault());
+addEventListener("hashchange", onAddress);
 setTheme(localStorage.theme);
-navigate();
+onAddress();

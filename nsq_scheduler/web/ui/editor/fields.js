@@ -1,19 +1,22 @@
 // The editor's fields: where each goes in a command, and how it turns JSON text into what is
-// typed (`show`) and back (`read`, which throws on bad input).
+// typed (`show`, which is also given the schedule's zone) and back (`read`, which throws on bad input).
 
-import { duration } from "./format.js";
+import { duration } from "../lib/format.js";
+import { typedTime } from "../lib/time.js";
+
+const QUOTED = /^"(?:[^"\\]|\\.)*"$/;
 
 const lines = (typed) => typed.split("\n").filter((line) => line.trim());
 const commas = (typed) => typed.split(",").map((item) => item.trim()).filter(Boolean);
 
-const text = { show: JSON.parse, read: JSON.stringify };
-const word = { show: JSON.parse, read: (typed) => JSON.stringify(typed.trim()) };
+const text = { show: (raw) => JSON.parse(raw), read: JSON.stringify, keepsSpace: true };
+const word = { show: text.show, read: (typed) => JSON.stringify(typed.trim()) };
 // What is not a number goes as a string, for the server to say why that is wrong.
 const count = { show: String, read: (typed) => (/^\s*(0|[1-9]\d*)(\.\d+)?\s*$/.test(typed) ? typed : word.read(typed)) };
-const time = { ...word, read: (typed) => (/^\s*[1-9]\d*\s*$/.test(typed) ? typed : word.read(typed)) };
+const time = { zoned: true, show: (raw, zone) => typedTime(JSON.parse(raw), zone), read: (typed) => (/^\s*[1-9]\d*\s*$/.test(typed) ? typed : word.read(typed)) };
 const span = { ...word, show: (raw) => (raw[0] === '"' ? JSON.parse(raw) : duration(+raw)) };
-const list = { show: (raw) => JSON.parse(raw).join(", ") || "none", read: (typed) => JSON.stringify(commas(typed)) };
-const days = { ...list, read: (typed) => list.read(typed.replace(/^\s*none\s*$/i, "")) };
+const list = { show: (raw) => [JSON.parse(raw)].flat().join(", "), read: (typed) => JSON.stringify(commas(typed)) };
+const days = { show: (raw) => list.show(raw) || "none", read: (typed) => list.read(typed.replace(/^\s*none\s*$/i, "")) };
 const flag = { control: "checkbox", show: (raw) => (raw === "false" ? "" : "on"), read: () => "true" };
 const choice = (...options) => ({ ...word, control: "select", options });
 const area = { control: "textarea", wide: true };
@@ -25,22 +28,30 @@ const json = {
     return typed.trim();
   },
 };
-const args = { ...area, show: (raw) => JSON.parse(raw).join("\n"), read: (typed) => JSON.stringify(lines(typed)) };
-const headers = {
+// An argument that a bare line cannot hold is written as a JSON string.
+const args = {
   ...area,
-  show: (raw) => Object.entries(JSON.parse(raw)).map((pair) => pair.join(": ")).join("\n"),
-  read(typed) {
-    const pairs = lines(typed).map((line) => line.match(/^\s*([^:]+?)\s*:\s*(.*?)\s*$/)?.slice(1));
-    if (pairs.includes(undefined)) throw new Error("write each line as Name: value");
-    if (new Set(pairs.map(([name]) => name)).size < pairs.length) throw new Error("give each header once");
-    return JSON.stringify(Object.fromEntries(pairs));
-  },
+  show: (raw) => JSON.parse(raw).map((arg) => (/^\s*$|^"|[\r\n]/.test(arg) ? JSON.stringify(arg) : arg)).join("\n"),
+  read: (typed) => JSON.stringify(typed.replace(/\n+$/, "").split("\n").map((line) => (QUOTED.test(line) ? JSON.parse(line) : line))),
 };
+/** Lines of a name, `mark` and a value. Space around a header's value means nothing; in a variable's it does. */
+const pairs = (mark, form) => ({
+  ...area,
+  show: (raw) => Object.entries(JSON.parse(raw)).map((pair) => pair.join(mark === ":" ? ": " : mark)).join("\n"),
+  read(typed) {
+    const found = lines(typed).map((line) => line.split(mark)).map(([name, ...value]) => {
+      if (!name.trim() || !value.length) throw new Error(`write each line as ${form}`);
+      return [name.trim(), mark === ":" ? value.join(mark).trim() : value.join(mark)];
+    });
+    if (new Set(found.map(([name]) => name)).size < found.length) throw new Error("give each name once");
+    return JSON.stringify(Object.fromEntries(found));
+  },
+});
 
 /** The objects whose members have fields of their own. */
-export const NESTED = ["schedule", "action", "schedule.business_days", "action.retry", "action.node"];
+export const NESTED = ["schedule", "action", "schedule.business_days", "action.retry", "action.limit", "action.node"];
 
-export const KINDS = { after: "After a delay", at: "At a time", every: "Every interval", cron: "Cron" };
+export const KINDS = { after: "After a delay", at: "At a time", every: "Every interval", cron: "Cron", rrule: "Rule" };
 export const TYPES = { publish: "Publish", http: "HTTP", script: "Script", call: "Function", other: "Other" };
 export const PAYLOADS = { message: "JSON", text: "Text", base64: "Base64" };
 
@@ -51,13 +62,14 @@ const kind = (...kinds) => (chosen) => kinds.includes(chosen.kind);
 const type = (...types) => (chosen) => types.includes(chosen.type);
 const payload = (name) => (chosen) => chosen.payload === name;
 const filled = (path, value) => (_, typed) => (value ? typed(path) === value : typed(path));
-const repeats = kind("every", "cron");
+const repeats = kind("every", "cron", "rrule");
 const work = type("http", "script", "call");
 const business = filled("schedule.business_days");
 
 export const IDENTITY = [
-  { path: "id", label: "Id", example: "order-42:expire", hint: "Leave it empty to have one made.", ...text },
-  { path: "tags", label: "Tags", example: "billing, customer-7", hint: "Separated by commas.", ...list, show: (raw) => JSON.parse(raw).join(", ") },
+  { path: "id", label: "Id", example: "order-42:expire", hint: "Leave it empty to have one made.", ...word },
+  { path: "tags", label: "Tags", example: "billing, customer-7", hint: "Separated by commas.", ...list },
+  { path: "note", label: "Note", example: "What it is for, and whom to ask", prose: true, ...word, ...area },
 ];
 
 export const SCHEDULE = [
@@ -65,31 +77,33 @@ export const SCHEDULE = [
   { path: "schedule.at", label: "Time", example: "2030-03-01 09:00", required: true, if: kind("at"), ...time },
   { path: "schedule.every", label: "Interval", example: "1h30m", required: true, if: kind("every"), ...span },
   { path: "schedule.cron", label: "Expression", example: "0 9 * * mon-fri", hint: "minute hour day month weekday", required: true, if: kind("cron"), ...word },
+  { path: "schedule.rrule", label: "Rule", example: "FREQ=WEEKLY;INTERVAL=2;BYDAY=TU", hint: "Build it above, or paste RFC 5545 lines.", required: true, if: kind("rrule"), ...word, ...area },
+  { path: "schedule.start_at", label: "Not before", example: "2030-01-01 00:00", if: repeats, ...time },
   { path: "schedule.timezone", label: "Time zone", example: "UTC", suggest: Intl.supportedValuesOf("timeZone"), ...word },
 ];
 
 export const MORE_SCHEDULE = [
-  { path: "schedule.start_at", label: "Not before", example: "2030-01-01 00:00", if: repeats, ...time },
   { path: "schedule.end_at", label: "Not after", example: "2030-12-31 23:59", if: repeats, ...time },
   { path: "schedule.max_runs", label: "Most runs", example: "No limit", if: repeats, ...count },
   { path: "schedule.jitter", label: "Jitter", example: "None", ...span },
   { path: "schedule.misfire", label: "Missed times", ...choice(["", "Fire once for all"], ["all", "Fire each"], ["skip", "Skip"]) },
   { path: "schedule.grace", label: "Grace", example: "1m", if: filled("schedule.misfire", "skip"), ...span },
-  { path: "schedule.short_months", label: "A day that a month lacks", if: kind("cron"), ...choice(["", "Skip the month"], ["last", "Use its last day"]) },
+  { path: "schedule.short_months", label: "A day that a month lacks", if: kind("cron", "rrule"), ...choice(["", "Skip the month"], ["last", "Use its last day"]) },
   { path: "schedule.business_days", label: "Only on business days", wide: true, ...flag },
   { path: "schedule.business_days.roll", label: "On a closed day", if: (...all) => business(...all) && !kind("every")(...all), ...choice(["", "Next open day"], ["previous", "Previous open day"], ["skip", "Skip"]) },
   { path: "schedule.business_days.weekend", label: "Weekend", example: "sat, sun", if: business, ...days },
-  { path: "schedule.business_days.holidays", label: "Public holidays", example: "US or DE-BY", if: business, ...word },
+  { path: "schedule.business_days.holidays", label: "Holidays", example: "US, DE-BY or NYSE", if: business, ...list },
   { path: "schedule.business_days.closed", label: "Other closed days", example: "2030-12-24, 2030-12-31", if: business, ...days },
+  { path: "schedule.business_days.open", label: "Other open days", example: "2030-12-21", if: business, ...days },
 ];
 
 export const ACTION = [
   { path: "action.topic", label: "Topic", example: "orders", required: true, if: type("publish"), ...word },
   { path: "action.url", label: "URL", example: "https://example.com/hooks/expire", required: true, if: type("http"), ...word },
   { path: "action.method", label: "Method", if: type("http"), ...choice(["", "POST with a body, else GET"], ...["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"].map((m) => [m, m])) },
-  { path: "action.headers", label: "Headers", example: "Authorization: Bearer …", hint: "One on each line. *** keeps the stored value.", if: type("http"), ...headers },
+  { path: "action.headers", label: "Headers", example: "Authorization: Bearer …", hint: "One on each line. *** keeps the stored value.", if: type("http"), ...pairs(":", "Name: value") },
   { path: "action.name", label: "Name", example: "cleanup", required: true, if: type("script", "call"), ...word },
-  { path: "action.args", label: "Arguments", hint: "One on each line.", if: type("script"), ...args },
+  { path: "action.args", label: "Arguments", hint: 'One on each line. "" is an empty one.', if: type("script"), ...args },
   { path: "action", label: "Action as JSON", example: '{"type": "…"}', required: true, if: type("other"), ...json },
 ];
 
@@ -102,12 +116,17 @@ export const PAYLOAD = [
 export const MORE_ACTION = [
   { path: "action.meta_path", label: "Write the fire's facts at", example: "data.timer", if: (c) => type("publish", "http")(c) && payload("message")(c), ...word },
   { path: "notify", label: "Topic for events", example: "None", ...word },
+  { path: "action.cwd", label: "Working directory", if: type("script"), ...word },
+  { path: "action.env", label: "Environment", example: "NAME=value", hint: "One on each line. *** keeps the stored value.", if: type("script"), ...pairs("=", "NAME=value") },
   { path: "action.timeout", label: "Timeout", example: "30s for HTTP, else 1h", if: work, ...span },
-  { path: "action.overlap", label: "If the last run is still open", if: work, ...choice(["", "Default"], ["skip", "Skip"], ["queue", "Queue"], ["allow", "Run anyway"]) },
-  { path: "action.retry.attempts", label: "Attempts", example: "10 for HTTP, else 1", if: work, ...count },
+  { path: "action.overlap", label: "If the last run is still open", if: work, ...choice(["", "Default"], ["skip", "Skip"], ["queue", "Queue"], ["allow", "Run anyway"], ["replace", "Stop it, and run"]) },
+  { path: "action.retry.attempts", label: "Attempts", example: "For 3 days with HTTP, else 1", if: work, ...count },
   { path: "action.retry.delay", label: "First retry after", example: "1s", if: work, ...span },
   { path: "action.retry.factor", label: "Backoff factor", example: "2", if: work, ...count },
   { path: "action.retry.max_delay", label: "Longest retry delay", example: "1h", if: work, ...span },
+  { path: "action.limit.rate", label: "Rate limit", example: "5/s or 100/15m", if: work, ...word },
+  { path: "action.limit.concurrency", label: "Most runs at once", example: "No limit", if: work, ...count },
+  { path: "action.limit.key", label: "Share the limits under", example: "The target", if: work, ...word },
   { path: "action.node.role", label: "Node role", example: "Any", if: work, ...word },
   { path: "action.node.all", label: "Run on every such node", wide: true, if: work, ...flag },
 ];

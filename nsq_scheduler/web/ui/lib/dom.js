@@ -37,7 +37,7 @@ export function slot(selector = "div") {
     const opened = stops().filter((stop) => stop.parentElement.open).map(name);
     element.replaceChildren(...present([draw(data)]));
     for (const stop of stops()) if (opened.includes(name(stop))) stop.parentElement.open = true;
-    if (focused) stops().find((stop) => name(stop) === name(focused))?.focus();
+    if (focused) (stops().find((stop) => name(stop) === name(focused)) ?? stops()[0])?.focus({ preventScroll: true });
   };
   return element;
 }
@@ -45,13 +45,16 @@ export function slot(selector = "div") {
 export const card = (title, content, aside) =>
   h("section.card", h("header", h("h2", title), aside), content);
 
-export const badge = (state) => h(`span.badge.${state}`, state);
+export const badge = (state, words = state) => h(`span.badge.${state}`, words);
+
+/** Claims that hold only while the scheduler answers, and what stands in for them otherwise. */
+export const whileAnswering = (claims, instead) => [h("span.answering", claims), h("span.silent", badge("unknown", instead))];
 
 export const empty = (...words) => h("p.empty", words);
 
-export const table = (heads, rows) =>
+export const table = (heads, rows, selector = "table") =>
   h(
-    "table",
+    selector,
     h("thead", h("tr", heads.map((head) => h("th", { scope: "col" }, head)))),
     h("tbody", rows.map((row) => h("tr", row.map((cell, n) => h("td", { "data-label": heads[n] }, cell))))),
   );
@@ -68,29 +71,7 @@ export function toast(text, failed = false) {
   toastTimer = setTimeout(() => element.replaceChildren(), failed ? 8000 : 3000);
 }
 
-export function confirmed(question, detail, verb) {
-  return new Promise((resolve) => {
-    const dialog = h(
-      "dialog",
-      { "aria-label": question },
-      h("h2", question),
-      h("p", detail),
-      h(
-        "div.buttons",
-        h("button", { onclick: () => dialog.close() }, "Keep it"),
-        h("button.danger", { onclick: () => dialog.close("yes") }, verb),
-      ),
-    );
-    dialog.addEventListener("close", () => {
-      dialog.remove();
-      resolve(dialog.returnValue === "yes");
-    });
-    document.body.append(dialog);
-    dialog.showModal();
-  });
-}
-
-/** A button that does one thing at a time, and says so if that fails. */
+/** A button that changes something. It does one thing at a time, and says so if that fails. */
 export function actionButton(selector, label, act, key) {
   const onclick = async () => {
     if (button.ariaBusy) return;
@@ -102,6 +83,8 @@ export function actionButton(selector, label, act, key) {
     }
     button.ariaBusy = null;
   };
-  const button = h(selector, { onclick, "data-key": key }, label);
+  const button = h(`${selector}.writes`, { onclick, "data-key": key }, label);
   return button;
 }
+
+export const labelled = (label, input) => h("label.field", h("span", label), input);

@@ -1,0 +1,139 @@
+// The whole cluster: its health, its figures, what is due, what is failing, and its nodes.
+
+import { get } from "../lib/api.js";
+import { chart } from "../lib/chart.js";
+import { badge, card, empty, h, slot, table, whileAnswering } from "../lib/dom.js";
+import { counted, link, number, roughly, timerLink } from "../lib/format.js";
+import { stamp, when, zoneChoice, zoneOf } from "../lib/time.js";
+import { failureGroups, groupList } from "./failures.js";
+
+/** A timer or command that has waited this long means that the cluster is behind. */
+const BEHIND_MS = 5000;
+const SHOWN_TIMERS = 6;
+const SHOWN_GROUPS = 4;
+
+export function overviewPage() {
+  const [health, warnings, tiles] = [slot("div.health"), slot("div.banners"), slot("div.tiles")];
+  const [past, coming, due, failing, nodeList] = [slot(), slot(), slot(), slot(), slot()];
+
+  async function loadHealth() {
+    const asking = get("api/nodes");
+    // A node without its database can still tell about itself.
+    const [stats, { nodes }] = await Promise.all([get("stats"), asking.catch(() => ({ nodes: [] }))]);
+    const live = [{ ...stats, name: stats.node }, ...nodes.filter((node) => node.state === "live" && node.name !== stats.node)];
+    const behind = Math.max(stats.oldest_overdue_ms, stats.intake_lag_ms);
+    health.show({ troubles: live.map(({ name, problems }) => ({ name, problems })), behind: behind > BEHIND_MS && behind }, drawHealth);
+    const here = stats.held_back && { ...stats.held_back, name: stats.node, for_ms: undefined };
+    const elsewhere = live.slice(1).filter(({ problems }) => problems.timers).map(({ name, problems }) => `On ${name}, due timers are ${problems.timers}`);
+    warnings.show([here, elsewhere], () => [here && drawHeldBack(here), elsewhere.map((words) => h("div.banner.warning", h("p", words)))]);
+    tiles.show(figures(stats), drawTiles);
+    await asking;
+    nodeList.show(nodes, drawNodes);
+  }
+
+  async function loadPlots() {
+    const { fired, upcoming } = await get("api/activity");
+    past.show([fired, zoneChoice()], () => drawFired(fired));
+    coming.show([upcoming, zoneChoice()], () => drawUpcoming(upcoming));
+  }
+
+  async function loadLists() {
+    const [{ timers }, retrying, failed] = await Promise.all([
+      get("api/timers", { state: "scheduled", limit: SHOWN_TIMERS }),
+      failureGroups({ state: "retrying" }),
+      failureGroups({ state: "failed" }),
+    ]);
+    due.show(timers, drawDue);
+    failing.show([...retrying, ...failed].sort((a, b) => b.count - a.count), drawFailing);
+  }
+
+  async function load() {
+    const parts = [loadHealth(), loadPlots(), loadLists()];
+    await Promise.allSettled(parts); // Each part is drawn even if another fails.
+    await Promise.all(parts);
+  }
+
+  const all = (page, query) => h("a", { href: link(page, query) }, "See all");
+  const content = [
+    h("div.heading", h("h1", "Overview"), health),
+    warnings,
+    tiles,
+    h("div.columns", card("The last hour", past), card("The next 24 hours", coming)),
+    h("div.columns", card("Failures", failing, all("failures")), card("Due next", due, all("timers", { state: "scheduled" }))),
+    card("Nodes", nodeList),
+  ];
+  return { title: "Overview", section: "", content, load };
+}
+
+function drawHealth({ troubles, behind }) {
+  function part(key, title) {
+    const hit = troubles.filter(({ problems }) => problems[key]);
+    return hit.length ? hit.map(({ name, problems }) => badge("problem", `${title} on ${name}: ${problems[key]}`)) : badge("live", `${title} connected`);
+  }
+  return whileAnswering([part("store", "Database"), part("bus", "NSQ"), behind && badge("paused", `${roughly(behind)} behind`)], "Health unknown");
+}
+
+const drawHeldBack = ({ name, since, cause, past_limit }) =>
+  h(
+    "div.banner.warning",
+    h(
+      "p",
+      h("b", past_limit ? `${name} fires without waiting for commands any longer` : `${name} is holding back due timers`),
+      past_limit ? ". It began to wait on " : " since ",
+      stamp(since), " (", when(since), ").", h("br"), cause,
+    ),
+  );
+
+function figures({ timers, runs, count_limit }) {
+  const tile = (name, count, page, state, tone) => ({ name, count, capped: page === "runs" && count >= count_limit, href: link(page, { state }), tone: count > 0 && tone });
+  return [
+    tile("Scheduled", timers?.scheduled, "timers", "scheduled"),
+    tile("Paused", timers?.paused, "timers", "paused"),
+    tile("Running", runs?.running, "runs", "running"),
+    tile("Runs waiting", runs?.waiting, "runs", "waiting"),
+    tile("Being retried", runs?.retrying, "runs", "retrying", "warn"),
+    tile("Failed runs", runs?.failed, "runs", "failed", "bad"),
+  ];
+}
+
+const drawTiles = (tiles) =>
+  tiles.map(({ name, count, capped, href, tone }) => h("a.tile", { href }, h("span", name), h(tone ? `b.${tone}` : "b", count === undefined ? "–" : number(count), capped && "+")));
+
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+
+const drawFired = ({ from, step_ms, fires, worst_lateness_ms }) =>
+  chart(from, step_ms, [
+    { kind: "fires", title: `${counted(sum(fires), "fire")} on all nodes, by the minute`, values: fires, format: number },
+    { kind: "lateness", title: "Worst lateness", values: worst_lateness_ms, format: roughly },
+  ]);
+
+const drawUpcoming = (upcoming) =>
+  upcoming
+    ? chart(upcoming.from, upcoming.step_ms, [
+        { kind: "upcoming", title: `${counted(sum(upcoming.timers), "timer")}, each in the hour of its next time`, values: upcoming.timers, format: number },
+      ])
+    : empty("Counting…");
+
+const drawDue = (timers) =>
+  timers.length
+    ? h("ul.rows", timers.map((timer) => h("li", h("div", timerLink(timer.id), h("p.note", timer.description)), when(timer.next_at, zoneOf(timer)) ?? h("span.note", "Its last run is open"))))
+    : empty("Nothing is scheduled. ", h("a.writes", { href: link("new") }, "Create a timer"));
+
+const drawFailing = (groups) =>
+  groups.length
+    ? [groupList(groups.slice(0, SHOWN_GROUPS)), groups.length > SHOWN_GROUPS && empty(h("a", { href: link("failures") }, "There are more"))]
+    : empty("No run is failing, and no failed run is waiting for you.");
+
+const drawNodes = (nodes) =>
+  table(
+    ["Name", "State", "Version", "Roles", "Started", "Last seen", "Clock skew"],
+    nodes.map((node) => [
+      h("span.id", node.name),
+      whileAnswering(node.state === "live" && Object.keys(node.problems).length ? badge("failed", "not ready") : badge(node.state), "unknown"),
+      node.version,
+      node.roles.map((role) => h("span.tag", role)),
+      when(node.started_at),
+      when(node.seen_at),
+      `${node.clock_skew_ms} ms`,
+    ]),
+  );

@@ -1,0 +1,83 @@
+// A timer's history: its commands, fires and misses, newest first.
+
+import { get } from "../lib/api.js";
+import { badge, card, empty, facts, h, slot } from "../lib/dom.js";
+import { between, counted, tagLinks } from "../lib/format.js";
+import { refresh } from "../lib/fresh.js";
+import { amend } from "../lib/lists.js";
+import { instant, shownZone, stamp, typedTime, zoneOf } from "../lib/time.js";
+import { entryRow, runDetails, runOutcome, runState, runButtons } from "./run.js";
+
+const ENTRIES_ON_A_PAGE = 20;
+const DOORS = { bus: "over NSQ", http: "over HTTP", task: "from a task's code" };
+const MISSED_BECAUSE = { outage: "Passed while nothing could fire; one later fire stood for all", overlap: "An earlier run was still open", grace: "It was later than its grace allows" };
+
+/** `query` is {id, until, cursor}. */
+export function timeline(query) {
+  const list = slot();
+  let zone;
+
+  function go(changes) {
+    amend("timer", query, changes);
+    refresh();
+  }
+
+  const onchange = () => day.validity.valid && go({ until: day.value && instant(`${day.value}T23:59:59.999`, shownZone(zone)), cursor: "" });
+  const day = h("input", { type: "date", min: "1970-01-02", max: "8999-12-31", onchange });
+  const jump = h("form.jump", { onsubmit: (event) => event.preventDefault() }, h("label", "Jump to", day));
+
+  async function fetch() {
+    const asked = { ...query };
+    return { asked, ...(await get("api/timers/-/history", { ...asked, limit: ENTRIES_ON_A_PAGE })) };
+  }
+
+  function show(page, timer) {
+    zone = zoneOf(timer);
+    const { asked, history, cursor } = page;
+    if (document.activeElement !== day) day.value = query.until && typedTime(query.until, shownZone(zone)).slice(0, 10);
+    list.show([page, zone], () => [
+      history.length > 0 && h("ol.entries", history.map((entry) => drawEntry(entry, zone))),
+      !cursor && empty(ending(history.at(-1), asked, timer)),
+      h(
+        "div.buttons.pager",
+        (asked.cursor || asked.until) && h("button", { onclick: () => go({ until: "", cursor: "" }) }, "Newest"),
+        cursor && h("button", { onclick: () => go({ cursor }) }, "Older"),
+      ),
+    ]);
+  }
+
+  return { element: card("History", list, jump), fetch, show };
+}
+
+/** Why there is nothing further. */
+function ending(oldest, { until }, timer) {
+  if (oldest?.kind === "started" && oldest.at <= timer.created_at) return "This is where its history begins.";
+  if (until && until < timer.created_at && !oldest) return ["It was created later, on ", stamp(timer.created_at, zoneOf(timer)), "."];
+  return oldest || until ? "Nothing older is kept." : "No history is kept for it.";
+}
+
+function drawEntry(entry, zone) {
+  const at = stamp(entry.at, zone);
+  if (entry.kind === "fired") return drawFire(entry, zone);
+  const words = entry.kind === "missed" ? missWords(entry, zone) : commandWords(entry);
+  return h("li", h("div.entry", badge(entry.kind), at, h("span.words", words)));
+}
+
+function drawFire({ at, due_at, fire_id, manual, run }, zone) {
+  const words = [manual && h("span.tag", "manual"), "Due ", stamp(due_at, zone), `, fired ${between(due_at, at)} later`, run && h("span.note", runOutcome(run, zone))];
+  const summary = [run ? runState(run) : badge("fired"), stamp(at, zone), h("span.words", words)];
+  return entryRow(`${fire_id} ${run?.id}`, summary, run ? runDetails(run, zone) : facts([["Fire id", h("code", fire_id)]]), run && runButtons(run));
+}
+
+const missWords = ({ from, to, count, why }, zone) => [
+  count > 1 ? [`${counted(count, "time")}, due `, stamp(from, zone), " to ", stamp(to, zone)] : ["Due ", stamp(from, zone)],
+  h("span.note", MISSED_BECAUSE[why] ?? why),
+];
+
+const commandWords = ({ kind, by, token, via, tag, changed, reason }) => [
+  kind === "modified" && changed?.length > 0 && `Changed ${changed.join(", ")} · `,
+  by || token ? ["By ", h("b", by || token), by && token && ` with the token ${token}`, ", "] : "Sent ",
+  DOORS[via] ?? via,
+  tag && [", to all with the tag ", tagLinks([tag])],
+  reason && h("q", reason),
+];

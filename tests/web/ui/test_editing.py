@@ -1,0 +1,158 @@
+"""The form: what it sends, what it foretells, and what it says is wrong."""
+
+import json
+
+from playwright.async_api import expect
+
+from ..conftest import path_of
+
+MARKUP = '<img src=x onerror="alert(1)">/é#?'
+EXACT = '{"z": 1.10, "2": 123456789012345678901234567890,\r\n"1": "<script>alert(1)</script>"}'
+
+
+async def exported(api):
+    return json.loads((await api("GET", "/api/export")).body)
+
+
+async def edit(user, values):
+    await user.link("Edit").click()
+    await user.fill(values)
+    await user.press("Save changes")
+    await expect(user.state).to_be_visible()
+
+
+async def test_create_a_timer_and_steer_it_by_keyboard(api, user):
+    page = user.page
+    await page.goto(api.url)
+    await user.sees("Nothing is scheduled")
+    await page.keyboard.press("n")
+    await expect(user.box("Id")).to_be_focused()
+    await page.keyboard.type(" .. ")
+    await user.fill({"Expression": "0 25 * * *"})
+    await expect(page.locator(".field", has=user.box("Expression"))).to_contain_text("25")
+
+    await user.fill({"Topic": "no spaces", "Message": "{oops}", "Tags": "x" * 201})
+    await user.press("Start timer")
+    for culprit in ("Tags", "Expression", "Topic", "Message"):
+        await expect(user.box(culprit)).to_have_attribute("aria-invalid", "true")
+    await expect(user.box("Tags")).to_be_focused()
+
+    await user.fill({"Expression": "0 9 * * mon-fri", "Tags": " a , b", "Note": "Ask Sam"})
+    await expect(page.locator("aside li")).to_contain_text(["09:00:00 CE"] * 5)
+    await user.fill({"Message": '{"n": 1.10}', "Topic": api.out})
+    await page.keyboard.press("Enter")
+    await user.sees("Ask Sam")
+    stored = await api("GET", "/api/timers/..")
+    assert b'"message":{"n": 1.10}' in stored.body
+    assert stored.json["tags"] == ["a", "b"]
+
+    await user.button("Pause").press("Enter")
+    await expect(user.box("Reason")).to_be_focused()
+    await page.keyboard.press("Enter")
+    await expect(user.state).to_have_text("paused")
+    await expect(user.button("Resume")).to_be_focused()
+
+    await user.link("New timer").click()
+    await user.fill({"Id": "..", "Expression": "@daily", "Topic": "t", "Message": "1"})
+    await user.press("Start timer")
+    await user.sees("a live timer has this id")
+
+    await user.link("Discard").click()
+    await user.link("..").click()
+    await user.press("Cancel", "Cancel timer")
+    await user.link("Start again").click()
+    await user.press("Start timer")
+    await expect(user.state).to_have_text("scheduled")
+
+
+async def test_editing_changes_only_what_was_edited_and_markup_stays_text(api, user):
+    action = {
+        "type": "http",
+        "url": "https://user:password@hooks.invalid/x?token=secret",
+        "headers": {"Key": "secret"},
+        "message": "PAYLOAD",
+        "retry": {"delay": "1500ms", "factor": 1.5},
+        "node": {"role": "nobody", "all": True},
+    }
+    schedule = {"cron": "0 9 31 * *", "business_days": {"weekend": [], "closed": ["2100-01-01"]}}
+    definition = api.definition(schedule, action=action, tags=["<b>"], paused=True, note=MARKUP)
+    body = json.dumps(definition).replace('"PAYLOAD"', EXACT).encode()
+    await api.ok("PUT", path_of(MARKUP), body)
+    expected = await exported(api)
+
+    await user.page.goto(f"{api.url}/#/timers")
+    await user.link(MARKUP).click()
+    await expect(user.page.get_by_role("heading", level=1)).to_have_text(MARKUP)
+    await expect(user.page.locator("pre")).to_have_text(
+        '{ "z": 1.10, "2": 123456789012345678901234567890, "1": "<script>alert(1)</script>" }'
+    )
+    await edit(user, {"Attempts": "3", "Rate limit": "5/s", "Tags": "new, newer"})
+    expected["action"]["retry"]["attempts"] = 3
+    expected["action"]["limit"] = {"rate": "5/s"}
+    expected["tags"] = ["new", "newer"]
+    assert await exported(api) == expected
+    await edit(user, {"Jitter": "5s"})
+    expected["schedule"]["jitter"] = "5s"
+    assert await exported(api) == expected
+    assert EXACT.encode() in (await api("GET", path_of(MARKUP))).body
+
+
+async def test_times_and_arguments_come_back_as_they_were_typed(start_api, user, tmp_path):
+    (tmp_path / "job").touch(0o755)
+    api = await start_api(scripts_dir=tmp_path)
+    action = {"type": "script", "name": "job", "args": ["a", "", "two\nlines"]}
+    chicago = {"timezone": "America/Chicago"}
+    await api.apply(api.start("a", {"at": "2100-07-01 09:00"} | chicago, action=action))
+    await user.page.goto(f"{api.url}/#/edit?id=a")
+    await expect(user.box("Time")).to_have_value("2100-07-01 09:00")
+    await expect(user.box("Arguments")).to_have_value('a\n""\n"two\\nlines"')
+    await user.fill({"Arguments": 'a\n\n"two\\nlines"\n""\n'})
+    await user.field("Time zone").fill("Asia/Tokyo")
+    await user.press("Save changes")
+    await expect(user.state).to_be_visible()
+    stored = await api.get("/api/timers/a")
+    assert stored["action"]["args"] == ["a", "", "two\nlines", ""]
+    assert stored["next_at"] == "2100-07-01T00:00:00.000Z"
+
+    # The second 01:30 of the night when clocks go back has no wall time of its own.
+    for at, shown in (("06:30Z", "2100-11-07 01:30"), ("07:30Z", "2100-11-07 07:30 UTC")):
+        await api.apply(api.start(at, {"at": f"2100-11-07T{at}"} | chicago))
+        await user.page.goto(f"{api.url}/#/edit?id={at}")
+        await expect(user.box("Time")).to_have_value(shown)
+
+
+async def test_the_preview_counts_the_runs_made_and_the_pause(api, user):
+    restore = {"next_at": "2100-01-01T00:00Z", "runs": 10}
+    await api.apply(api.start("a", {"every": "1h", "max_runs": 13}, restore=restore))
+    await api.apply({"type": "pause", "id": "a"})
+    await user.page.goto(f"{api.url}/#/edit?id=a")
+    await user.sees("It is paused, and saving leaves it so")
+    times = user.page.locator("aside li")
+    await expect(times).to_have_count(3)
+    await expect(times.first).to_contain_text("1 Jan 2100")
+    await user.fill({"Most runs": "10"})
+    await user.sees("after its 10 runs so far, so saving ends this timer")
+    await expect(times).to_have_count(0)
+
+
+async def test_build_a_rule_and_see_the_closed_days(api, user):
+    await user.page.goto(f"{api.url}/#/new")
+    await user.choose("Rule")
+    await user.field("Every").fill("2")
+    for day in ("Tuesday", "Monday"):
+        await user.page.get_by_role("checkbox", name=day).click()
+    rule = user.box("Rule")
+    await expect(rule).to_have_value("FREQ=WEEKLY;INTERVAL=2;BYDAY=TU;BYHOUR=9;BYMINUTE=0")
+    await expect(user.page.locator("aside li")).to_contain_text(["Tue"] * 5)
+
+    await rule.fill("FREQ=MONTHLY;BYDAY=MO,TU;BYSETPOS=-1")
+    await user.sees("The builder cannot express this rule")
+    await rule.fill("FREQ=YEARLY;BYMONTH=12;BYMONTHDAY=24")
+    await user.page.get_by_role("combobox", name="Day", exact=True).select_option("25")
+    await expect(rule).to_have_value("FREQ=YEARLY;BYMONTH=12;BYMONTHDAY=25")
+    await user.page.get_by_text("More options").first.click()
+    await user.field("Only on business days").check()
+    await user.fill({"Holidays": "US", "Topic": "t", "Message": "1"})
+    await user.sees("Christmas Day")
+    await user.press("Start timer")
+    await expect(user.state).to_have_text("scheduled")
