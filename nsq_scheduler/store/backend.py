@@ -31,19 +31,9 @@ class Backend(ABC):
     max_statement_bytes = 1_000_000_000
     driver_error: ClassVar[type[Exception]]
 
-    # Fragments of SQL.
-    for_update: ClassVar[str]
-    skip_locked: ClassVar[str]
-    by_primary_key: ClassVar[str]
-    ordered_join: ClassVar[str]
-
     @abstractmethod
     async def send(self, driver_connection: Any, statements: list[str]) -> Awaitable[Rows]:
         """Start the statements. Await the result, the last one's rows, before sending more."""
-
-    @abstractmethod
-    def by_index(self, name: str) -> str:
-        """What follows a table's name so that it is read through this index."""
 
     @abstractmethod
     def classify(self, error: BaseException) -> Fault: ...

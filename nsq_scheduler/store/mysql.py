@@ -69,11 +69,6 @@ class _Connection(aiomysql.Connection):  # type: ignore[misc]
 class MySQL(Backend):
     driver_error = aiomysql.MySQLError
 
-    for_update = "FOR UPDATE"
-    skip_locked = "FOR UPDATE SKIP LOCKED"
-    by_primary_key = "FORCE INDEX (PRIMARY)"
-    ordered_join = "STRAIGHT_JOIN"
-
     def __init__(self, url: URL, tls: ssl.SSLContext | None, max_connections: int) -> None:
         self._url = url
         self._tls = tls
@@ -155,9 +150,6 @@ class MySQL(Backend):
     async def send(self, driver_connection: Any, statements: list[str]) -> Awaitable[Rows]:
         await driver_connection._execute_command(COMMAND.COM_QUERY, ";".join(statements))
         return _last_rows(driver_connection)
-
-    def by_index(self, name: str) -> str:
-        return f"FORCE INDEX (`{name}`)"
 
     def classify(self, error: BaseException) -> Fault:
         if not (isinstance(error, aiomysql.DatabaseError) and error.args):

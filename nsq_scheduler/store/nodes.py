@@ -2,8 +2,10 @@
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import delete, insert, select, update
+from sqlalchemy import Delete, delete, select
 
+from .statements import Query, slot
+from .tables import Tables
 from .transaction import Transaction
 
 #: A node counts as live for this long (ms) after a heartbeat.
@@ -46,24 +48,25 @@ class Nodes:
         self._tx = tx
 
     async def beat(self, node: Node) -> None:
-        nodes = self._tx.tables.nodes
-        key = node.name.encode()
-        values = {"seen_at": node.seen_at, "record": msgspec.msgpack.encode(node)}
-        if not (
-            await self._tx.execute(update(nodes).where(nodes.c.name == key).values(values))
-        ).rowcount:
-            await self._tx.execute(insert(nodes).values(name=key, **values))
+        row = node.name.encode(), node.seen_at, msgspec.msgpack.encode(node)
+        await self._tx.insert(self._tx.tables.nodes, [row], update=("seen_at", "record"))
 
     async def read(self, since: int = 0) -> list[Node]:
         """The nodes seen since then, by name."""
-        c = self._tx.tables.nodes.c
-        found = await self._tx.rows(select(c.record).where(c.seen_at >= since).order_by(c.name))
+        found = await self._tx.rows(_seen, since=since)
         return [msgspec.msgpack.decode(record, type=Node) for (record,) in found]
 
     async def forget(self, name: str) -> None:
         await self._tx.delete(self._tx.tables.nodes, [(name.encode(),)])
 
     async def purge(self, before: int) -> None:
-        await self._tx.execute(
-            delete(self._tx.tables.nodes).where(self._tx.tables.nodes.c.seen_at < before)
-        )
+        await self._tx.post(_purge, before=before)
+
+
+def _seen(tables: Tables) -> Query:
+    c = tables.nodes.c
+    return select(c.record).where(c.seen_at >= slot("since")).order_by(c.name)
+
+
+def _purge(tables: Tables) -> Delete:
+    return delete(tables.nodes).where(tables.nodes.c.seen_at < slot("before"))

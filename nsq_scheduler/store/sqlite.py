@@ -18,9 +18,6 @@ class SQLite(Backend):
     max_connections = 1
     driver_error = sqlite3.Error
 
-    for_update = skip_locked = by_primary_key = ""
-    ordered_join = "CROSS JOIN"
-
     def __init__(self, path: str) -> None:
         self.address = f"sqlite:///{path}"
         self.engine = create_async_engine(
@@ -44,9 +41,6 @@ class SQLite(Backend):
             return list(results[-1])
 
         return asyncio.create_task(run())
-
-    def by_index(self, name: str) -> str:
-        return f"INDEXED BY `{name}`"
 
     def classify(self, error: BaseException) -> Fault:
         if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):

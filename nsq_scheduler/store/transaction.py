@@ -2,18 +2,26 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from sqlalchemy import CursorResult, Executable, Table
+from sqlalchemy import Table
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ..errors import Invalid
 from .backend import Backend, Rows
-from .statements import Cells as Cells
-from .statements import Statement, Value, delete_text, insert_text, literal, row_literals, text_of
+from .statements import (
+    Cells,
+    Statement,
+    Value,
+    delete_text,
+    insert_text,
+    literal,
+    row_literals,
+    text_of,
+)
 from .tables import Tables
 
 T = TypeVar("T")
@@ -53,18 +61,13 @@ class Transaction:
         self._room = min(STATEMENT_BYTES, backend.max_statement_bytes // 2)
         self._answer: Awaitable[Rows] | None = None
 
-    async def execute(self, statement: Executable) -> CursorResult[Any]:
-        await self.flush()
-        return await self._in_time(self._connection.execute(statement))
-
-    async def rows(self, statement: Statement | Executable | str, **values: Value) -> Sequence[Any]:
+    async def rows(self, statement: Statement | str, **values: Value) -> Sequence[Any]:
         """Run a query, with `values` in its slots."""
-        if isinstance(statement, Executable):
-            return (await self.execute(statement)).all()
         await self.post(statement, **values)
         return await self.flush()
 
     async def post(self, statement: Statement | str, **values: Value) -> None:
+        """Text is sent as it is, so it must hold no value from outside."""
         if not isinstance(statement, str):
             filled = {name: literal(value) for name, value in values.items()}
             statement = text_of(statement, self.tables).format_map(filled)
@@ -148,11 +151,6 @@ class Transaction:
         finally:
             deadline.cancel()
             self.slowest = max(self.slowest, time.monotonic() - began)
-
-
-def literals(names: Iterable[bytes]) -> str:
-    """The inside of an `IN (...)`."""
-    return literal(list(names))
 
 
 def _joined(values: list[str], room: int) -> Iterator[str]:

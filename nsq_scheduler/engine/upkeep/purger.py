@@ -1,5 +1,7 @@
 """Forgets what is long over, and fails the runs whose node will not come back."""
 
+from typing import NamedTuple
+
 import structlog
 
 from ...model.action import Failure
@@ -12,13 +14,22 @@ from ..runs.results import Result, Results, seize
 log = structlog.get_logger()
 
 #: Small, so that a timer which falls due meanwhile does not wait long for the connection.
-BATCH_ROWS = 250
+BATCH_ROWS = 500
 #: The longest time between purges.
 PURGE_EVERY_MS = 5000
 #: A run that only one node may take fails once that node has been gone this long.
 NODE_GONE_FOR_MS = 600_000
 #: Fewer at a time, since their payloads are read.
 STRANDED_RUNS = 10
+
+
+class _Round(NamedTuple):
+    """Its times are fixed, or under steady traffic it would never end."""
+
+    now: int
+    before: int
+    #: How far the purge of timers has come.
+    reached: dict[int, int]
 
 
 class Purger(Loop):
@@ -38,22 +49,25 @@ class Purger(Loop):
         self._results = results
         self._every = min(PURGE_EVERY_MS, keep_finished_ms // 2)
         self._purged_at = 0
-        self._reached: dict[int, int] = {}
+        self._round: _Round | None = None
 
     async def step(self, wanted_at: int) -> int | None:
         now = self._clock.now()
         if 0 <= now - self._purged_at < self._every:
             return None
-        # A command still on its way needs the tombstones of its time.
-        before = await self._horizon.applied() - self._keep_finished_ms
-        if await self._committer.commit(lambda tx: self._purge(tx, before, now)):
+        current, self._round = self._round, None  # After a failure, it begins afresh.
+        if current is None:
+            # A command still on its way needs the tombstones of its time.
+            current = _Round(now, await self._horizon.applied() - self._keep_finished_ms, {})
+        if await self._committer.commit(lambda tx: self._purge(tx, current)):
+            self._round = current
             return AT_ONCE
-        self._purged_at, self._reached = now, {}
+        self._purged_at = current.now
         return None
 
-    async def _purge(self, tx: TimerTransaction, before: int, now: int) -> bool:
-        session = tx.session
-        if await session.timers.purge(before, BATCH_ROWS, self._reached):
+    async def _purge(self, tx: TimerTransaction, current: _Round) -> bool:
+        session, (now, before, reached) = tx.session, current
+        if await session.timers.purge(before, BATCH_ROWS, reached):
             return True
         for purge in (session.runs.purge, session.tags.purge):
             if await purge(before, BATCH_ROWS):
