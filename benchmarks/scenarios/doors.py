@@ -4,6 +4,7 @@ import time
 
 import uvloop
 
+from nsq_scheduler.client import Batch, Client
 from tests.support.daemon import Daemon
 
 from ..http_load import encode_put, send_all
@@ -26,7 +27,7 @@ def puts(system, count):
 
 
 def files(system, count):
-    """`apply` of a JSON Lines file, then `export`, with the command's start-up."""
+    """`apply` and `export` of JSON Lines, and of YAML that changes nothing, with start-up."""
     path = system.directory / "timers.jsonl"
     path.write_bytes(b"\n".join(compact(system.start_command(t)) for t in distant_timers(count)))
     apply_seconds, apply_mb, _ = run_command(system, "apply", path)
@@ -34,12 +35,38 @@ def files(system, count):
     export_seconds, export_mb, output = run_command(system, "export")
     exported = sum(line.startswith("{") for line in output.splitlines())
     check(exported == count, f"{exported} of {count} timers were exported")
+    definitions = system.directory / "timers.yaml"
+    yaml_seconds = run_command(system, "export", "--definitions", "-o", definitions)[0]
+    again_seconds, _, output = run_command(system, "apply", definitions)
+    check(f"{count:,} unchanged" in output, f"the exported YAML changed timers: {output[-500:]}")
     return {
         "applied/s": count / apply_seconds,
+        "exported as YAML/s": count / yaml_seconds,
+        "YAML checked/s": count / again_seconds,
         "exported/s": count / export_seconds,
         "apply peak MB": apply_mb,
         "export peak MB": export_mb,
         "daemon peak MB": system.peak_mb(),
+    }
+
+
+def client(system, count):
+    """Starts by the blocking Python client over HTTP: a tenth singly, the rest as one batch."""
+    starts = [(timer.id, *system.definition(timer).values()) for timer in distant_timers(count)]
+    singly = count // 10
+    with Client.over_http(system.daemon.url, token="") as sender:
+        began = time.perf_counter()
+        for start in starts[:singly]:
+            sender.start(*start)
+        between, batch = time.perf_counter(), Batch()
+        for start in starts[singly:]:
+            batch.start(*start)
+        sender.send(batch)
+        ended = time.perf_counter()
+    system.expect_stored(count)
+    return {
+        "singly/s": singly / (between - began),
+        "batched/s": (count - singly) / (ended - between),
     }
 
 

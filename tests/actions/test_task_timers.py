@@ -1,12 +1,13 @@
 """The timers of scheduled tasks, through deploys of changed code."""
 
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
 from nsq_scheduler.client import call, every
 from nsq_scheduler.testing.scheduler import Scheduler
+from tests.support.waiting import until
 
 
 @pytest.fixture
@@ -21,6 +22,7 @@ def deploy(tmp_path, monkeypatch):
         (tmp_path / f"{module}.py").write_text(
             "\n".join(["from nsq_scheduler import task", *lines])
         )
+        sys.modules.pop(module, None)
         sys.path_importer_cache.pop(str(tmp_path), None)
         settings = {"task_modules": module, "node_name": node, "node_roles": roles}
         try:
@@ -61,6 +63,16 @@ def test_a_schedule_that_leaves_the_code_is_cancelled(deploy):
             "task:gone": "cancelled",
             "task:unscheduled": "cancelled",
         }
+
+
+def test_a_rolling_deploy_cancels_only_once_the_old_code_has_gone(deploy, monkeypatch):
+    monkeypatch.setattr("nsq_scheduler.consumers.tasks.LOOK_AGAIN_SECONDS", 0.02)
+    with ExitStack() as old:
+        old.enter_context(deploy(node="old", gone=HOURLY))
+        with deploy(node="new", added=HOURLY) as new:
+            assert states(new) == {"task:added": "scheduled", "task:gone": "scheduled"}
+            old.close()
+            until(lambda: states(new) == {"task:added": "scheduled", "task:gone": "cancelled"})
 
 
 def test_the_tasks_of_other_nodes_are_left_alone(deploy):

@@ -175,6 +175,7 @@ def test_a_time_that_is_moved_into_the_past_fires_neither_then_nor_now(apply, sc
             {"action": {"type": "publish", "topic": "a", "text": "a", "x": None}},
             "action.x: unknown",
         ),
+        ({"if_version": "old"}, "if_version: the timer has changed"),
         ({"colour": None}, "colour: unknown field"),
         ({"if_exists": "skip"}, "if_exists: should be one of"),
         ({"action": {"type": "http", "url": "https://a.example/${UNSET}"}}, "UNSET is not set"),

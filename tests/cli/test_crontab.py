@@ -141,6 +141,17 @@ def test_timers_notes_and_what_is_left_behind(convert, saved):
     assert Path("scripts/jobs-backup").stat().st_mode & 0o777 == 0o700
 
 
+def test_a_job_is_named_for_its_program(convert):
+    timers, _ = convert("""\
+@daily test -x /usr/sbin/anacron || { cd / && run-parts /etc/cron.daily; }
+@daily [ -x /x ] && if [ ! -d /run/y ]; then /usr/lib/php/sessionclean; fi
+@daily perl -e 'sleep 60' && A=b certbot -q renew
+@daily $JOB
+""")
+    names = [timer["id"].removeprefix("jobs-") for timer in timers]
+    assert names == ["run-parts", "sessionclean", "certbot", "job"]
+
+
 def test_a_system_crontab_gives_one_user_s_jobs(convert):
     text = "HOME=/\n17 * * * * root PROBE a\n@daily\twww-data\tPROBE b\n"
     [timer], errors = convert(text, "--timezone UTC --user www-data")

@@ -1,6 +1,5 @@
 """A row's date as a timer, seen from the table and the topic."""
 
-
 from nsq_scheduler.consumers.watch.search import PAGE
 from nsq_scheduler.daemon import running
 from nsq_scheduler.settings import Settings

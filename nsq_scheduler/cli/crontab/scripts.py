@@ -12,10 +12,10 @@ SHELL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _BACKGROUND = re.compile(r"(?<![&<>|\\])&(?!&)")
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
 
-#: What a command may begin with that says nothing of the job.
-_PREAMBLE = re.compile(r"^(?:\s*(?:cd|test|\[|sleep|source|\.|command)\s[^;&|]*[;&|]+)+")
+#: Words that say nothing of a job: commands that only prepare for it, and those that run another.
+_PREPARES = {"cd", "command", "export", "sleep", "source", "test", "umask", "[", "."}
 _WRAPPER = re.compile(
-    r"(ba|da|z)?sh|env|exec|flock|(io)?nice|nohup|sudo|time(out)?|chronic"
+    r"if|then|(ba|da|z)?sh|env|exec|flock|(io)?nice|nohup|sudo|time(out)?|chronic"
     r"|node|perl|php[\d.]*|python[\d.]*|ruby|.*\.lock"
 )
 
@@ -50,10 +50,13 @@ def script_text(command: str, variables: Mapping[str, str], user: str, origin: s
 
 def program_name(command: str) -> str:
     """Such as `backup` for `cd /srv && nice ./backup.sh --full`."""
-    for word in _PREAMBLE.sub("", split_input(command)[0]).split():
-        path = PurePath(word.strip("({\"';"))
-        if "=" not in word and path.name[:1].isalpha() and not _WRAPPER.fullmatch(path.name):
-            return slug(path.stem) or "job"
+    for simple in re.split(r"[;&|({]", _QUOTED.sub("", split_input(command)[0])):
+        for word in simple.split():
+            if word in _PREPARES:
+                break
+            path = PurePath(word)
+            if "=" not in word and path.name[:1].isalpha() and not _WRAPPER.fullmatch(path.name):
+                return slug(path.stem) or "job"
     return "job"
 
 

@@ -26,6 +26,10 @@ from .report import Changes, Report
 
 #: Requests under way at once, so that the daemon and its database both work.
 REQUESTS = 2
+_OVERRULED = {
+    "conflict": "if_version: the timer has changed since",
+    "stale": "a later command has overruled this entry",
+}
 
 
 class _Reply(Struct):
@@ -116,8 +120,8 @@ def _send(api: Api, plan: Plan, report: Report, dry_run: bool) -> None:
     doing = "Checking" if dry_run else "Applying"
     for reply, step in zip(tracked(replies, doing, len(plan)), steps, strict=True):
         outcome, changes = reply.status, reply.changes
-        if reply.error:
-            message = variables.hide(str(reply.error.as_error()), Raw(step.template))
+        if fault := str(reply.error.as_error()) if reply.error else _OVERRULED.get(outcome):
+            message = variables.hide(fault, Raw(step.template))
             report.fault(step.file, step.line, f"timer {step.id[:200]!r}: {message}")
             continue
         if step.keep and changes and _is_live(changes):

@@ -10,7 +10,7 @@ from .user import User
 
 @pytest.fixture
 async def new_user():
-    """Each has a browser window of their own. A script error or a breach of policy fails the test."""
+    """Each has their own browser window. A script error or a breach of policy fails the test."""
     if not find_program("chromium"):
         pytest.skip("needs Chromium (apt-get install chromium)")
     async with async_playwright() as playwright:
