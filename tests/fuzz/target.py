@@ -101,9 +101,9 @@ class Target:
 async def _empty(session):
     tables = session.sql.tables
     for table in (tables.timers, tables.tags, tables.history, tables.outbox, tables.parked):
-        await session.sql.execute(table.delete())
+        await session.sql.post(f"DELETE FROM {table.name}")
     orders = tables.tag_orders
-    await session.sql.execute(orders.delete().where(orders.c.tag != b""))
+    await session.sql.post(f"DELETE FROM {orders.name} WHERE tag <> x''")
 
 
 def _fire(timer, catalog):

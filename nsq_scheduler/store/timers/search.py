@@ -62,7 +62,7 @@ class Search:
         tag: str,
         prefix: str,
     ) -> Stretch:
-        """Up to `most` matches among the next `window` ids. `rare` states are read first."""
+        """Up to `most` matches among the next `window` ids. `rare` states are read whole."""
         values: dict[str, Any] = {
             "lanes": [lane for state in states for lane in LANES[state]],
             "tag": tag.encode(),
@@ -70,15 +70,20 @@ class Search:
         }
         # UTF-8 has no byte FF, so every id with the prefix sorts below this.
         end = prefix.encode() + b"\xff"
-        span, matches = _by_id(rare, bool(tag))
-        [(seen, last)] = await self._tx.rows(span, **values, last=end, most=window)
-        if not seen:
-            return Stretch([], None)
-        rows = await self._tx.rows(matches, **values, last=last, most=most)
+        tagged, last, more = bool(tag), end, False
+        if tagged or not rare:
+            [(seen, last)] = await self._tx.rows(_span(tagged), **values, last=end, most=window)
+            if not seen:
+                return Stretch([], None)
+            more = seen == window
+            rare = rare and more  # What is left of the tag is less to look through.
+        if rare:
+            last, more = end, False
+        rows = await self._tx.rows(_matches(tagged, rare), **values, last=last, most=most)
         found = [Place(0, 0, key) for (key,) in rows]
         if len(found) == most:
             return Stretch(found, found[-1])
-        return Stretch(found, Place(0, 0, last) if seen == window else None)
+        return Stretch(found, Place(0, 0, last) if more else None)
 
     async def count_tagged(self, tag: str) -> tuple[dict[State, int], bool]:
         """A tag's timers by state, and whether that is all of them. If not, there are more."""
@@ -106,37 +111,43 @@ def _by_time(backwards: bool, same_time: bool) -> Statement:
     return statement
 
 
-@cache
-def _by_id(rare: bool, tagged: bool) -> tuple[Statement, Statement]:
-    """One statement for how far a window of ids reaches, and one for the matches within it."""
+def _ids(tables: Tables, tagged: bool) -> Query:
+    """All ids, or those with a tag."""
+    timers, tags = tables.timers, tables.tags
+    if tagged:
+        return through(select(tags.c.id).where(tags.c.tag == slot("tag")), tags)
+    return through(select(timers.c.id), timers, "id")
 
-    def leading(tables: Tables) -> tuple[Query, ColumnElement[bool] | None]:
-        """The ids to look through, and what else must be true of a match."""
+
+def _in_order(ids: Query) -> Query:
+    key = ids.selected_columns.id
+    return ids.where(key.between(slot("first"), slot("last"))).order_by(key).limit(slot("most"))
+
+
+@cache
+def _span(tagged: bool) -> Statement:
+    """How many ids a window holds, and the last of them."""
+
+    def statement(tables: Tables) -> Query:
+        return select(func.count(), func.max(_in_order(_ids(tables, tagged)).subquery().c.id))
+
+    return statement
+
+
+@cache
+def _matches(tagged: bool, rare: bool) -> Statement:
+    def statement(tables: Tables) -> Query:
         timers, tags = tables.timers, tables.tags
         in_lanes = timers.c.lane.in_(slots("lanes"))
-        has_tag = tags.c.tag == slot("tag")
         if rare:
-            query = through(select(timers.c.id).where(in_lanes), timers, "turn")
-            return query, _holds(tags, has_tag, timers) if tagged else None
-        if tagged:
-            query = through(select(tags.c.id).where(has_tag), tags)
-            return query, _holds(timers, in_lanes, tags)
-        return through(select(timers.c.id), timers, "id"), in_lanes
+            ids = through(select(timers.c.id).where(in_lanes), timers, "turn")
+            if tagged:
+                ids = ids.where(_holds(tags, tags.c.tag == slot("tag"), timers))
+        else:
+            ids = _ids(tables, tagged).where(_holds(timers, in_lanes, tags) if tagged else in_lanes)
+        return _in_order(ids)
 
-    def within(query: Query) -> Query:
-        key = query.selected_columns.id
-        return (
-            query.where(key.between(slot("first"), slot("last"))).order_by(key).limit(slot("most"))
-        )
-
-    def span(tables: Tables) -> Query:
-        return select(func.count(), func.max(within(leading(tables)[0]).subquery().c.id))
-
-    def matches(tables: Tables) -> Query:
-        query, condition = leading(tables)
-        return within(query if condition is None else query.where(condition))
-
-    return span, matches
+    return statement
 
 
 def _holds(table: Any, condition: ColumnElement[bool], outer: Any) -> Any:
