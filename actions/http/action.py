@@ -23,10 +23,9 @@ from ...model.masks import (
     unmask_url,
 )
 from ...settings import Settings
-from .client import Client
+from .client import Client, retry_after
 from .fields import Headers, Url, address_of
 from .guard import REFUSED, guard_for
-from .response import retry_after
 
 _CONTENT_TYPES = {"message": "application/json", "text": "text/plain; charset=utf-8"}
 
@@ -135,10 +134,10 @@ class Http(Work):
         return b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode()
 
     @cached_property
-    def _headers(self) -> dict[str, str]:
+    def _headers(self) -> tuple[tuple[str, str], ...]:
         headers = dict(self.headers)
         if self.payload_field and "content-type" not in map(str.lower, headers):
             headers["Content-Type"] = _CONTENT_TYPES[self.payload_field]
         if self._login:
             headers["Authorization"] = f"Basic {self._login}"
-        return headers
+        return tuple(headers.items())

@@ -2,7 +2,10 @@
 
 import socket
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
+from email.utils import mktime_tz, parsedate_tz
+from functools import lru_cache
 
 import aiohttp
 from standardwebhooks import Webhook
@@ -12,10 +15,12 @@ from ... import __version__
 from ...model.action import Failure
 from ...settings import Settings
 from .guard import REFUSED, guard_for
-from .response import Answer, Connector, OnlyStatus, Response, read_answer
+from .wire import Answer, Headers, NoAnswer, Pool, Request
 
-#: Under the 5 s after which many servers close an idle connection.
-KEEP_ALIVE_SECONDS = 4
+#: No receiver can put a run off for longer.
+LONGEST_RETRY_AFTER_SECONDS = 86_400
+
+_USUAL_HEADERS = {"User-Agent": f"nsq_scheduler/{__version__}", "Accept-Encoding": "identity"}
 
 
 class _Refused(OSError):
@@ -29,42 +34,46 @@ class Client:
         proxy = settings.webhook_proxy
         self._proxy = URL(proxy.get_secret_value()) if proxy else None
         # A socket does not know the name that it is for, so what is trusted has its own pool.
-        self._guarded, self._trusting = _session(self._guarded_socket), _session(None)
+        self._guarded, self._trusting = Pool(socket_factory=self._guarded_socket), Pool()
+        self._prepared = lru_cache(maxsize=1024)(self._prepare)
 
     async def aclose(self) -> None:
         await self._guarded.close()
         await self._trusting.close()
 
+    def _prepare(self, method: str, url: URL, headers: Headers) -> tuple[Pool, Request]:
+        pool, proxy = self._way_to(url.raw_host or "")
+        return pool, Request(method, url, (*_USUAL_HEADERS.items(), *headers), proxy)
+
     async def send(
-        self, method: str, url: URL, headers: dict[str, str], body: bytes, fire_id: str
+        self, method: str, url: URL, headers: Headers, body: bytes, fire_id: str
     ) -> Answer:
         """Raises Failure if no status comes back."""
-        now = int(time.time())
-        headers = {**headers, "webhook-id": fire_id, "webhook-timestamp": str(now)}
+        (pool, request), now = self._prepared(method, url, headers), int(time.time())
+        ours = {"webhook-id": fire_id, "webhook-timestamp": str(now)}
         if self._signers:
-            signed = fire_id, datetime.fromtimestamp(now, UTC), body.decode()
-            headers["webhook-signature"] = " ".join(each.sign(*signed) for each in self._signers)
-        session, proxy = self._way_to(url.raw_host or "")
+            ours["webhook-signature"] = self._sign(fire_id, now, body)
         try:
-            async with session.request(
-                method, url, headers=headers, data=body or None, allow_redirects=False, proxy=proxy
-            ) as response:
-                return await read_answer(response)
-        except OnlyStatus as reply:
-            return reply.answer
+            return await pool.exchange(request, request.encode(ours, body))
+        except NoAnswer as error:
+            raise Failure(f"no valid response: {error}") from None
         except aiohttp.ClientHttpProxyError as error:
             raise Failure(f"the proxy answered HTTP {error.status}") from None
         except aiohttp.ClientConnectorError as error:
             cause = error.__cause__ or error
-            to_proxy = proxy and not isinstance(error, aiohttp.ClientSSLError)
-            where = "the proxy" if to_proxy else url.host_port_subcomponent
+            to_proxy = request.route.proxy and not isinstance(error, aiohttp.ClientSSLError)
+            where = "the proxy" if to_proxy else request.route.url.host_port_subcomponent
             reason = f"cannot connect to {where}: {cause}"
             raise Failure(reason, final=isinstance(cause, _Refused)) from None
         except aiohttp.ClientError as error:
             # Not the error's own text, which may quote the request.
             raise Failure(f"no valid response: {type(error).__name__}") from None
 
-    def _way_to(self, host: str) -> tuple[aiohttp.ClientSession, URL | None]:
+    def _sign(self, fire_id: str, now: int, body: bytes) -> str:
+        signed = fire_id, datetime.fromtimestamp(now, UTC), body.decode()
+        return " ".join(signer.sign(*signed) for signer in self._signers)
+
+    def _way_to(self, host: str) -> tuple[Pool, URL | None]:
         """The pool for this host, and the proxy if there is one on the way."""
         if self._guard.trusts(host):
             return self._trusting, None
@@ -81,16 +90,10 @@ class Client:
         return socket.socket(family, kind, protocol)
 
 
-def _session(socket_factory: aiohttp.SocketFactoryType | None) -> aiohttp.ClientSession:
-    # The runner bounds both the time of a request and how many there are.
-    return aiohttp.ClientSession(
-        connector=Connector(
-            limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS, socket_factory=socket_factory
-        ),
-        response_class=Response,
-        timeout=aiohttp.ClientTimeout(),
-        headers={"User-Agent": f"nsq_scheduler/{__version__}", "Accept-Encoding": "identity"},
-        cookie_jar=aiohttp.DummyCookieJar(),
-        auto_decompress=False,
-        trust_env=False,
-    )
+def retry_after(header: str, now: int) -> int:
+    """The wait in ms that a Retry-After header asks for, as seconds or as a date. Else 0."""
+    seconds = 0
+    with suppress(ValueError, OverflowError):
+        date = parsedate_tz(header) if header else None
+        seconds = mktime_tz(date) - now if date else int(header or 0)
+    return 1000 * min(max(seconds, 0), LONGEST_RETRY_AFTER_SECONDS)

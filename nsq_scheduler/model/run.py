@@ -120,6 +120,11 @@ class Run(Struct, gc=False):
         )
         return cls(job, state, at, at, size=len(payload), payload=payload)
 
+    def copy(self) -> Self:
+        """One that an attempt can be ended on, in a transaction that may be run again."""
+        history = self.job.history
+        return replace(self, job=replace(self.job, history=[*history[:-1], replace(history[-1])]))
+
     @property
     def timer_id(self) -> str:
         return self.job.fire.timer_id

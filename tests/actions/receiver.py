@@ -1,5 +1,7 @@
 """A web server on loopback that records requests and answers as each test tells it to."""
 
+import select
+import socket
 import threading
 import time
 import uuid
@@ -74,8 +76,13 @@ class Quota:
 class Receiver(ThreadingHTTPServer):
     request_queue_size = 128
 
-    def __init__(self):
+    #: As a proxy, it joins every CONNECT to this address, whatever name was asked for.
+    tunnels_to = None
+
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.endpoints = {}
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
@@ -110,6 +117,15 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         for chunk in body:
             self.wfile.write(chunk)
+
+    def do_CONNECT(self):
+        self.close_connection = True
+        with socket.create_connection(self.server.tunnels_to) as far:
+            self.send_response(200)
+            self.end_headers()
+            other = {far: self.connection, self.connection: far}
+            while data := (source := select.select(other, [], [])[0][0]).recv(65536):
+                other[source].sendall(data)
 
     do_POST = do_PUT = do_GET
 

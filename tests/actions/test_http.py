@@ -1,17 +1,19 @@
 import itertools
 import json
 import socket
+import ssl
 import time
 
 import pytest
 from standardwebhooks import Webhook
 
+from tests.support.certs import Authority
 from tests.support.process import free_port
 from tests.support.service import now_ms
 from tests.support.waiting import until
 
 from .conftest import OLD_WEBHOOK_SECRET, WEBHOOK_SECRET
-from .receiver import Gate
+from .receiver import Gate, Receiver
 from .team import NOW, QUICK, Team
 
 ON_B = {"role": "db"}
@@ -177,3 +179,20 @@ def test_each_of_many_targets_is_found(team, receiver):
     assert team.run(receiver.endpoint().action())["state"] == "succeeded"
     team.service.ask({"type": "cancel", "tag": "parked"})
     until(lambda: not team.get("/api/runs?state=waiting")["runs"], 30)
+
+
+def test_https_directly_and_through_a_proxy(mysql_service, tmp_path):
+    authority, tls = Authority(tmp_path), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(*authority.server(names=["partner.test"]))
+    with Receiver(tls) as partner, Receiver() as proxy:
+        endpoint, proxy.tunnels_to = partner.endpoint((200, {}, b"thanks")), partner.server_address
+        daemon = mysql_service.daemon(
+            SSL_CERT_FILE=authority.cert,
+            HTTP_ALLOW="127.0.0.1",
+            WEBHOOK_PROXY=f"http://127.0.0.1:{proxy.server_port}",
+        )
+        url = endpoint.url.replace("http:", "https:")
+        for each in (url, url.replace("127.0.0.1", "partner.test")) * 2:
+            run = Team(mysql_service, daemon).run(endpoint.action(url=each, text="hello"))
+            assert (run["output"], run["attempts"]) == ("thanks", 1)
+    assert [request.body for request in endpoint.requests] == [b"hello"] * 4

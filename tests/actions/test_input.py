@@ -5,8 +5,8 @@ import json
 import pytest
 
 from nsq_scheduler import task
+from nsq_scheduler.actions.http.client import retry_after
 from nsq_scheduler.actions.http.guard import Guard
-from nsq_scheduler.actions.http.response import retry_after
 from nsq_scheduler.errors import Invalid, Misconfigured
 from nsq_scheduler.model.action import Retry
 from nsq_scheduler.model.catalog import Catalog

@@ -1,6 +1,7 @@
 """The bytes that the `http` action sends, and what it makes of those that come back."""
 
 import asyncio
+import ssl
 from contextlib import asynccontextmanager, suppress
 
 import pytest
@@ -9,13 +10,14 @@ from nsq_scheduler.actions.http import Http
 from nsq_scheduler.model.action import Failure
 from nsq_scheduler.model.fire import Fire
 from nsq_scheduler.settings import Settings
+from tests.support.certs import Authority
 
 FIRE = Fire("a", 0, 0, 0, 1, True, b"")
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"
 
 
 @asynccontextmanager
-async def server(reply=OK):
+async def server(reply=OK, tls=None):
     """Yields its URL and the heads of the requests that it has answered with `reply`."""
     heads = []
 
@@ -26,7 +28,7 @@ async def server(reply=OK):
                 writer.write(reply)
         writer.close()
 
-    listening = await asyncio.start_server(answer, "127.0.0.1", 0)
+    listening = await asyncio.start_server(answer, "127.0.0.1", 0, ssl=tls)
     yield f"http://127.0.0.1:{listening.sockets[0].getsockname()[1]}", heads
     listening.close()
 
@@ -80,6 +82,24 @@ async def test_the_path_and_query_arrive_as_given(given, sent):
     async with server() as (url, heads):
         await call(url + given)
     assert heads[0].startswith(f"GET {sent} HTTP/1.1\r\n")
+
+
+async def test_headers_replace_the_usual_ones_and_a_post_states_its_length():
+    async with server() as (url, heads), Http.resources(Settings(http_allow="127.0.0.1")) as client:
+        headers = {"user-agent": "shop", "HOST": "shop.test", "X-Name": "é"}
+        await Http(type="http", url=url, method="POST", headers=headers).run(FIRE, client)
+    lines = heads[0].lower().split("\r\n")
+    assert {"user-agent: shop", "host: shop.test", "x-name: é", "content-length: 0"} <= set(lines)
+    assert len(lines) - 1 == len({line.partition(":")[0] for line in lines})
+
+
+async def test_a_certificate_that_is_not_trusted_is_refused(tmp_path):
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(*Authority(tmp_path).server())
+    async with server(tls=tls) as (url, heads):
+        with pytest.raises(Failure, match="certificate"):
+            await call(url.replace("http", "https"))
+    assert not heads
 
 
 async def test_a_proxy_gets_all_but_the_listed_hosts_and_those_refused():

@@ -137,7 +137,7 @@ class ByHand(Loop):
             await follow(tx, changed, rows, self._catalog, now)
         await tx.save_runs(changed)
         await self._lift_holds(tx, hurried, now)
-        await settle(tx, unsettled.values(), now)
+        await settle(tx, unsettled.values(), await tx.session.runs.open_runs(unsettled), now)
         failing = await tx.session.runs.with_failures(rows)
         for timer_id, row in rows.items():
             row.timer.work.has_failed_runs = timer_id in failing

@@ -1,7 +1,7 @@
 """Records how attempts ended: retries, the failed topic, the next queued run, the timer's end."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -12,8 +12,9 @@ from ...model import progress
 from ...model.action import Failure, Work
 from ...model.catalog import Catalog
 from ...model.limit import Gate
-from ...model.run import LEASED, Run, RunState
+from ...model.run import LEASED, OPEN, Run, RunState
 from ...model.timer import Timer
+from ...store.runs.rows import OpenRun
 from ...store.session import Session
 from ...store.timers import Row
 from ..clock import Clock
@@ -52,21 +53,34 @@ class Results:
             [result.run.timer_id for result in results], skip_held=True
         )
         fitting = [result for result in results if result.run.timer_id in rows]
-        stored = {run.id: run for run in await session.runs.lock({r.run.id for r in fitting})}
-        ended = []
+        open_runs = await session.runs.open_runs(rows)
+        leased = {
+            (r.id, r.attempts) for runs in open_runs.values() for r in runs if r.state in LEASED
+        }
+        # The fence: a node that lost its lease finds another attempt here, or none. It holds
+        # because a leased run changes state only under its timer's lock.
+        current = []
         for result in fitting:
-            run = stored.get(result.run.id)
-            # The fence: a node that lost its lease finds another attempt here, or none.
-            if not run or run.state not in LEASED or run.attempts != result.run.attempts:
-                if not result.expired:
-                    log.warning("late result ignored", id=result.run.timer_id)
-            elif not result.expired or run.at < result.at:
+            if (result.run.id, result.run.attempts) in leased:
+                current.append(result)
+            elif not result.expired:
+                log.warning("late result ignored", id=result.run.timer_id)
+        # Only for a failure does it matter what has been done to the run since it was leased.
+        stored = {
+            r.id: r for r in await session.runs.lock([r.run.id for r in current if r.failure])
+        }
+        ended = []
+        for result in current:
+            run = stored.get(result.run.id) or result.run.copy()
+            if not result.expired or run.at < result.at:
                 self._end(tx, run, rows[run.timer_id].timer, result)
                 ended.append(run)
         await tx.save_runs(ended)
         await tx.announce_failed_runs([run for run in ended if run.state is RunState.FAILED])
         await _hold_back(tx, results)
-        await settle(tx, rows.values(), self._clock.now())
+        closed = {run.id for run in ended if run.state not in OPEN}
+        left = {name: [r for r in runs if r.id not in closed] for name, runs in open_runs.items()}
+        await settle(tx, rows.values(), left, self._clock.now())
         await tx.save(rows.values())
         tx.after_commit(partial(self._count, ended))
         return [result for result in results if result.run.timer_id not in rows]
@@ -118,9 +132,10 @@ class Results:
         return action if isinstance(action, Work) else None
 
 
-async def settle(tx: TimerTransaction, rows: Collection[Row], now: int) -> None:
+async def settle(
+    tx: TimerTransaction, rows: Collection[Row], open_runs: Mapping[str, list[OpenRun]], now: int
+) -> None:
     """Once runs of these locked timers have closed: start the next, or end the timer."""
-    open_runs = await tx.session.runs.open_runs([row.timer.id for row in rows])
     next_ids = []
     for row in rows:
         runs = open_runs.get(row.timer.id)

@@ -34,6 +34,7 @@ class OpenRun(NamedTuple):
     state: RunState
     #: The node that it is pinned to, or empty.
     node: str
+    attempts: int
 
 
 class Runs:
@@ -94,8 +95,10 @@ class Runs:
         by_timer = defaultdict(list)
         if timer_ids:
             found = await self._tx.rows(_open, keys=[name.encode() for name in timer_ids])
-            for run_id, key, state, node in sorted(found):
-                by_timer[key.decode()].append(OpenRun(run_id, _STATES[state], node.decode()))
+            for run_id, key, state, node, attempts in sorted(found):
+                by_timer[key.decode()].append(
+                    OpenRun(run_id, _STATES[state], node.decode(), attempts)
+                )
         return by_timer
 
     async def cancel_waiting(self, timers: Sequence[Timer]) -> None:
@@ -221,7 +224,7 @@ def _stopping(t: Tables) -> Query:
 
 def _open(t: Tables) -> Query:
     c = t.runs.c
-    query = through(select(c.id, c.timer_id, c.state, c.node), t.runs, "timer")
+    query = through(select(c.id, c.timer_id, c.state, c.node, c.attempts), t.runs, "timer")
     return query.where(c.timer_id.in_(slots("keys")), c.state.in_(sorted(OPEN)))
 
 
