@@ -68,6 +68,38 @@ groups:
         annotations:
           summary: A run has used up its attempts.
 
+      - alert: SchedulerRunsRetrying
+        expr: max by (job) (avg_over_time(nsq_scheduler_runs{state="retrying"}[2m])) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Runs have been failing and being retried for 15 minutes.
+
+      - alert: SchedulerRunWaitsForNode
+        expr: max by (job) (nsq_scheduler_run_node_wait_seconds) > 300
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: A run needs a role, a script, a task or a node that no live node has or is.
+
+      - alert: SchedulerJobFailing
+        expr: max by (job, id) (nsq_scheduler_timer_consecutive_failures) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The timer {{ $labels.id }} has stopped succeeding.
+
+      - alert: SchedulerTooManyMonitored
+        expr: max by (job) (nsq_scheduler_monitored_overflow) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Over 1,000 timers are tagged monitored, so some have no metrics.
+
       - alert: SchedulerRunsPilingUp
         expr: max by (job) (nsq_scheduler_runs{state="waiting"}) > 1000
         for: 15m

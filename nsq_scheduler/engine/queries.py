@@ -1,7 +1,7 @@
 """Reads for people and their tools, in transactions too short to make a timer late."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from typing import NamedTuple, TypeVar
 
@@ -61,7 +61,7 @@ class Queries:
                     size, after = size + len(timer.payload if timer.definition else b""), place
         return page, None
 
-    async def live_timers(self, tag: str = "") -> AsyncIterator[list[Timer]]:
+    async def live_timers(self, tag: str = "") -> AsyncGenerator[list[Timer], None]:
         """All of them, some at a time. In order of id, so none is seen twice as it moves on."""
         async for found, _ in self._search(LIVE, tag, "", None, STEP):
             yield [timer for _, timer in found]

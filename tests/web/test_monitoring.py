@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from nsq_scheduler import __version__
+from nsq_scheduler.web import monitored
 from tests.support.process import find_program, free_port
 from tests.support.waiting import until_async
 
@@ -109,6 +111,76 @@ async def test_the_manual_and_the_rules_name_real_metrics(api):
         assert f"`{name}`" in manual
 
 
+@pytest.fixture
+async def troubled(start_api, tmp_path):
+    """Three monitored timers: one publishes, one fails, and one waits for a node."""
+    script = tmp_path / "job"
+    script.write_text('#!/bin/sh\ntest -e "$0.mended"\n')
+    script.chmod(0o755)
+    api = await start_api(scripts_dir=tmp_path)
+    fails = {"type": "script", "name": "job", "retry": {"attempts": 2, "delay": "1ms"}}
+    for name, fields in (
+        ("fails", {"action": fails}),
+        ("publishes", {}),
+        ("waits", {"action": fails | {"node": {"role": "gpu"}}}),
+    ):
+        start = api.start(name, {"every": "1d"}, tags=["monitored"], **fields)
+        await api.apply(start, {"type": "trigger", "id": name})
+    await until_sampled(api, ("timer_consecutive_failures", "fails"), lambda count: count == 2)
+    await until_sampled(api, ("run_node_wait_seconds",), bool)
+    return api
+
+
+async def until_sampled(api, key, test):
+    async def reached():
+        return test((samples := await scrape(api))[key]) and samples
+
+    return await until_async(reached, 30)
+
+
+async def test_monitored_timers_have_metrics_of_their_own(troubled, tmp_path, monkeypatch):
+    api, success = troubled, "timer_last_success_timestamp_seconds"
+    await api.apply(api.start("plain"), {"type": "pause", "id": "waits"})
+    samples, now = await scrape(api), time.time()
+    assert samples[success, "publishes"] == pytest.approx(now, abs=60)
+    assert (samples[success, "fails"], samples[success, "waits"]) == (0, 0)
+    assert samples["timer_next_timestamp_seconds", "fails"] == pytest.approx(now + 86_400, abs=60)
+    assert not {("timer_next_timestamp_seconds", "waits"), (success, "plain")} & samples.keys()
+
+    (tmp_path / "job.mended").touch()
+    await api.apply({"type": "trigger", "id": "fails"}, {"type": "cancel", "id": "waits"})
+    samples = await until_sampled(api, (success, "fails"), bool)
+    assert samples["timer_consecutive_failures", "fails"] == samples["run_node_wait_seconds",] == 0
+    assert samples["monitored_overflow",] == 0
+    monkeypatch.setattr(monitored, "MOST_TIMERS", 1)
+    samples = await scrape(api)
+    assert (samples["monitored_overflow",], (success, "publishes") in samples) == (1, False)
+
+
+@needs_promtool
+async def test_each_query_of_the_dashboard_finds_something_in_a_real_scrape(troubled, tmp_path):
+    series = []
+    for family in text_string_to_metric_families((await troubled("GET", "/metrics")).body.decode()):
+        for sample in family.samples:
+            pairs = (sample.labels | {"job": "j", "instance": "a"}).items()
+            labels = ",".join(f"{name}={json.dumps(value)}" for name, value in pairs)
+            series.append({"series": f"{sample.name}{{{labels}}}", "values": f"{sample.value:f}x9"})
+    panels = json.loads((ROOT / "deploy/grafana-dashboard.json").read_text())["panels"]
+    queries = [target["expr"] for panel in panels for target in panel["targets"]]
+    checks = [
+        {
+            "expr": f"group({query.replace('$job', 'j').replace('$__rate_interval', '5m')})",
+            "eval_time": "9m",
+            "exp_samples": [{"labels": "{}", "value": 1}],
+        }
+        for query in queries
+    ]
+    assert len(checks) > 15
+    tests = {"tests": [{"interval": "1m", "input_series": series, "promql_expr_test": checks}]}
+    (tmp_path / "tests.yml").write_text(json.dumps(tests))
+    promtool("test", "rules", tmp_path / "tests.yml")
+
+
 @needs_promtool
 async def test_promtool_accepts_the_metrics(api):
     promtool("check", "metrics", input=(await api("GET", "/metrics")).body)
@@ -131,6 +203,10 @@ def test_each_alert_fires_when_it_should_and_only_then(tmp_path):
         "SchedulerCatchUpLimitPassed": (series("catch_up_limit_passes_total"), "9x30", rising),
         "SchedulerFiresLate": (series("lateness_seconds_bucket", 'le="1.0"'), rising, "0+30x30"),
         "SchedulerRunsFailing": (series("attempts_total", 'outcome="failed"'), "9x30", rising),
+        "SchedulerRunsRetrying": (series("runs", 'state="retrying"'), "0x14 3x4 0x10", "1x30"),
+        "SchedulerRunWaitsForNode": (series("run_node_wait_seconds"), "60x30", rising),
+        "SchedulerJobFailing": (series("timer_consecutive_failures", 'id="a"'), "0x20 2x9", "1x30"),
+        "SchedulerTooManyMonitored": (series("monitored_overflow"), "0x30", "1x30"),
         "SchedulerRunsPilingUp": (series("runs", 'state="waiting"'), "9x30", "5000x30"),
         "SchedulerCommandsRejected": (series("commands_total", 'status="rejected"'), ok, rising),
         "SchedulerClockSkew": (series("clock_skew_seconds"), "0.1x30", "-2x30"),

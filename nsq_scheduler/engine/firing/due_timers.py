@@ -40,9 +40,9 @@ def refused_run(timer: Timer, fire: Fire, action: Action, reason: str, node: str
     progress.note_refused(timer, fire, reason)
     now = fire.fired_at
     run = Run.of(fire, timer, Route(action.type), RunState.RUNNING, now)
-    timer.work.has_failed_runs = True
     run.begin_attempt(node, now)
     run.end_attempt(now, "", Failure(reason))
+    run.report_to(timer)
     return run
 
 

@@ -1,6 +1,7 @@
 """The figures of /stats, for Prometheus."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 from prometheus_client import PROCESS_COLLECTOR, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
@@ -9,20 +10,26 @@ from prometheus_client.registry import Collector
 
 from ... import __version__
 from ...engine.runs.search import COUNT_LIMIT
+from ...errors import Unavailable
 from ...model.views import View
 from ..calls import Call, Content, Route
+from ..monitored import Monitored, read_monitored
 from .monitoring import stats
 
 PROMETHEUS = "text/plain; version=0.0.4; charset=utf-8"
 
 
 async def metrics(call: Call) -> Content:
-    return Content(PROMETHEUS, generate_latest(_Families(await stats(call))))
+    figures, monitored = await stats(call), None
+    with suppress(Unavailable):
+        monitored = await read_monitored(call.queries)
+    return Content(PROMETHEUS, generate_latest(_Families(figures, monitored)))
 
 
 class _Families(Collector):
-    def __init__(self, stats: View) -> None:
+    def __init__(self, stats: View, monitored: Monitored | None) -> None:
         self._stats = stats
+        self._monitored = monitored
 
     def collect(self) -> Iterator[Metric]:
         s = self._stats
@@ -41,6 +48,7 @@ class _Families(Collector):
         yield _family("runs", f"Runs {capped}", s["runs"], "state")
         for name, meaning in (
             ("oldest_overdue", "How long the most overdue timer has waited."),
+            ("run_node_wait", "How long a run that no live node can take has been due."),
             ("intake_lag", "How long commands are known to have waited, on any node."),
             ("clock_skew", "How far this host's clock is ahead of the database's."),
         ):
@@ -58,7 +66,19 @@ class _Families(Collector):
             [*buckets, ("+Inf", lateness["count"])],
             lateness["sum_ms"] / 1000,
         )
+        if self._monitored:
+            yield from _of_monitored(self._monitored)
         yield from PROCESS_COLLECTOR.collect()
+
+
+def _of_monitored(timers: Monitored) -> Iterator[Metric]:
+    for name, meaning, values in (
+        ("last_success_timestamp_seconds", "When it last succeeded, or 0.", timers.last_success),
+        ("next_timestamp_seconds", "Its next scheduled time.", timers.next_time),
+        ("consecutive_failures", "Attempts that have failed in a row.", timers.failures),
+    ):
+        yield _family(f"timer_{name}", meaning, values, "id")
+    yield _family("monitored_overflow", "1 if too many timers are monitored.", timers.overflows)
 
 
 def _family(name: str, meaning: str, values: object, *labels: str) -> Metric:

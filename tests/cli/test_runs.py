@@ -1,0 +1,23 @@
+"""`runs`, `retry` and `dismiss`, and the flags for limits. A how-to's test covers more."""
+
+from tests.actions.receiver import Receiver
+
+
+def test_finding_and_clearing_failed_runs(cli, scheduler):
+    with Receiver() as receiver:
+        url = receiver.endpoint(404).url
+        for name in "abc":
+            cli(f"start {name} --after 0s --http {url} --rate 100/s --concurrency 2 --limit-key k")
+        scheduler.advance("1s")
+    runs = cli.json("runs --state failed")
+    assert sorted((run["timer_id"], run["limit_key"]) for run in runs) == [(n, "k") for n in "abc"]
+    assert "first 2" in cli("runs --limit 2").stderr
+    assert [group["count"] for group in cli.json("runs --group")] == [3]
+
+    assert "--state failed" in cli("dismiss", code=2).stderr
+    assert "tag" in cli("dismiss --tag ''", code=1).stderr
+    assert "since" in cli("dismiss --since yesterday", code=1).stderr
+    assert cli("dismiss", runs[0]["id"]).stdout == "Dismissed 1 run.\n"
+    assert "no such run" in cli("retry 999", code=1).stderr
+    assert cli.json("dismiss --state failed --since 2000-01-01T00:00Z") == {"count": 2}
+    assert cli("retry --prefix a").stdout.startswith("No failed run matches.")
