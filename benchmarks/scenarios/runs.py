@@ -10,6 +10,7 @@ from ..http_load import Receiver
 from ..ours import TIMEOUT
 from ..workload import (
     MS,
+    Overrun,
     check,
     collect,
     fire_rate,
@@ -61,9 +62,9 @@ def http_large(system, count):
     """HTTP runs of 900 KB due at once, beside 20 publishes a second."""
     receiver = system.enter_context(Receiver())
     aim_at(system, receiver.url, payload_size=900_000)
-    large = make_timers(count, now_ms() + 100 * count)
-    for timer in large:
-        system.start([timer])
+    large = make_timers(count, now_ms() + 60 * count * system.patience)
+    for first in range(0, count, 20):
+        system.start(large[first : first + 20])
     beside = publish_beside(system, large[0].due_ms, seconds=20)
     rate = fire_rate(collect(receiver, large))
     return {"runs/s": rate, "peak MB": system.peak_mb()} | worst_lateness(system, beside)
@@ -111,7 +112,8 @@ def publish_beside(system, first_due_ms, seconds):
     timers = make_timers(20 * seconds, first_due_ms, per_second=20)
     system.start(timers)
     system.listen(burst=False)
-    check(now_ms() < first_due_ms, "the timers fell due before all were stored")
+    if now_ms() > first_due_ms:
+        raise Overrun
     return timers
 
 
