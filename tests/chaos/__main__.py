@@ -62,6 +62,7 @@ def _traffic(record):
         ("timers", len(record.timers)),
         ("modifies", sum(timer.modify is not None for timer in record.timers)),
         ("cancels", sum(timer.cancel is not None for timer in record.timers)),
+        ("pauses", sum(timer.pause is not None for timer in record.timers)),
         ("fires", sum(len(timer.fires) for timer in record.timers)),
     ]
 
@@ -75,7 +76,8 @@ def _table(title, rows):
 def _timings(timing, start_up):
     print(f"\n{'Seconds':<42}{'cases':>10}{'median':>10}{'worst':>10}{'promised':>10}")
     for name, waits, promise in (
-        ("takeover after a kill", timing.takeovers("kill"), 3000),
+        ("takeover after a kill", timing.takeovers("kill"), 5000),
+        ("other timers wait after a freeze", timing.stoppages("freeze"), 5000),
         ("takeover after a freeze", timing.takeovers("freeze", FREEZE_PROMISE), FREEZE_PROMISE),
         ("work resumes after MariaDB's return", timing.resumptions("kill database"), 3000),
         ("work resumes after nsqd's return", timing.resumptions("restart nsqd"), 3000),

@@ -10,6 +10,8 @@ from .record import Fault
 
 #: Seconds. Longer than every deadline that the daemon puts on a silent connection.
 LONGEST_STALL = 7
+#: Each way, on a slow link.
+DELAYS_SECONDS = (0.02, 0.07, 0.25)
 #: Seconds for nsqd to stop sending on a paused channel. It does not say when it has.
 LAST_SENDS = 0.05
 
@@ -29,6 +31,9 @@ class Saboteur:
             "cut bus": lambda: self._cut(rig.bus_proxies),
             "stall database": lambda: self._stall(rig.database_proxies),
             "stall bus": lambda: self._stall(rig.bus_proxies),
+            "slow database": lambda: self._slow(rig.database_proxies),
+            "slow bus": lambda: self._slow(rig.bus_proxies),
+            "pause channel": self._pause_channel,
         }
         if rig.bus_is_durable:
             self._kinds["restart nsqd"] = self._restart_nsqd
@@ -96,9 +101,26 @@ class Saboteur:
         stalled = self._some(proxies)
         for proxy in stalled:
             proxy.stall()
-        time.sleep(self._random.uniform(0.2, min(self._longest, LONGEST_STALL)))
+        self._linger()
         for proxy in stalled:
             proxy.heal()
+
+    def _slow(self, proxies):
+        slowed = self._some(proxies)
+        for proxy in slowed:
+            proxy.delay = self._random.choice(DELAYS_SECONDS)
+        self._linger()
+        for proxy in slowed:
+            proxy.delay = 0
+
+    def _pause_channel(self):
+        channel = "topic=scheduler&channel=nsq_scheduler"
+        self._rig.nsqd.request("POST", f"/channel/pause?{channel}")
+        self._linger()
+        self._rig.nsqd.request("POST", f"/channel/unpause?{channel}")
+
+    def _linger(self):
+        time.sleep(self._random.uniform(0.2, min(self._longest, LONGEST_STALL)))
 
     def _some(self, proxies):
         return self._random.sample(proxies, self._random.randint(1, len(proxies)))

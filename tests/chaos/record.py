@@ -17,7 +17,7 @@ class Fire(Struct, gc=False):
 
 
 class Timer(Struct, gc=False):
-    """A one-shot may later be modified to `moved_to`, or cancelled."""
+    """A one-shot may later be modified to `moved_to`, cancelled or paused."""
 
     times: tuple[int, ...]
     start: Command
@@ -25,6 +25,7 @@ class Timer(Struct, gc=False):
     modify: Command | None = None
     moved_to: int | None = None
     cancel: Command | None = None
+    pause: Command | None = None
 
 
 class Fault(Struct):

@@ -21,7 +21,10 @@ class Rig(ExitStack):
         self.bus_is_durable = isinstance(self.nsqd, Nsqd)
         for connections in (1, 2, 3):
             database = self.enter_context(Proxy(self.mariadb.port))
-            bus = self.enter_context(Proxy(self.nsqd.tcp_port))
+            bus, statistics = (
+                self.enter_context(Proxy(port))
+                for port in (self.nsqd.tcp_port, self.nsqd.http_port)
+            )
             daemon = Daemon(
                 self._directory,
                 SQL_HOST="127.0.0.1",
@@ -30,13 +33,13 @@ class Rig(ExitStack):
                 SQL_PASSWORD=self.mariadb.password,
                 SQL_MAX_CONNECTIONS=connections,
                 NSQD_TCP_ADDRESSES=bus.address,
-                NSQD_HTTP_ADDRESSES=self.nsqd.http_address,
+                NSQD_HTTP_ADDRESSES=statistics.address,
                 **settings,
             )
             self.callback(daemon.kill)
             self.daemons.append(daemon.start(wait=False))
             self.database_proxies.append(database)
-            self.bus_proxies.append(bus)
+            self.bus_proxies += [bus, statistics]
         self.wait_ready()
 
     def wait_ready(self):

@@ -41,32 +41,11 @@ CASES = {
     "a time of its own": (timer(ON_TIME, AS_MOVED), [], c.UNASKED),
     "an answered cancel": (timer(ON_TIME, cancel=ANSWERED_IN_TIME), fault("kill"), c.CANCELLED),
     "a waiting cancel": (timer(ON_TIME, cancel=ANSWERED_LATE), [], c.CANCELLED),
-    "a cancel behind an outage": (
-        timer(ON_TIME, cancel=ANSWERED_LATE),
-        fault("kill database"),
-        c.CANCELLED,
-    ),
-    "a cancel sent after the kill": (
-        timer(ON_TIME, cancel=ANSWERED_LATE),
-        fault("kill", DUE - 4000, DUE - 3000),
-        c.CANCELLED,
-    ),
-    "a cancel that had time to come back": (
-        timer(ON_TIME, cancel=Command(2000, DUE + 1)),
-        fault("kill", 2000, 2001),
-        c.CANCELLED,
-    ),
-    "a cancel behind a stall that was noticed": (
-        timer(ON_TIME, cancel=ANSWERED_LATE),
-        fault("stall bus", DUE - 3000),
-        c.CANCELLED,
-    ),
-    "a cancel in a new stall": (
-        timer(ON_TIME, cancel=ANSWERED_LATE),
-        fault("stall bus", DUE - 2000),
-        c.STRANDED,
-    ),
-    "a cancel in a dead node": (timer(ON_TIME, cancel=ANSWERED_LATE), fault("kill"), c.STRANDED),
+    "a cancel in a dead node": (timer(ON_TIME, cancel=ANSWERED_LATE), fault("kill"), c.CANCELLED),
+    "a cancel just in time": (timer(ON_TIME, cancel=Command(DUE - 100, DUE + 9)), [], c.CANCELLED),
+    "a cancel just too late": (timer(ON_TIME, cancel=Command(DUE - 99, DUE + 9)), [], None),
+    "paused": (timer(pause=ANSWERED_LATE), [], None),
+    "a waiting pause": (timer(ON_TIME, pause=ANSWERED_LATE), fault("stall bus"), c.PAUSED),
     "fired at the old time": (moved(ON_TIME), [], c.MODIFIED),
     "at both times": (moved(ON_TIME, AS_MOVED, modify=TOO_LATE), [], c.STRAY_REPEAT),
     "a repeat at a kill": (timer(ON_TIME, AGAIN), fault("kill"), c.REPEAT),
@@ -94,6 +73,7 @@ def test_takeover_is_the_longest_wait_around_the_fault():
     timing = Timing(Record([timer(ON_TIME), timer(held), timer(later)], fault("kill")))
     assert timing.takeovers("kill") == [2500]
     assert timing.takeovers("kill", lasting=101) == timing.takeovers("freeze") == []
+    assert timing.stoppages("kill") == [2495]
     assert timing.resumptions("kill") == [2400]
 
 

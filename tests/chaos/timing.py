@@ -1,6 +1,7 @@
 """How long each fault held timers up, from the record alone. All in milliseconds."""
 
 from bisect import bisect_left
+from itertools import pairwise
 
 #: Timers due this close to a fault include those that its victim had claimed.
 NEAR = 1000
@@ -12,7 +13,9 @@ class Timing:
         firsts = (
             (timer, min(timer.fires, key=lambda fire: fire.published))
             for timer in record.timers
-            if timer.fires and timer.start.answered and not (timer.modify or timer.cancel)
+            if timer.fires
+            and timer.start.answered
+            and not (timer.modify or timer.cancel or timer.pause)
         )
         self._fires = sorted((fire.due, fire.published, t.start.answered) for t, fire in firsts)
         work = [stamp for _, published, stored in self._fires for stamp in (published, stored)]
@@ -33,6 +36,15 @@ class Timing:
                 if near:
                     waits.append(max(near))
         return waits
+
+    def stoppages(self, kind):
+        """For each such fault, the longest time soon after it in which nothing at all fired."""
+        times, gaps = sorted(published for _, published, _ in self._fires), []
+        for fault in self._faults:
+            first, last = (bisect_left(times, at) for at in (fault.began, fault.ended + NEAR))
+            if fault.kind == kind and (near := times[max(first - 1, 0) : last + 1])[1:]:
+                gaps.append(max(later - earlier for earlier, later in pairwise(near)))
+        return gaps
 
     def resumptions(self, kind):
         """For each such fault, the time from the server's return to the next reply or fire."""

@@ -11,7 +11,7 @@ import msgspec
 from tests.support.nsq import NsqError, Publisher, Tap
 from tests.support.service import now_ms
 
-from .checker import IN_TIME
+from .checker import IN_TIME_MS
 from .record import Command, Fire, Record, Timer
 
 TICK = 0.02
@@ -93,8 +93,8 @@ class Traffic(ExitStack):
             times = (due, due + 300, due + 600)
             schedule = {"every": 300, "start_at": due, "end_at": times[-1], "misfire": "all"}
         elif fate < 0.32:
-            # Anywhere from right behind its start to the last moment that counts as in time.
-            at = now + int(moment * (due - now - IN_TIME))
+            # Anywhere from right behind its start to the last moment in time, and often near that.
+            at = due - IN_TIME_MS - int(TICK * 1000 + moment**2 * (due - now - IN_TIME_MS))
             heapq.heappush(self._follow_ups, (at, number))
         timer = Timer(times, Command())
         self.record.timers.append(timer)
@@ -102,7 +102,10 @@ class Traffic(ExitStack):
 
     def _follow_up(self, number):
         timer, command = self.record.timers[number], Command()
-        if number % 2:
+        if number % 3 == 1:
+            timer.pause = command
+            return command, {"type": "pause", "id": number}
+        if number % 3 == 2:
             timer.cancel = command
             return command, {"type": "cancel", "id": number}
         timer.modify, timer.moved_to = command, timer.times[0] + 1000
