@@ -189,7 +189,7 @@ class Engine:
             due = await self.store.transact(lambda session: session.timers.earliest_due())
             if is_reached and (due is None or due > until) and await self.runner.idle():
                 break
-            await asyncio.sleep(0.005)
+            await self.firing.next_pass(0.005)
         await self._relay.flush()
 
     async def stop(self, forget: bool = False) -> None:

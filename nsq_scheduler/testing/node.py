@@ -10,9 +10,9 @@ from .. import daemon
 from ..engine.clock import Clock
 from ..engine.engine import Engine
 from ..logs import through_standard_logging
-from ..model.action import Action
+from ..model.action import Action, Work
 from ..model.fire import Fire
-from ..model.stamp import NS_PER_MS
+from ..model.stamp import IN_TIME_MS, NS_PER_MS
 from ..settings import LOOPBACK
 from ..settings_sources import make_settings
 from .standin import HOST, StandIn
@@ -22,32 +22,56 @@ class Node:
     def __init__(self, engine: Engine, nsqd: StandIn, url: str) -> None:
         self.engine, self.nsqd, self.url = engine, nsqd, url
         self.clock = engine.clock
+        self._topic = engine.settings.scheduler_topic
+        self._runs_made = 0
+        engine.firing.on_fire.append(self._count_run)
 
     async def advance(self, milliseconds: int) -> None:
-        await self._settle()
+        now = await self._settle()
         # Stamps are rounded up, and `after` with this very duration must be due by the end.
-        await self.advance_to(self.clock.latest_ns() // NS_PER_MS + 1 + milliseconds)
+        target = self.clock.latest_ns() // NS_PER_MS + 1 + milliseconds
+        # So must an overdue timer that has just been resumed.
+        due = await self._earliest_due()
+        await self.advance_to(max(target, due) if due and due <= now + IN_TIME_MS + 1 else target)
 
     async def advance_to(self, target: int) -> None:
         """Stop at each time that is due on the way, as real time would."""
         reached = await self._settle()
         while reached < target:
-            timer = await self.engine.store.transact(lambda s: s.timers.earliest_due())
-            due = filter(None, (timer, await self.engine.runner.next_turn(reached)))
-            stop = min([target, *(time for time in due if time > reached)])
-            self.clock.advance(max(stop - self.clock.now(), 0))
+            turn = await self.engine.runner.next_turn(reached)
+            await self._fire_up_to(min(turn or target, target))
             await self.engine.presence.report()  # Or the node would look long dead.
             reached = await self._settle()
 
+    async def _fire_up_to(self, limit: int) -> None:
+        """Go from due time to due time, until a fire makes a run or sends a command."""
+
+        def effects() -> tuple[int, int]:
+            return self._runs_made, self.nsqd.topics[self._topic].message_count
+
+        before, firing, due = effects(), self.engine.firing, None
+        while effects() == before:
+            stop = min(due or await self._earliest_due() or limit, limit)
+            self.clock.advance(max(stop - self.clock.now(), 0))
+            if stop == limit:
+                return
+            firing.alarm.set(stop)
+            due = await firing.next_pass(1)
+
     async def _settle(self) -> int:
         """Deal with all that has been sent or is due, and what that sends in turn."""
-        topic = self.engine.settings.scheduler_topic
         while True:
             now = self.clock.now()
             await self.engine.drain(now)
-            if not self.nsqd.unfinished(topic):
+            if not self.nsqd.unfinished(self._topic):
                 return now
             await asyncio.sleep(0.001)
+
+    async def _earliest_due(self) -> int | None:
+        return await self.engine.store.transact(lambda session: session.timers.earliest_due())
+
+    def _count_run(self, action: Action, fire: Fire) -> None:
+        self._runs_made += isinstance(action, Work)
 
 
 @asynccontextmanager

@@ -41,6 +41,13 @@ def test_advancing_fires_each_time_in_order(scheduler):
     assert (client.get("tick").runs, client.get("tick").missed) == (4, 0)
 
 
+def test_an_overdue_timer_fires_when_it_is_resumed(scheduler):
+    scheduler.client.start("once", after("1m"), publish("out", {}), paused=True)
+    assert scheduler.advance("1h") == []
+    scheduler.client.resume("once")
+    assert [fire.id for fire in scheduler.advance()] == ["once"]
+
+
 def test_a_fire_that_sends_a_command_is_followed(scheduler):
     second = {"type": "start", "id": "second", "schedule": after("1h"), "action": publish("out", 2)}
     scheduler.client.start("first", after("1h"), publish("scheduler", second))

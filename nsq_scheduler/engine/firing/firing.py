@@ -75,6 +75,7 @@ class Firing(Loop):
         #: No timer due after this fires.
         self.last_time = 2**62
         self._passed = asyncio.Event()
+        self._next_due: int | None = None
         #: Where in the queue this step began, and the turn that it has come to.
         self._since, self._reached = 0, (0, 0)
 
@@ -108,11 +109,13 @@ class Firing(Loop):
             await asyncio.sleep(LOOK_AGAIN_SECONDS)
         return first.earliest
 
-    async def next_pass(self, seconds: float) -> None:
-        """Wait, for that long at most, until a batch ends."""
+    async def next_pass(self, seconds: float) -> int | None:
+        """Wait, for that long at most, until a batch ends. Returns the next due time it saw."""
         self._passed.clear()
         with suppress(TimeoutError):
             await asyncio.wait_for(self._passed.wait(), seconds)
+            return self._next_due
+        return None
 
     async def _drain(self) -> None:
         ends_at = time.monotonic() + DRAIN_FOR_SECONDS
@@ -132,6 +135,7 @@ class Firing(Loop):
                 raise
             result = _Pass(True, None)
         self.pulse.moved()
+        self._next_due = result.earliest
         self._passed.set()
         return result
 
