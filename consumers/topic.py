@@ -105,9 +105,13 @@ class TopicConsumer(Consumer):
     async def _parse(self, piece: _Slice) -> list[Request]:
         parse, most = self.host.intake.parse, 5 * self.host.intake.batch_size
         requests: list[Request] = []
+        last = piece.messages[-1]
+        correction_ns = await self.host.clocks.correction_ns(
+            last.connection.address, last.timestamp
+        )
         time_slice = TimeSlice()
         for message in piece.messages:
-            for request in parse(message.body, message.timestamp, message.id):
+            for request in parse(message.body, message.timestamp + correction_ns, message.id):
                 requests.append(request)
                 if time_slice.is_over():
                     await time_slice.pass_on()

@@ -1,59 +1,58 @@
-"""The time, as the database tells it.
-
-All nodes go by one clock, so that none fires early because its own is ahead. Between readings
-the monotonic clock carries it on, so a step of the host's clock changes nothing.
-"""
+"""The time that this node goes by: `cluster.clocks` sets it, the monotonic clock carries it on."""
 
 import asyncio
 import time
+from typing import NamedTuple
 
 from ..errors import Unavailable
 from ..model.stamp import NS_PER_MS
 
-#: Seconds. No wait that may hold a transaction open is meant to be longer.
-NEAR = 1
+#: No wait that may hold a transaction open is meant to be longer.
+NEAR_SECONDS = 1
+
+
+class Offset(NamedTuple):
+    """A clock shows the monotonic time plus something between these two, in ns."""
+
+    least: int
+    most: int
+
+    @classmethod
+    def of_host(cls) -> "Offset":
+        asked, shown = time.monotonic_ns(), time.time_ns()
+        return cls(shown - time.monotonic_ns(), shown - asked)
+
+    def narrowed_by(self, later: "Offset") -> "Offset":
+        """Two readings that agree are more exact together. If they do not, the clock has moved."""
+        both = Offset(max(self.least, later.least), min(self.most, later.most))
+        return both if both.least <= both.most else later
 
 
 class Clock:
     def __init__(self) -> None:
-        # The database's clock is the monotonic one plus something between these two.
-        self._least = self._most = time.time_ns() - time.monotonic_ns()
-        self._shift = 0
-        self._synced = False
+        self.offset = Offset.of_host()
+        #: How far a test has moved it on.
+        self.shift_ns = 0
 
     def now(self) -> int:
         """Epoch milliseconds that have certainly come. Fire by this."""
-        return (time.monotonic_ns() + self._least + self._shift) // NS_PER_MS
+        return (time.monotonic_ns() + self.offset.least + self.shift_ns) // NS_PER_MS
 
     def latest_ns(self) -> int:
         """The latest that it can be. Stamp by this, so that `after` never ends early."""
-        return time.monotonic_ns() + self._most + self._shift
+        return time.monotonic_ns() + self.offset.most + self.shift_ns
 
     def seconds_until(self, moment: int) -> float:
-        return (moment * NS_PER_MS - time.monotonic_ns() - self._least - self._shift) / 1e9
+        return (moment * NS_PER_MS - time.monotonic_ns() - self.offset.least - self.shift_ns) / 1e9
 
     async def sleep_until(self, moment: int) -> None:
         """For a moment that is near. Raises Unavailable if the clock has been set back."""
         while (left := self.seconds_until(moment)) > 0:
-            if left > NEAR:
-                raise Unavailable("the database's clock has been set back")
+            if left > NEAR_SECONDS:
+                raise Unavailable("the clock has been set back")
             # Timers are good to a millisecond, so the last one is spent polling.
             await asyncio.sleep(left - 0.001)
 
-    @property
-    def skew(self) -> int:
-        """How many ms the host's clock is ahead of the database's, or behind if negative."""
-        host = time.time_ns() - time.monotonic_ns()
-        return round((host - min(max(host, self._least), self._most)) / NS_PER_MS)
-
-    def sync(self, reading_ns: int, asked_ns: int, answered_ns: int) -> None:
-        """Take a reading that was made between two monotonic times."""
-        least, most = reading_ns - answered_ns, reading_ns - asked_ns
-        if self._synced and least <= self._most and most >= self._least:
-            # It agrees with the earlier ones, so together they are more exact.
-            least, most = max(least, self._least), min(most, self._most)
-        self._least, self._most, self._synced = least, most, True
-
     def advance(self, milliseconds: int) -> None:
-        """Run ahead of the database from now on. For tests."""
-        self._shift += milliseconds * NS_PER_MS
+        """Run ahead of the other clocks from now on. For tests."""
+        self.shift_ns += milliseconds * NS_PER_MS

@@ -11,6 +11,7 @@ from ..errors import SchedulerError
 from ..settings import Settings
 from ..store.store import Store
 from .clock import Clock
+from .cluster.clocks import Clocks
 from .committer import Committer
 from .intake.intake import Intake
 
@@ -29,6 +30,7 @@ class Host:
     #: For one that reads from the bus, and answers on it.
     cluster: Cluster
     publisher: Publisher
+    clocks: Clocks
     #: For one that fires without a timer: `count_fires(kind=3)`.
     count_fires: Callable[..., None]
 

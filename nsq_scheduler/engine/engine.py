@@ -1,6 +1,7 @@
 """One node: its loops, and the order in which they start and stop."""
 
 import asyncio
+import secrets
 import time
 from contextlib import suppress
 
@@ -21,6 +22,7 @@ from ..tasks import find_hooks
 from ..tls import client_context
 from .announcer import Announcer
 from .clock import Clock
+from .cluster.clocks import Clocks
 from .cluster.offers import Offers
 from .cluster.presence import Presence
 from .committer import Committer
@@ -72,6 +74,7 @@ class Engine:
         self.committer = committer = Committer(store, announcer, wakeups)
 
         node = Node(settings.node, __version__, clock.now(), settings.node_roles)
+        node.instance = secrets.token_hex(4)
         offers = Offers(node, catalog, settings)
 
         applier, parser = Applier(catalog, offers, clock), Parser(catalog, settings)
@@ -90,8 +93,9 @@ class Engine:
         self.horizon = horizon = Horizon(
             clock, settings.catch_up_limit, self.monitor, self._applied_here, self._outage
         )
+        self.clocks = Clocks(clock, self.cluster, self.monitor.http)
         self.presence = presence = Presence(
-            node, offers, clock, store, metrics, lambda: self.problems
+            node, offers, clock, self.clocks, store, metrics, lambda: self.problems
         )
         self.firing = Firing(
             settings,
@@ -142,6 +146,7 @@ class Engine:
             committer,
             self.cluster,
             publisher,
+            self.clocks,
             metrics.fires.update,
         )
         self.consumers += [consumer(host) for consumer in load_plugins("consumers").values()]
@@ -164,6 +169,7 @@ class Engine:
         await self.runner.attempts.open()
         self.cluster.start()
         self.monitor.start()
+        self.clocks.start()
         self.publisher.start()
         for loop in (self.presence, self.firing, self.runner, *self._chores):
             loop.start()
@@ -209,6 +215,7 @@ class Engine:
         await self._hooks.close()
         self.publisher.close()
         self.cluster.close()
+        await self.clocks.close()
         await self.monitor.close()
         await self.store.close()
 

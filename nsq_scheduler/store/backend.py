@@ -41,9 +41,9 @@ class Backend(ABC):
     @abstractmethod
     def migration_lock(self, connection: Connection, name: str) -> AbstractContextManager[None]: ...
 
-    @abstractmethod
-    def time_ns(self, connection: Connection) -> int:
-        """The database's clock."""
+    def time_ns(self, connection: Connection) -> int | None:
+        """The database's clock, if it has one of its own."""
+        return None
 
     def check_server(self, connection: Connection) -> None:  # noqa: B027
         """Raise Misconfigured if the server cannot keep our guarantees."""

@@ -8,8 +8,8 @@ from .statements import Query, slot
 from .tables import Tables
 from .transaction import Transaction
 
-#: A node counts as live for this long (ms) after a heartbeat.
-LIVE_FOR = 7000
+#: A node counts as live for this long after a heartbeat.
+LIVE_FOR_MS = 7000
 
 
 class Minute(Struct, array_like=True):
@@ -27,8 +27,11 @@ class Node(Struct, omit_defaults=True):
     roles: tuple[str, ...] = ()
     #: By action type, the targets that it has, or None for any.
     offers: dict[str, frozenset[str] | None] = {}
-    #: How far (ms) its own clock is ahead of the database's.
-    clock_skew: int = 0
+    #: Tells it from another process of the same name.
+    instance: str = ""
+    #: How far each clock that it reads is ahead, and what it adds to a wrong nsqd's timestamps.
+    clock_skews_ms: dict[str, int] = {}
+    corrections_ms: dict[str, int] = {}
     #: What keeps it from being ready, by part, and its last hour. These are for people.
     problems: dict[str, str] = {}
     minutes: list[Minute] = []
@@ -36,7 +39,7 @@ class Node(Struct, omit_defaults=True):
     seen_at: int = 0
 
     def is_live(self, now: int) -> bool:
-        return not self.stopped and now - self.seen_at < LIVE_FOR
+        return not self.stopped and now - self.seen_at < LIVE_FOR_MS
 
     def has(self, kind: str, target: str) -> bool:
         targets = self.offers.get(kind, ())

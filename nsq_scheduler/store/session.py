@@ -44,6 +44,6 @@ class Session:
         """Wait until the writes so far have been done."""
         await self.sql.flush()
 
-    async def time_ns(self) -> int:
-        """The database's clock."""
+    async def time_ns(self) -> int | None:
+        """The database's clock, if it has one of its own."""
         return await self.sql.time_ns()

@@ -2,7 +2,6 @@
 
 import asyncio
 import sqlite3
-import time
 from collections.abc import Awaitable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -51,9 +50,6 @@ class SQLite(Backend):
 
     def migration_lock(self, connection: Connection, name: str) -> AbstractContextManager[None]:
         return nullcontext()
-
-    def time_ns(self, connection: Connection) -> int:
-        return time.time_ns()
 
 
 def _make_durable(connection: Any, _record: object) -> None:

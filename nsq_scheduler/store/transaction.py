@@ -105,7 +105,7 @@ class Transaction:
         """For the connection, from now on."""
         await self._in_time(self._connection.run_sync(self.backend.set_lock_wait, wait))
 
-    async def time_ns(self) -> int:
+    async def time_ns(self) -> int | None:
         await self.flush()
         return await self._in_time(self._connection.run_sync(self.backend.time_ns))
 

@@ -1,24 +1,23 @@
 """This node's heartbeat. It is also what notices that the database is back."""
 
 import asyncio
-import time
 from collections.abc import Callable
 
 import structlog
 
 from ...errors import Misconfigured, Unavailable
-from ...store.nodes import LIVE_FOR, Node
+from ...store.nodes import LIVE_FOR_MS, Node
 from ...store.session import Session
 from ...store.store import Store
 from ..clock import Clock
 from ..loop import Alarm, Loop
 from ..metrics import MINUTE_MS, MINUTES_KEPT, Metrics
+from .clocks import Clocks
 from .offers import Offers
 
 log = structlog.get_logger()
 
 BEAT_EVERY_MS = 2000
-SKEW_WORTH_A_WARNING_MS = 500
 
 
 class Presence(Loop):
@@ -27,6 +26,7 @@ class Presence(Loop):
         node: Node,
         offers: Offers,
         clock: Clock,
+        clocks: Clocks,
         store: Store,
         metrics: Metrics,
         problems: Callable[[], dict[str, str]],
@@ -35,6 +35,7 @@ class Presence(Loop):
         self.node = node
         self._offers = offers
         self._clock = clock
+        self._clocks = clocks
         self._store = store
         self._minutes = metrics.minutes
         self._problems = problems
@@ -63,7 +64,7 @@ class Presence(Loop):
     async def _open(self) -> None:
         store = self._store
         try:
-            # No time may be taken from the host's clock, so the database's is read first.
+            # The host's clock may be wrong, so the others are read before any work is done.
             await store.open(self._beat)
         except Misconfigured as error:
             if not self._was_open:
@@ -83,18 +84,36 @@ class Presence(Loop):
         await session.nodes.beat(self.node)
 
     async def _survey(self, session: Session) -> None:
-        clock = self._clock
-        asked = time.monotonic_ns()
-        clock.sync(await session.time_ns(), asked, time.monotonic_ns())
-        if abs(clock.skew) >= SKEW_WORTH_A_WARNING_MS > abs(self.node.clock_skew):
-            log.warning("this host's clock differs from the database's", ahead_ms=clock.skew)
-        self.node.clock_skew = clock.skew
-        now = clock.now()
+        node, clocks = self.node, self._clocks
+        await clocks.read_database(session)
+        now = self._clock.now()
         if not self._was_open:
-            self.node.started_at = now
+            node.started_at = now
             for earlier in await session.nodes.read(now - MINUTES_KEPT * MINUTE_MS):
-                if earlier.name == self.node.name and not self._minutes:
+                if earlier.name == node.name and not self._minutes:
                     self._minutes += earlier.minutes
+                    clocks.corrections_ms = earlier.corrections_ms
         self._offers.refresh()
-        recent = await session.nodes.read(now - LIVE_FOR)
-        self.others = [n for n in recent if n.is_live(now) and n.name != self.node.name]
+        recent = await session.nodes.read(now - LIVE_FOR_MS)
+        live = [each for each in recent if each.is_live(now) and each.instance != node.instance]
+        for other in live:
+            # Before our first heartbeat, it may be that of a process which was just killed.
+            if other.name == node.name and self._was_open:
+                self._part_from(other)
+        self.others = [each for each in live if each.name != node.name]
+        by_age = sorted([node, *self.others], key=lambda each: each.started_at)
+        clocks.shared_corrections_ms = [each.corrections_ms for each in by_age]
+        node.clock_skews_ms, node.corrections_ms = clocks.skews_ms, clocks.corrections_ms
+
+    def _part_from(self, namesake: Node) -> None:
+        """Of two live nodes with one name, the younger takes another, or one that is stopping."""
+        node = self.node
+        if node.stopped or (node.started_at, node.instance) > (
+            namesake.started_at,
+            namesake.instance,
+        ):
+            node.name += f"/{node.instance}"
+        if not node.stopped:
+            log.error(
+                "another live node has this NODE_NAME", name=namesake.name, going_by=node.name
+            )

@@ -7,7 +7,7 @@ from ...model.action import Work
 from ...model.fire import Fire
 from ...model.run import LEASED, ONE_PASS_ROLE, OPEN, Route, Run, RunState
 from ...model.timer import Timer
-from ...store.nodes import LIVE_FOR, Node
+from ...store.nodes import LIVE_FOR_MS, Node
 from ...store.runs.rows import OpenRun
 from ...store.timers import Row
 from ..committer import TimerTransaction
@@ -52,7 +52,7 @@ class RunPlanner:
         whole = {run.id: run for run in await session.runs.lock(at_stake)}
         self._open = {name: [whole.get(r.id, r) for r in runs] for name, runs in found.items()}
         if any(action.node.all for _, action in due):
-            recent = await session.nodes.read(now - LIVE_FOR)
+            recent = await session.nodes.read(now - LIVE_FOR_MS)
             self._nodes = [n for n in recent if n.is_live(now) and ONE_PASS_ROLE not in n.roles]
 
     def room(self, row: Row) -> int:

@@ -84,11 +84,14 @@ class Leasing:
         self._catalog = catalog
         self._node = node
         self._attempts = attempts
-        self.placements = list(product(("", *node.roles), ("", node.name)))
         #: The ids of the runs that the last lease was for, in case it fails.
         self.chosen: list[int] = []
         #: By type and target, when this node last had to leave a run because it lacked that.
         self._lacked_at: dict[tuple[str, str], int] = {}
+
+    @property
+    def placements(self) -> list[tuple[str, str]]:
+        return list(product(("", *self._node.roles), ("", self._node.name)))
 
     def can_run(self, route: Route) -> bool:
         if route.type in self._catalog.work_types:

@@ -50,10 +50,11 @@ class _Families(Collector):
             ("oldest_overdue", "How long the most overdue timer has waited."),
             ("run_node_wait", "How long a run that no live node can take has been due."),
             ("intake_lag", "How long commands are known to have waited, on any node."),
-            ("clock_skew", "How far this host's clock is ahead of the database's."),
         ):
             if s[f"{name}_ms"] is not None:
                 yield _family(f"{name}_seconds", meaning, s[f"{name}_ms"] / 1000)
+        skews = {name: skew_ms / 1000 for name, skew_ms in s["clock_skews_ms"].items()}
+        yield _family("clock_skew_seconds", "How far it is ahead of the others.", skews, "clock")
         held_ms = s["held_back"]["for_ms"] if s["held_back"] else 0
         yield _family("held_back_seconds", "How long due timers have waited.", held_ms / 1000)
         meaning = "Batches that fired ahead of waiting commands."
