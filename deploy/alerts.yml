@@ -121,4 +121,4 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: The host's clock differs from the database's.
+          summary: The host's clock, the database's or an nsqd's differs from the others.
