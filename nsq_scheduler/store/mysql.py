@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
 from hashlib import blake2b
-from typing import Any
+from typing import Any, cast
 
 import aiomysql
 from pymysql.constants import CLIENT, COMMAND, ER
@@ -35,6 +35,8 @@ _SESSION = (
     # MySQL would scan, and so wait for every lock, once such a list outgrows its planner's memory.
     " /*!80000 , range_optimizer_max_mem_size = 0 */"
 )
+#: With a lock wait of 0, MariaDB fails the transaction where SKIP LOCKED should skip a row.
+_MAY_SKIP = "/*M! SET STATEMENT innodb_lock_wait_timeout = 1 FOR */ "
 _IS_GALERA = "SHOW VARIABLES WHERE Variable_name = 'wsrep_on' AND Value = 'ON'"
 _FAULTS = {
     ER.DUP_ENTRY: Fault.CONFLICT,
@@ -46,6 +48,8 @@ _DENIED = (ER.ACCESS_DENIED_ERROR, ER.DBACCESS_DENIED_ERROR, 1698)
 
 
 class _Connection(aiomysql.Connection):  # type: ignore[misc]
+    waits_for_locks = True
+
     def escape(self, value: object) -> Any:
         # The driver's own escaping of bytes is broken with current PyMySQL.
         return f"x'{value.hex()}'" if isinstance(value, bytes) else super().escape(value)
@@ -148,6 +152,8 @@ class MySQL(Backend):
             raise Misconfigured("the server's binlog_format is STATEMENT; set it to ROW or MIXED")
 
     async def send(self, driver_connection: Any, statements: list[str]) -> Awaitable[Rows]:
+        if not driver_connection.waits_for_locks:
+            statements = [_MAY_SKIP * each.endswith("SKIP LOCKED") + each for each in statements]
         await driver_connection._execute_command(COMMAND.COM_QUERY, ";".join(statements))
         return _last_rows(driver_connection)
 
@@ -183,6 +189,7 @@ class MySQL(Backend):
     def set_lock_wait(self, connection: Connection, wait: bool) -> None:
         seconds = "1" if wait else "1 /*M! - 1 */"  # MySQL's least is a second.
         connection.exec_driver_sql(f"SET SESSION innodb_lock_wait_timeout = {seconds}")
+        cast(_Connection, connection.connection.driver_connection).waits_for_locks = wait
 
     def abort(self, driver_connection: Any) -> None:
         if driver_connection._writer:

@@ -26,7 +26,8 @@ FREEZE_PROMISE = 15_000
 @click.option("--timers", default=50_000, type=click.IntRange(1), help="At least this many.")
 @click.option("--longest", default=16.0, type=click.FloatRange(1), help="Of a freeze, in seconds.")
 @click.option("--keep", type=click.Path(path_type=Path), help="A new folder for logs and record.")
-def main(seed, faults, timers, longest, keep):
+@click.option("--galera", is_flag=True, help="Three nodes; every other fault kills the writer.")
+def main(seed, faults, timers, longest, keep, galera):
     gc.disable()  # A pass over millions of records would stall the proxies.
     sys.setswitchinterval(0.0005)  # They are threads, and each hop waits for its turn.
     began = time.monotonic()
@@ -35,7 +36,10 @@ def main(seed, faults, timers, longest, keep):
         line = f"{len(record.faults)}/{faults} {record.faults[-1].kind}"
         print(f"{time.monotonic() - began:5.0f} s  {line}", file=sys.stderr)
 
-    with tempfile.TemporaryDirectory(prefix="chaos-") as scratch, Rig(keep or scratch) as rig:
+    with (
+        tempfile.TemporaryDirectory(prefix="chaos-") as scratch,
+        Rig(keep or scratch, galera) as rig,
+    ):
         rig.start()
         record = run(rig, seed, faults, timers, longest, progress)
         start_up = idle_start_up_delay(rig)
@@ -44,7 +48,8 @@ def main(seed, faults, timers, longest, keep):
         (keep / "record.json").write_bytes(msgspec.json.encode(record))
 
     bus = "nsqd" if rig.bus_is_durable else "the stand-in nsqd, never restarted"
-    print(f"seed {seed}, {time.monotonic() - began:.0f} s, three daemons, MariaDB, {bus}")
+    database = "Galera" if galera else "MariaDB"
+    print(f"seed {seed}, {time.monotonic() - began:.0f} s, three daemons, {database}, {bus}")
     counts = checker.check(record)
     _table("Sent and received", _traffic(record))
     _table(f"{len(record.faults)} faults", sorted(Counter(f.kind for f in record.faults).items()))

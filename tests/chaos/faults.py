@@ -41,7 +41,10 @@ class Saboteur:
 
     def strike(self):
         """Inject the next fault. Every kind comes once in each round."""
-        self._round = self._round or self._random.sample(sorted(self._kinds), len(self._kinds))
+        if not self._round:
+            self._round = self._random.sample(sorted(self._kinds), len(self._kinds))
+            if self._rig.galera:
+                self._round = [each for kind in self._round for each in (kind, "kill database")]
         kind = self._round.pop()
         time.sleep(self._random.uniform(0, 0.5))
         if kind in ("kill", "freeze"):

@@ -3,19 +3,21 @@
 from contextlib import ExitStack
 
 from tests.support.daemon import Daemon
+from tests.support.galera import Galera
 from tests.support.proxy import Proxy
 from tests.support.servers import MariaDB, Nsqd, any_nsqd
 
 
 class Rig(ExitStack):
-    def __init__(self, directory):
+    def __init__(self, directory, galera=False):
         super().__init__()
         self._directory = directory
+        self.galera = galera
         self.daemons, self.database_proxies, self.bus_proxies = [], [], []
 
     def start(self, **settings):
         self.mariadb = self.enter_context(
-            MariaDB(self._directory, "--innodb-buffer-pool-size=512M")
+            (Galera if self.galera else MariaDB)(self._directory, "--innodb-buffer-pool-size=512M")
         )
         self.nsqd = self.enter_context(any_nsqd(self._directory))
         self.bus_is_durable = isinstance(self.nsqd, Nsqd)

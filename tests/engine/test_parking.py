@@ -62,6 +62,15 @@ async def test_a_parked_cancel_wins_and_holds_up_nothing_else(node, admin):
     await until_async(lambda: replies(node).get(("cancel", "locked")) == "applied")
 
 
+async def test_a_transaction_that_will_not_wait_still_skips_a_held_row(node, admin):
+    await node.send(*(start(name, {"after": "1h"}) for name in ("free", "locked")))
+    admin("SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
+    rows = await node.engine.store.transact(
+        lambda session: session.timers.lock(["free", "locked"], skip_held=True), wait=False
+    )
+    assert "locked" not in rows and not node.engine.store.problem
+
+
 async def test_a_row_that_is_being_inserted_delays_only_its_own_start(node, admin):
     await node.send(start("model", {"after": "1h"}))
     columns = [row[0] for row in await node.sql("SHOW COLUMNS FROM scheduler")]
