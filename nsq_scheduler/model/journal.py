@@ -40,9 +40,11 @@ class Journal(Struct, array_like=True, gc=False):
     #: The last run count that a start put back to 0, and when it had begun. A late command may
     #: show that the start only carried the schedule on.
     dropped_runs: tuple[int, Stamp] | None = None
+    #: A cancel by id. No command up to it can matter, so none of them is kept.
+    floor: Stamp | None = None
 
     def newest(self) -> Stamp | None:
-        return self.recent[-1].stamp if self.recent else self.folded_to
+        return self.recent[-1].stamp if self.recent else self.folded_to or self.floor
 
     def holds(self, stamp: Stamp) -> bool:
         place = bisect(self.recent, stamp, key=by_stamp)
@@ -58,11 +60,14 @@ class Journal(Struct, array_like=True, gc=False):
 
         Call `tidy` afterwards.
         """
+        if not newer(new.stamp, self.floor):
+            return []
         in_order = newer(new.stamp, self.newest())
         added = [new] if newer(new.stamp, self.folded_to) else self._among_folded(new)
         if not added:
             return []
-        if current:
+        # Otherwise each blank goes on meaning the definition's action, or is overruled now.
+        if current and (new.kind == "keep" or not in_order):
             for holder in (*self._with_actions(), *added):
                 if holder.action == _BLANK:
                     holder.action, holder.payload = current.action, current.payload
@@ -83,6 +88,8 @@ class Journal(Struct, array_like=True, gc=False):
         overruled, size = False, 0
         for holder in self._with_actions():
             sets_action = isinstance(holder, Instruction) and holder.kind != "keep"
+            if sets_action and holder.action == _BLANK:
+                break  # So is all before it.
             if current and (
                 overruled or (holder.payload == current.payload and holder.action == current.action)
             ):
@@ -105,7 +112,7 @@ class Journal(Struct, array_like=True, gc=False):
         for each in reversed(self.recent):
             if each.action is not None:
                 yield each
-        for each in sorted(self.folded.values(), key=by_stamp, reverse=True):
+        for each in self.folded and sorted(self.folded.values(), key=by_stamp, reverse=True):
             if each.action is not None:
                 yield each
         if self.base:

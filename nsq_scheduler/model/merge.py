@@ -5,7 +5,7 @@ Every function changes the timer in place and takes its time from the command's 
 
 from ..errors import Invalid
 from . import progress
-from .definition import Definition, changed_parts, first_definition
+from .definition import Definition, after, changed_parts, first_definition
 from .history import Commanded, Verb
 from .instruction import Instruction
 from .journal import Journal, Step
@@ -20,10 +20,13 @@ _NEVER_FIRES = "this schedule would never fire"
 def apply(timer: Timer, new: Instruction) -> Status:
     """A start, modify, pause, resume or cancel. Raises Invalid, and then changes nothing."""
     old, journal = timer.definition, timer.journal
-    if journal is None:
-        if old is None and new.kind == "start" and new.next_at is None and not new.runs:
-            return _first_start(timer, new)
-        journal = _journal_of(old)
+    if old is None and journal is None and new.kind == "start" and not (new.next_at or new.runs):
+        return _first_start(timer, new)
+    if new.kind == "cancel" and not new.tag and old and not old.ending:
+        newest = journal.newest() if journal else old.stamp
+        if newer(new.stamp, newest):
+            return _last_cancel(timer, old, new)
+    journal = journal or _journal_of(old)
     if journal.holds(new.stamp):
         overruled = old and (new.stamp < old.stamp or old.ending == "cancelled")
         return _without_effect(timer, new, late=bool(overruled))
@@ -36,7 +39,7 @@ def apply(timer: Timer, new: Instruction) -> Status:
     steps = journal.add(new, old)
     if not steps:
         return _without_effect(timer, new, late)
-    timer.journal, timer.definition = journal, steps[-1][2]
+    timer.journal, timer.definition = journal, steps[-1][2] or old
     changed = _differs(old, timer.definition)
     if timer.definition is not old:
         progress.follow(timer, old)
@@ -91,6 +94,17 @@ def _first_start(timer: Timer, start: Instruction) -> Status:
     return "applied"
 
 
+def _last_cancel(timer: Timer, old: Definition, cancel: Instruction) -> Status:
+    """Most cancels come after all else, and then the journal can begin afresh."""
+    at, changes = cancel.stamp.received, timer.journal.changes if timer.journal else 1
+    timer.definition = after(old, cancel)
+    timer.journal = Journal([], changes + 1, at, floor=cancel.stamp)
+    progress.disown_runs(timer)
+    if cancel.author:
+        timer.history.commands.append(Commanded(at, "cancelled", cancel.author))
+    return "applied"
+
+
 def _journal_of(only: Definition | None) -> Journal:
     """The journal that `_first_start` spared."""
     if only is None:
@@ -122,13 +136,15 @@ def _without_effect(timer: Timer, new: Instruction, late: bool) -> Status:
 
 def _tell_history(timer: Timer, step: Step) -> None:
     """A command that overtook its start gets its entry when that arrives."""
-    command, before, after = step
-    if command.author is None or after is None or not _differs(before, after):
+    command, old, new = step
+    if command.author is None or new is None or new is old:
         return
-    changed = changed_parts(before, after) if before and before.ending == after.ending else ()
+    changed: tuple[str, ...] = ()
+    if old and old.ending == new.ending and not (changed := changed_parts(old, new)):
+        return
     verb: Verb = "cancelled" if command.kind == "cancel" else "started"
     if command.kind == "modify":
-        verb = "modified" if changed != ("paused",) else "paused" if after.paused else "resumed"
+        verb = "modified" if changed != ("paused",) else "paused" if new.paused else "resumed"
     entry = Commanded(command.stamp.received, verb, command.author, changed, command.tag)
     timer.history.commands.append(entry)
     command.author = None

@@ -14,16 +14,22 @@ from .timer import Progress, Timer
 
 def follow(timer: Timer, old: Definition | None) -> None:
     """Bring the progress in line with a definition that has changed. No fire is undone."""
-    new, progress, work = timer.defined, timer.progress, timer.work
-    if work.busy and old and (new.ending == "cancelled" or new.created > old.created):
-        work.busy = False
-        work.generation += 1
+    new, progress = timer.defined, timer.progress
+    if timer.work.busy and old and (new.ending == "cancelled" or new.created > old.created):
+        disown_runs(timer)
     if new.ending in ("done", "failed") or (old and _has_had_its_fire(new, old, progress)):
         return
     _recount(timer, old)
     if old is None or new.planned != old.planned:
         progress.error, progress.held_until = "", 0
     progress.next_at = _next_time(new, progress)
+
+
+def disown_runs(timer: Timer) -> None:
+    """Call off the runs and retries that a cancel finds waiting."""
+    if timer.work.busy:
+        timer.work.busy = False
+        timer.work.generation += 1
 
 
 def _recount(timer: Timer, old: Definition | None) -> None:
