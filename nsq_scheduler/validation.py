@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Annotated, Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -17,6 +18,8 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from .errors import Invalid
+
+T = TypeVar("T")
 
 #: Annotates a keyword that may come in any letter case.
 AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
@@ -57,10 +60,24 @@ Topic = Annotated[
 ]
 
 
+class kept_property(cached_property[T]):
+    """`cached_property` without its lock, which before Python 3.12 costs more than most values."""
+
+    if not TYPE_CHECKING:
+
+        def __get__(self, instance, owner=None):
+            if instance is None:
+                return self
+            value = instance.__dict__[self.attrname] = self.func(instance)
+            return value
+
+
 class Input(BaseModel):
     """Something a user wrote: unknown fields are errors, and errors never quote secrets."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, hide_input_in_errors=True, ignored_types=(kept_property,)
+    )
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:

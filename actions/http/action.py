@@ -4,7 +4,6 @@ import time
 from base64 import b64encode
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
-from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, StrictStr, model_validator
@@ -23,8 +22,9 @@ from ...model.masks import (
     unmask_url,
 )
 from ...settings import Settings
+from ...validation import kept_property
 from .client import Client, retry_after
-from .fields import Headers, Url, address_of
+from .fields import Headers, Url, address_of, origin_of
 from .guard import REFUSED, guard_for
 
 _CONTENT_TYPES = {"message": "application/json", "text": "text/plain; charset=utf-8"}
@@ -56,9 +56,10 @@ class Http(Work):
         return self
 
     def check(self, payload: bytes, settings: Settings) -> None:
-        if not guard_for(settings.http_allow).may_name(self._address.raw_host or ""):
+        if not guard_for(settings.http_allow).may_name(origin_of(self.url).raw_host or ""):
             raise Invalid("url", REFUSED)
-        refuse_partly_masked(self._secrets)
+        if self._holds_the_mask:
+            refuse_partly_masked(self._secrets)
         if self.meta_path:
             check_meta_path(self.meta_path, self.payload_field, payload)
 
@@ -68,9 +69,9 @@ class Http(Work):
             fields["headers"] = dict.fromkeys(self.headers, MASK)
         return fields
 
-    @cached_property
+    @kept_property
     def has_masks(self) -> bool:
-        return any(value == MASK for _, value in self._secrets)
+        return self._holds_the_mask and any(value == MASK for _, value in self._secrets)
 
     def unmask(self, stored: Action | None) -> dict[str, Any]:
         old = stored if isinstance(stored, Http) else None
@@ -88,9 +89,10 @@ class Http(Work):
             }
         return fields | {"url": unmask_url(self.url, old.url if old else "")}
 
-    @cached_property
+    @kept_property
     def target(self) -> str:
-        return f"{self._address.host_subcomponent}:{self._address.port}"
+        origin = origin_of(self.url)
+        return f"{origin.host_subcomponent}:{origin.port}"
 
     @classmethod
     @asynccontextmanager
@@ -116,24 +118,30 @@ class Http(Work):
             reason, final=not passing, retry_after=wait_ms, throttled=throttled, output=output
         )
 
-    @cached_property
+    @kept_property
     def _address(self) -> URL:
         return address_of(self.url)
 
-    @cached_property
+    @property
+    def _holds_the_mask(self) -> bool:
+        return MASK in self.spec
+
+    @kept_property
     def _secrets(self) -> list[tuple[str, str]]:
         """Each value that is masked, after its field."""
         headers = [(f"headers.{name}", value) for name, value in self.headers.items()]
         return headers + [("url", value) for value in secrets_in_url(self.url)]
 
-    @cached_property
+    @kept_property
     def _login(self) -> str:
+        if "@" not in self.url:
+            return ""
         url = URL(self.url)
         if not (url.user or url.password):
             return ""
         return b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode()
 
-    @cached_property
+    @kept_property
     def _headers(self) -> tuple[tuple[str, str], ...]:
         headers = dict(self.headers)
         if self.payload_field and "content-type" not in map(str.lower, headers):

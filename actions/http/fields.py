@@ -2,6 +2,7 @@
 
 import re
 import socket
+from functools import lru_cache
 from ipaddress import IPv6Address
 from string import punctuation
 from typing import Annotated
@@ -15,10 +16,27 @@ from ...model.action import Text
 from .guard import HOST_NAME
 
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+_UP_TO_PATH = re.compile(r"[^/]*//[^/?#]*")
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]{1,200}")
 _OUR_HEADERS = frozenset(
     {"content-length", "transfer-encoding", "webhook-id", "webhook-timestamp", "webhook-signature"}
 )
+
+
+def origin_of(url: str) -> URL:
+    """The scheme, host and port. Many URLs share them, so they are worked out once."""
+    return _origin(_up_to_path(url))
+
+
+def _up_to_path(url: str) -> str:
+    found = _UP_TO_PATH.match(url)
+    assert found
+    return found[0]
+
+
+@lru_cache(maxsize=1024)
+def _origin(start: str) -> URL:
+    return URL(start).origin()
 
 
 def address_of(url: str) -> URL:
@@ -27,7 +45,7 @@ def address_of(url: str) -> URL:
     has_query = "?" in url.partition("#")[0]
     asked_for = (parts.path or "/") + (f"?{parts.query}" if has_query else "")
     # Only what cannot stand in a request line is escaped: spaces, and all beyond ASCII.
-    return URL(url).origin().with_path(quote(asked_for, safe=punctuation), encoded=True)
+    return origin_of(url).with_path(quote(asked_for, safe=punctuation), encoded=True)
 
 
 def _check_url(text: str) -> str:
@@ -36,8 +54,14 @@ def _check_url(text: str) -> str:
         raise ValueError("has a line break or another control character")
     if not text.lower().startswith(("http://", "https://")):
         raise ValueError("should begin with http:// or https://")
+    _check_origin(_up_to_path(text))
+    return text
+
+
+@lru_cache(maxsize=1024)
+def _check_origin(start: str) -> None:
     try:
-        url = address_of(text)
+        url = _origin(start)
         host = url.raw_host or ""
         usable = url.port != 0 and (IPv6Address(host) if ":" in host else HOST_NAME.fullmatch(host))
     except ValueError:
@@ -46,7 +70,6 @@ def _check_url(text: str) -> str:
         raise ValueError("has no usable host and port; in a password, percent-encode / ? # [ and ]")
     if ":" not in host:
         _check_if_numeric(host)
-    return text
 
 
 def _check_if_numeric(host: str) -> None:

@@ -17,6 +17,7 @@ _CARRY_IPV4 = [IPv6Network(prefix) for prefix in ("::ffff:0:0/96", "::/96", "64:
 
 class Guard:
     def __init__(self, allowed: tuple[str, ...]) -> None:
+        self.may_name = lru_cache(maxsize=1024)(self._may_name)
         self._networks = []
         self._names = set()
         for entry in allowed:
@@ -47,7 +48,7 @@ class Guard:
             return True
         return any(reached in network for network in self._networks)
 
-    def may_name(self, host: str) -> bool:
+    def _may_name(self, host: str) -> bool:
         """False if the host is sure to be refused. What a name resolves to is not known yet."""
         with suppress(ValueError):
             return self.may_dial(host)

@@ -3,14 +3,13 @@
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
-from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, StrictBool, StrictInt, StrictStr, model_validator
 
 from ..errors import Invalid, SchedulerError
 from ..schedules import Duration
-from ..validation import AnyCase, Input, Topic
+from ..validation import AnyCase, Input, Topic, kept_property
 from .fire import Fire
 from .limit import Limit
 
@@ -46,14 +45,14 @@ class Action(Input):
 
     type: StrictStr
 
-    @cached_property
+    @kept_property
     def spec(self) -> str:
         """The JSON that is stored."""
-        return self.model_dump_json(exclude_unset=True)
+        return self.__pydantic_serializer__.to_json(self, exclude_unset=True).decode()
 
-    @cached_property
+    @kept_property
     def payload_field(self) -> str | None:
-        return next((name for name in PAYLOAD_FIELDS if name in self.model_fields_set), None)
+        return min(self.__pydantic_fields_set__.intersection(PAYLOAD_FIELDS), default=None)
 
     def check(self, payload: bytes, settings: "Settings") -> None:
         """Raise `Invalid` for a start or modify that could never work."""
@@ -62,7 +61,7 @@ class Action(Input):
         """What to show in place of the fields that hold secrets."""
         return {}
 
-    @cached_property
+    @kept_property
     def has_masks(self) -> bool:
         """Whether it was given with masks in place of secrets, as when a shown timer is saved."""
         return False

@@ -112,7 +112,7 @@ class Journal(Struct, array_like=True, gc=False):
         for each in reversed(self.recent):
             if each.action is not None:
                 yield each
-        for each in self.folded and sorted(self.folded.values(), key=by_stamp, reverse=True):
+        for each in sorted(self.folded.values(), key=by_stamp, reverse=True):
             if each.action is not None:
                 yield each
         if self.base:
