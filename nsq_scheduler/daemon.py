@@ -16,6 +16,7 @@ from .engine.clock import Clock
 from .engine.engine import Engine
 from .errors import Unavailable
 from .model.run import ONE_PASS_ROLE
+from .model.stamp import NS_PER_MS
 from .settings import Settings
 from .systemd import report_to_systemd
 from .web.server import WebServer
@@ -91,5 +92,9 @@ async def until_ready(engine: Engine) -> None:
 
 async def _one_pass(engine: Engine) -> None:
     await until_ready(engine)
-    engine.firing.last_time = engine.runner.last_time = now = engine.clock.now()
-    await engine.drain(now)
+    for consumer in engine.consumers:
+        await consumer.drain()
+    # Only now, so that the pass takes in the timers that watched models have just started.
+    now = engine.clock.latest_ns() // NS_PER_MS
+    engine.firing.last_time = engine.runner.last_time = now
+    await engine.finish_due(now)

@@ -187,6 +187,10 @@ class Engine:
         """Wait until the commands and timers up to then, and the runs now due, are dealt with."""
         for consumer in self.consumers:
             await consumer.drain()
+        await self.finish_due(until)
+
+    async def finish_due(self, until: int) -> None:
+        """Like `drain`, once the consumers have taken what was waiting."""
         self.sweep.wake_all()
         while True:
             now = self.clock.now()

@@ -115,8 +115,8 @@ def test_a_model_with_a_condition_and_an_offset(sqlite_shop, tmp_path, calls):
     rows = [(1, "ENDED", soon), (2, "ACTIVE", PAST), (3, "ACTIVE", FUTURE), (4, "ACTIVE", soon)]
     shop.run("INSERT INTO plans VALUES (?, ?, ?)", *rows)
     settings = {"TASK_MODULES": "reminders", "SQL_URL": shop.url}
-    shop.service.daemon(**settings)
-    assert until(calls) == ["4"]
+    assert shop.service.daemon("run-due", wait=False, **settings).wait() == 0
+    assert calls() == ["4"]
 
 
 def test_a_crash_does_not_lose_the_call(sqlite_shop, calls):
