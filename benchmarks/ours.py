@@ -110,7 +110,7 @@ class Default(System):
         self.publish(*encoded)
         until(self._drained, TIMEOUT)
         seconds = time.perf_counter() - began
-        rejected = self._topic_stats(f"{TOPIC}.rejected")
+        rejected = self.topic_stats(f"{TOPIC}.rejected")
         check(not any(topic["message_count"] for topic in rejected), "commands were rejected")
         return seconds
 
@@ -119,12 +119,12 @@ class Default(System):
         return any(
             channel["message_count"] == self._published
             and channel["depth"] == channel["in_flight_count"] == channel["deferred_count"] == 0
-            for topic in self._topic_stats(TOPIC)
+            for topic in self.topic_stats(TOPIC)
             for channel in topic["channels"]
             if channel["channel_name"] == CHANNEL
         )
 
-    def _topic_stats(self, topic):
+    def topic_stats(self, topic):
         query = f"format=json&topic={topic}&include_mem=false&include_clients=false"
         return self.nsqd.request("GET", f"/stats?{query}")["topics"] or []
 

@@ -7,7 +7,7 @@ others are better low.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from . import bus, doors, life, runs, scale, upgrade, variants
+from . import bus, doors, heavy, life, runs, scale, upgrade, variants
 
 OURS = ("default", "tuned")
 PGQUEUER = ("pgqueuer", "pgqueuer-no-keys")
@@ -71,6 +71,10 @@ GROUPS = {
     "upgrade": [
         Scenario(upgrade.migration, 1_000_000, ("default",), repeat=1),
         Scenario(upgrade.migration_sqlite, 1_000_000, ("default",), repeat=1, database="sqlite"),
+    ],
+    "heavy": [
+        Scenario(heavy.heavy_burst, 1000, ("default",), repeat=1),
+        Scenario(heavy.heavy_pauses, 400, ("default",), repeat=1),
     ],
     "scale": [
         Scenario(scale.mixed, 1_000_000, repeat=1),

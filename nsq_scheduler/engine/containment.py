@@ -4,12 +4,10 @@ from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping, Se
 from dataclasses import replace
 from typing import TypeVar
 
-import structlog
-
+from ..bugs import report_bug
 from ..bus.publisher import Publisher, Refusal
 from ..errors import Invalid, Misconfigured, Unavailable
 
-log = structlog.get_logger()
 T = TypeVar("T")
 
 
@@ -42,10 +40,7 @@ async def contain(
 
 
 def _as_invalid(error: Exception) -> Invalid:
-    if isinstance(error, Invalid):
-        return error.bare()
-    log.exception("unexpected error", job="one item of a batch")
-    return Invalid("", f"an internal error ({type(error).__name__}); see the daemon's log")
+    return error.bare() if isinstance(error, Invalid) else report_bug(error, "one item of a batch")
 
 
 class SendOnce:

@@ -3,12 +3,9 @@
 import time
 from collections.abc import Sequence
 
-import structlog
-
+from ..bugs import report_bug
 from ..errors import Unavailable
 from ..store.store import Store
-
-log = structlog.get_logger()
 
 #: Beyond the time between sweeps, each of which makes every job step.
 UNREADY_AFTER_SECONDS = 10
@@ -34,8 +31,7 @@ class Pulse:
         if isinstance(error, Unavailable):
             self.waited_at, self.error = time.monotonic(), str(error)
         else:
-            log.exception("unexpected error", job=self.name)
-            self.error = f"an internal error ({type(error).__name__}); see the daemon's log"
+            self.error = str(report_bug(error, self.name))
 
 
 class Health:

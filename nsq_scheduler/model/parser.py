@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Raw
 from pydantic import ValidationError
 
+from ..bugs import report_bug
 from ..errors import Invalid
 from ..schedules import read_schedule
 from ..validation import MAX_VALUES, check_breadth, explain, punctuation, together, unknown
@@ -73,6 +74,8 @@ class Parser:
             command, action, payload = self._validate(*_take_apart(text))
         except Invalid as error:
             return Request(text, stamp, _salvage(text), error=error.bare())
+        except Exception as error:
+            return Request(text, stamp, _salvage(text), error=report_bug(error, "Parser"))
         timer_id, sent_at = command.id, command.sent_at
         if timer_id is None:
             timer_id = _derive_id(text, stamp) if command.type == "start" else ""

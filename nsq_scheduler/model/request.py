@@ -1,5 +1,6 @@
 """A command on its way through the scheduler, and the reply that it earns."""
 
+import sys
 from typing import Any
 
 from msgspec import Struct
@@ -29,6 +30,8 @@ class Request(Struct):
     direct: bool = False
     #: Whether the reply should show the timer.
     wants_timer: bool = False
+    #: It is left out all the same if its payload is longer than this.
+    max_shown_bytes: int = sys.maxsize
     #: The way it came in. The command adds `by` and `reason`.
     sender: Author = Author()
 

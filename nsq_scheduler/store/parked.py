@@ -15,7 +15,7 @@ from .tables import Tables
 from .transaction import Transaction
 
 _TAKE_ROWS = 200
-_TAKE_BYTES = 8 * 1024 * 1024
+_TAKE_BYTES = 4 * 1024 * 1024
 
 
 class ParkedCommand(Struct):

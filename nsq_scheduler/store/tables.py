@@ -30,7 +30,7 @@ class Tables:
 
         #: Rows lie in order of arrival, which fills pages and keeps those in use together.
         #: `lane` and `at`: see `timers.rows.Lane`. `attached` is 0 only if the timer has no rows in
-        #: `tags` or `history`. If there is a `long_record`, `short_record` is only its first byte.
+        #: `tags` or `history`. With `long_bytes`, `short_record` is only the record's first byte.
         self.timers = self._table(
             "",
             Column("serial", Serial, primary_key=True, autoincrement=False),
@@ -40,9 +40,14 @@ class Tables:
             Column("short_record", Record, nullable=False),
             Column("attached", SmallInteger, nullable=False, server_default="0"),
             Column("long_bytes", Integer),
-            Column("long_record", Record),
             Index(f"{prefix}_id", "id", unique=True),
             Index(f"{prefix}_turn", "lane", "at"),
+        )
+        #: Apart, because InnoDB reads the whole of each row that it locks, even unasked.
+        self.long_records = self._table(
+            "_long_records",
+            Column("serial", Serial, primary_key=True, autoincrement=False),
+            Column("record", Record, nullable=False),
         )
         #: A chunk of commands or fires. `first` numbers its first entry; `at` dates its newest.
         self.history = self._table(

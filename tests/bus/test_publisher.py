@@ -3,6 +3,9 @@ import time
 
 import pytest
 
+from nsq_scheduler.engine.clock import Clock
+from nsq_scheduler.engine.intake import reply_topics
+from nsq_scheduler.engine.loop import Alarm
 from nsq_scheduler.errors import Unavailable
 from tests.support.nsq import Tap
 from tests.support.proxy import Proxy
@@ -210,3 +213,23 @@ async def test_our_own_blocked_loop_is_not_taken_for_silence(bus, nsqd, topic, l
 async def test_the_http_port_is_named_as_the_mistake(bus, nsqd):
     publisher = bus.publisher(bus.cluster(nsqd.http_port))
     await until_async(lambda: "is this the right port?" in publisher.problem)
+
+
+@pytest.mark.real_nsqd
+async def test_a_reply_topic_that_was_left_is_cleared_away(bus, launch, monkeypatch):
+    monkeypatch.setattr(reply_topics, "IDLE_SECONDS", 0)
+    nsqd = launch()
+    publisher = await bus.ready_publisher(nsqd.tcp_port)
+    reader, received = bus.subscriber(bus.cluster(nsqd.tcp_port), "read#ephemeral")
+    await until_async(lambda: reader.connected)
+    replies = {"read#ephemeral": [b"x"], "left#ephemeral": [b"x"], "durable": [b"x"]}
+    await publisher.publish(replies)
+    tidier = reply_topics.ReplyTopics(Alarm(Clock()), publisher)
+    tidier.note(replies)
+    while await tidier.step(0):
+        pass
+
+    def depths():
+        return {topic["topic_name"]: topic["depth"] for topic in nsqd.stats()["topics"]}
+
+    await until_async(lambda: received and depths() == {"read#ephemeral": 0, "durable": 1})

@@ -74,7 +74,7 @@ async def test_a_transaction_that_will_not_wait_still_skips_a_held_row(node, adm
 async def test_a_row_that_is_being_inserted_delays_only_its_own_start(node, admin):
     await node.send(start("model", {"after": "1h"}))
     columns = [row[0] for row in await node.sql("SHOW COLUMNS FROM scheduler")]
-    values = ", ".join("'t7'" if name == "id" else f"`{name}`" for name in columns)
+    values = ", ".join({"id": "'t7'", "serial": "1"}.get(name, f"`{name}`") for name in columns)
     admin(f"INSERT INTO scheduler SELECT {values} FROM scheduler")
     await node.send(*(start(f"t{n}", {"after": 0}) for n in range(50)))
     await until_async(lambda: len(node.fires) == 49)
@@ -102,7 +102,7 @@ async def test_a_caller_that_waits_is_told(node, admin):
     assert [r.status for r in await apply_now(json.dumps(pause).encode())] == ["conflict"]
     with pytest.raises(Contended, match="the command is stored"):
         await apply_now(b'{"type": "cancel", "id": "locked"}')
-    assert await parked(node) == 1
+    assert (await parked(node), node.engine.store.problem) == (1, None)
     admin("ROLLBACK")
     assert await node.advance(HOUR + 10) == []
     assert (await node.timer("locked"))["state"] == "cancelled"

@@ -116,3 +116,37 @@ def test_the_ca_can_be_verified_alone(service, server, ca, tls_flags, tmp_path):
 def test_a_server_that_cannot_keep_the_guarantees_is_refused(service, server, flags, cause):
     restart(server, *flags)
     assert cause in refusal(service.daemon(wait=False))
+
+
+def test_a_timer_over_max_allowed_packet_is_rejected_alone(service, server):
+    restart(server, "--max-allowed-packet=1M")
+    daemon = service.daemon()
+
+    def sized(name, size):
+        action = {"type": "publish", "topic": f"{service.topic}.large", "text": "x" * size}
+        return service.start(name, {"after": 0}, action=action)
+
+    large = service.tap(f"{service.topic}.large")
+    replies = service.ask(sized("a", 10), sized("over", 600_000), sized("z", 400_000))
+    assert [reply["status"] for reply in replies] == ["applied", "rejected", "applied"]
+    assert "max_allowed_packet" in replies[1]["error"]["message"]
+    service.send(*(sized(f"t{n}", 400_000) for n in range(5)))
+    assert sorted(len(message.body) for message in large.wait(7)) == [10] + [400_000] * 6
+    assert "database unavailable" not in daemon.log
+
+
+def test_check_tries_the_account(service, server):
+    restart(server)
+    server.query(f"CREATE DATABASE {service.topic}")
+    server.query("CREATE USER reader")
+    server.query(f"GRANT SELECT ON {service.topic}.* TO reader")
+
+    def check():
+        checker = service.daemon("check", wait=False, SQL_USER="reader", SQL_PASSWORD="")
+        return checker.wait(), "command denied" in checker.log
+
+    assert check() == (1, True)
+    assert service.daemon("migrate", wait=False).wait() == 0
+    assert check() == (1, True)
+    server.query(f"GRANT INSERT, UPDATE, DELETE ON {service.topic}.* TO reader")
+    assert check() == (0, False)

@@ -100,10 +100,9 @@ class Target:
 
 async def _empty(session):
     tables = session.sql.tables
-    for table in (tables.timers, tables.tags, tables.history, tables.outbox, tables.parked):
-        await session.sql.post(f"DELETE FROM {table.name}")
-    orders = tables.tag_orders
-    await session.sql.post(f"DELETE FROM {orders.name} WHERE tag <> x''")
+    for table in tables.metadata.tables.values():
+        but_the_gate = " WHERE length(tag) > 0" if table is tables.tag_orders else ""
+        await session.sql.post(f"DELETE FROM {table.name}{but_the_gate}")
 
 
 def _fire(timer, catalog):

@@ -76,7 +76,18 @@ async def test_a_record_may_grow_long_and_shrink_again(store):
 
         await change(store, ["a"], restart)
         assert (await read(store, "a")).payload == payload
-    assert await sql(store, "SELECT long_bytes, long_record FROM scheduler") == [(None, None)]
+    assert await sql(store, "SELECT long_bytes FROM scheduler") == [(None,)]
+    assert await sql(store, "SELECT serial FROM scheduler_long_records") == []
+
+
+async def test_long_records_are_purged_in_one_series(store, monkeypatch):
+    monkeypatch.setattr(reads, "BATCH_BYTES", 1)
+    for second, name in enumerate("abcde"):
+        await put(store, name, note="x" * 10_000, tags=("t",) * (name != "c"))
+        await change(store, [name], lambda timer, at=second + 1: command.cancel(timer, at))
+    await purge(store, T0 + 100_000)
+    assert await sql(store, "SELECT id FROM scheduler") == []
+    assert await sql(store, "SELECT serial FROM scheduler_long_records") == []
 
 
 async def test_short_timers_are_claimed_past_long_ones_that_do_not_fit(store, monkeypatch):

@@ -32,6 +32,8 @@ LEAD_MS = 4
 LOOK_AGAIN_SECONDS = 0.01
 #: How long a burst is followed before looking back for timers that were passed over.
 DRAIN_FOR_SECONDS = 1
+#: Between tries at a timer that meets a bug even as it is marked as failed.
+BAD_TIMER_EVERY_MS = 60_000
 
 
 class _Overtaken(Exception):
@@ -210,8 +212,11 @@ class Firing(Loop):
                 await commit(lambda tx: fail(tx, name, f"cannot be fired: {fault}"))
             except (Unavailable, Misconfigured):
                 raise
-            except Exception:  # It stays due, and is passed over.
+            except Exception:
                 log.exception("unexpected error", job="Firing", id=name)
+                await commit(
+                    lambda tx: tx.session.timers.put_off(name, target + BAD_TIMER_EVERY_MS)
+                )
 
         until, due = await commit(find)
         ids = list(due.values())

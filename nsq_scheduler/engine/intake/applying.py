@@ -20,7 +20,7 @@ from ..following import update_open_runs
 from ..loop import TimeSlice
 
 #: About the most payload that the replies to one transaction show. Further requests wait.
-SHOWN_BYTES = 8 * 1024 * 1024
+SHOWN_BYTES = 4 * 1024 * 1024
 
 
 class Applier:
@@ -129,7 +129,9 @@ class Applier:
                 tx.announce(timer, "timer:started", request.stamp.received)
         if timer.ending != row.ending:
             tx.announce_ending(row)
-        if request.wants_timer:
+        if request.wants_timer and not (
+            timer.definition and len(timer.payload) > request.max_shown_bytes
+        ):
             request.timer = show_timer(timer, self._catalog)
         return status
 

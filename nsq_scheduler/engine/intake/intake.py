@@ -6,10 +6,10 @@ A batch is whatever has arrived while the last one was written, so nothing waits
 import asyncio
 import time
 from collections import deque
+from collections.abc import Iterator
 from itertools import count
 
-import structlog
-
+from ...bugs import report_bug
 from ...errors import Contended, Invalid, Unavailable
 from ...model.instruction import Author
 from ...model.parser import Parser
@@ -24,12 +24,14 @@ from .dry_run import rehearse
 from .parking import Parking
 from .settling import Settler
 
-log = structlog.get_logger()
-
 #: Two batches keep Python and the database both busy. More would only overtake each other.
 MAX_WORKERS = 2
-#: How long a request is tried again before it is parked. Every timer waits meanwhile.
-PATIENCE_SECONDS = 0.3
+#: The most text in one batch of commands.
+BATCH_BYTES = 4 * 1024 * 1024
+#: The most stored payload that the answer to one array shows. Each command has an equal share.
+ANSWER_BYTES = 32 * 1024 * 1024
+#: A request that is still in the way this long after it came is parked. Every timer waits for it.
+PATIENCE_MS = 300
 #: The same for a caller that waits for the answer, counted from the last progress.
 DIRECT_PATIENCE_SECONDS = 1.0
 RETRY_EVERY_SECONDS = 0.01
@@ -41,8 +43,19 @@ class _Submission:
 
     def __init__(self, requests: list[Request], now: int) -> None:
         self.requests = requests
+        self.size = sum([len(request.text) for request in requests])
         self.handed_in_at = now
         self.committed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+
+def _submissions(requests: list[Request], most: int, now: int) -> Iterator[_Submission]:
+    """In order, and each within a batch's limits."""
+    for start in range(0, len(requests), most):
+        whole = _Submission(requests[start : start + most], now)
+        if whole.size <= BATCH_BYTES or len(whole.requests) == 1:
+            yield whole
+        else:
+            yield from _submissions(whole.requests, (len(whole.requests) + 1) // 2, now)
 
 
 class Intake:
@@ -94,6 +107,8 @@ class Intake:
             requests.append(request)
             if time_slice.is_over():
                 await time_slice.pass_on()
+        for request in requests:
+            request.max_shown_bytes = len(request.text) + ANSWER_BYTES // len(requests)
         if dry_run:
             await rehearse(self._committer, self._applier, requests)
         else:
@@ -109,8 +124,7 @@ class Intake:
         """Commit or park the requests, in order, and answer them. Raises Unavailable."""
         self.active_at = time.monotonic()
         valid = [request for request in requests if request.error is None]
-        size, now = self.batch_size, self._clock.now()
-        submissions = [_Submission(valid[at : at + size], now) for at in range(0, len(valid), size)]
+        submissions = list(_submissions(valid, self.batch_size, self._clock.now()))
         if submissions:
             self._waiting += submissions
             self._in_hand.update(submissions)
@@ -131,9 +145,11 @@ class Intake:
         while self._waiting:
             self.pulse.moved()
             submissions = [self._waiting.popleft()]
-            requests = list(submissions[0].requests)
+            requests, size = list(submissions[0].requests), submissions[0].size
             while (
-                self._waiting and len(requests) + len(self._waiting[0].requests) <= self.batch_size
+                self._waiting
+                and len(requests) + len(self._waiting[0].requests) <= self.batch_size
+                and (size := size + self._waiting[0].size) <= BATCH_BYTES
             ):
                 submissions.append(self._waiting.popleft())
                 requests += submissions[-1].requests
@@ -141,12 +157,11 @@ class Intake:
                 self._tasks.add(asyncio.create_task(self._work()))
             failure = None
             try:
-                await self._commit_in_turn(requests)
+                await self._commit_in_turn(requests, submissions[0].handed_in_at)
             except Unavailable as error:
                 failure = error
-            except Exception:
-                log.exception("unexpected error", job="Intake")
-                failure = Unavailable("an internal error; see the daemon's log")
+            except Exception as error:
+                failure = Unavailable(str(report_bug(error, "Intake")))
                 await asyncio.sleep(1)  # The bus redelivers at once.
             self._in_hand.difference_update(submissions)
             for submission in submissions:
@@ -160,7 +175,7 @@ class Intake:
         if not self._tasks:
             self.pulse.moved_at = None
 
-    async def _commit_in_turn(self, requests: list[Request]) -> None:
+    async def _commit_in_turn(self, requests: list[Request], handed_in_at: int) -> None:
         """Wait for a batch that has some of the same timers, so that replies are in order."""
         ids = {request.id for request in requests}
         ahead = [done for done, theirs in self._writing.items() if not ids.isdisjoint(theirs)]
@@ -169,23 +184,22 @@ class Intake:
         try:
             for done in ahead:
                 await done.wait()
-            await self._commit(requests)
+            await self._commit(requests, handed_in_at)
         finally:
             del self._writing[finished]
             finished.set()
 
-    async def _commit(self, requests: list[Request]) -> None:
-        began = moved_at = time.monotonic()
-        while left := await self._settler.settle(requests):
-            now = time.monotonic()
-            if len(left) < len(requests):
-                moved_at = now
-                self.pulse.moved()
-            if now - moved_at > DIRECT_PATIENCE_SECONDS:
-                await self._parking.park(left)
-                return
-            if now - began > PATIENCE_SECONDS:
+    async def _commit(self, requests: list[Request], handed_in_at: int) -> None:
+        left = await self._settler.settle(requests)
+        moved_at = time.monotonic()
+        while left:
+            if time.monotonic() - moved_at > DIRECT_PATIENCE_SECONDS:
+                return await self._parking.park(left)
+            if self._clock.now() - handed_in_at > PATIENCE_MS:
                 await self._parking.park([request for request in left if not request.direct])
                 left = [request for request in left if request.direct]
-            requests = left
             await asyncio.sleep(RETRY_EVERY_SECONDS)
+            requests, left = left, await self._settler.settle(left, wait=False)
+            if len(left) < len(requests):
+                moved_at = time.monotonic()
+                self.pulse.moved()

@@ -54,7 +54,8 @@ class Parking(Loop):
             if request.command.if_version:  # Whoever holds the timer may be changing it.
                 request.status = "conflict"
         await contain([each for each in requests if not each.command.if_version], attempt, reject)
-        self.alarm.set()
+        if requests:
+            self.alarm.set()
 
     async def step(self, wanted_at: int) -> int | None:
         now = self._clock.now()

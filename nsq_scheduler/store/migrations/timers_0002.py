@@ -36,7 +36,11 @@ def upgrade_timers(changes: Changes) -> None:
             sa.Column("short_record", RECORD, nullable=False),
             sa.Column("attached", sa.SmallInteger, nullable=False, server_default="0"),
             sa.Column("long_bytes", sa.Integer),
-            sa.Column("long_record", RECORD),
+        )
+        changes.create_table(
+            "_long_records",
+            sa.Column("serial", SERIAL, primary_key=True, autoincrement=False),
+            sa.Column("record", RECORD, nullable=False),
         )
         _copy_timers(changes)
         _convert_tag_orders(changes)
@@ -58,6 +62,7 @@ def upgrade_timers(changes: Changes) -> None:
 
 def _copy_timers(changes: Changes) -> None:
     timers, t, q = changes.table(""), changes.table("_0001").c, changes.table("_queue").c
+    long_records = changes.table("_long_records")
     last = sa.select(timers.c.serial, timers.c.id).order_by(timers.c.serial.desc()).limit(1)
     serial, copied = changes.connection.execute(last).first() or (0, b"")
     # A one-shot that had fired was marked only in the queue.
@@ -70,17 +75,20 @@ def _copy_timers(changes: Changes) -> None:
     for page in changes.pages("timers", query.where(t.id > copied), t.id, t.record):
         short: list[Cells] = []
         long: list[Cells] = []
+        records: list[Cells] = []
         for key, lane, at, old, fired_at, failed_run in page:
             lane = _KEPT.get(lane, lane) if failed_run else lane
             serial, record = serial + 1, convert(old, bool(failed_run))
             cells = (serial, key, _FIRED, fired_at) if fired_at else (serial, key, lane, at)
             # Each counts as `attached`, so that a purge looks for its tags.
             if len(record) > _SHORT_BYTES:
-                long.append((*cells, record[:1], 1, len(record), record))
+                long.append((*cells, record[:1], 1, len(record)))
+                records.append((serial, record))
             else:
                 short.append((*cells, record, 1))
         changes.write(timers, timers.columns.keys()[:6], short)
         changes.write(timers, timers.columns.keys(), long)
+        changes.write(long_records, ("serial", "record"), records)
 
 
 def _convert_tag_orders(changes: Changes) -> None:

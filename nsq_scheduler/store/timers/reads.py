@@ -19,7 +19,7 @@ from .rows import DUE, Row, Turn, stored_row
 log = structlog.get_logger()
 
 #: About the most that one batch holds of long records. Timers past it wait for the next.
-BATCH_BYTES = 8 * 1024 * 1024
+BATCH_BYTES = 4 * 1024 * 1024
 
 #: A serial, a key, a lane, a time and the short record.
 _Found = Sequence[tuple[int, bytes, int, int, bytes]]
@@ -199,8 +199,9 @@ def _long_sizes(tables: Tables) -> Query:
 
 
 def _long_records(tables: Tables) -> Query:
-    c = tables.timers.c
-    return _by_key(tables, c.id, func.coalesce(c.long_record, c.short_record))
+    c, long = tables.timers.c, tables.long_records
+    query = _by_key(tables, c.id, func.coalesce(long.c.record, c.short_record))
+    return query.outerjoin_from(tables.timers, long, long.c.serial == c.serial)
 
 
 def _due(tables: Tables, *columns: Any) -> Query:
@@ -214,7 +215,8 @@ def _due_next(tables: Tables, *columns: Any) -> Query:
     c, since = tables.timers.c, slot("since")
     return (
         _due(tables, *columns)
-        .where(c.at.between(since, slot("until")), ~is_newer(tables.timers))
+        # Not BETWEEN: with equal ends MariaDB sorts, and so locks every row that is due.
+        .where(c.at >= since, c.at < slot("until") + 1, ~is_newer(tables.timers))
         .where(or_(c.at > since, and_(c.at == since, c.serial > slot("last"))))
         .limit(slot("most"))
     )

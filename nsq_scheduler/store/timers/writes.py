@@ -17,12 +17,12 @@ from .history import CHUNK_ENTRIES, History
 from .reads import TimerReads, is_newer
 from .rows import DUE, FIRED, NO_LANE, Lane, Row, place
 
-#: A longer record goes in a column of its own, which is read only when a batch has room for it.
+#: A longer record goes in a table of its own, which is read only when a batch has room for it.
 SHORT_BYTES = 8000
 
 _PURGED = (Lane.FIRED, Lane.CANCELLED, Lane.DONE, Lane.FAILED, Lane.UNSTARTED)
 #: A row names only as many of these as it needs. The rest take their defaults.
-_COLUMNS = ("serial", "id", "lane", "at", "short_record", "attached", "long_bytes", "long_record")
+_COLUMNS = ("serial", "id", "lane", "at", "short_record", "attached", "long_bytes")
 #: From a random point, so that nodes need not agree. A clash fails the insert, which is retried.
 _serials = count(secrets.randbits(62))
 
@@ -40,6 +40,8 @@ class Timers(TimerReads):
         changed: list[Cells] = []
         untagged: list[Cells] = []
         tagged: list[Cells] = []
+        long: list[Cells] = []
+        shrunk: list[Cells] = []
         fired: defaultdict[int, list[int]] = defaultdict(list)
         left, joined, disowned = [], [], []
         earliest = None
@@ -69,9 +71,13 @@ class Timers(TimerReads):
                     row.serial = next(_serials)
                 cells: Cells = (row.serial, key, lane, at, record)
                 if len(record) > SHORT_BYTES:
-                    cells = (*cells[:4], record[:1], attached, len(record), record)
-                elif attached:
-                    cells += (attached,)
+                    cells = (*cells[:4], record[:1], attached, len(record))
+                    long.append((row.serial, record))
+                else:
+                    if attached:
+                        cells += (attached,)
+                    if row.record and len(row.record) > SHORT_BYTES:
+                        shrunk.append((row.serial,))
                 (new if row.record is None else changed).append(cells)
             if lane != row.lane:
                 left.append(row.lane)
@@ -88,6 +94,8 @@ class Timers(TimerReads):
         await self._write(new)
         for start in range(0, len(changed), statement_rows):
             await self._write(changed[start : start + statement_rows], update=_COLUMNS[2:])
+        await tx.insert(tables.long_records, long, update=("record",))
+        await tx.delete(tables.long_records, shrunk)
         for at, serials in fired.items():
             await tx.post(_mark_fired, at=at, serials=serials)
         await tx.delete(tables.tags, untagged)
@@ -96,6 +104,10 @@ class Timers(TimerReads):
         await self._counts.move(Counter(left), Counter(joined))
         await Runs(tx).cancel_waiting(disowned)
         return earliest
+
+    async def put_off(self, timer_id: str, until: int) -> None:
+        """Keep a due timer from being claimed before then, without reading its record."""
+        await self._tx.post(_put_off, key=timer_id.encode(), until=until)
 
     async def purge(self, before: int, limit: int, reached: dict[int, int]) -> int:
         """Forget timers that have been over since `before`. Returns how many.
@@ -110,19 +122,25 @@ class Timers(TimerReads):
             old = await self._tx.rows(_over, lane=lane, since=since, before=before, most=limit)
             reached[lane] = old[-1][1] if old else before
             if old and (forgotten := await self._forget(lane, old)):
+                if forgotten < len(old):  # Some were too long to read with the rest.
+                    reached[lane] = old[0][1]
                 return forgotten
         return 0
 
-    async def _forget(self, lane: Lane, old: Sequence[tuple[int, int, bytes | None]]) -> int:
-        """Only a timer that has rows in other tables comes with its key, and is read."""
+    async def _forget(
+        self, lane: Lane, old: Sequence[tuple[int, int, bytes | None, int | None]]
+    ) -> int:
+        """Only a timer that has tags or history comes with its key, and is read."""
         tx = self._tx
-        serials = [serial for serial, _, key in old if key is None]
+        serials = [serial for serial, _, key, _ in old if key is None]
         if len(serials) < len(old):
-            rows = (await self.lock(key.decode() for _, _, key in old if key)).values()
+            rows = (await self.lock(key.decode() for _, _, key, _ in old if key)).values()
             await tx.delete(tx.tables.tags, [(t.encode(), r.key) for r in rows for t in r.tags])
             await self._history.forget([row.key for row in rows])
             serials += [row.serial for row in rows]
         await tx.post(_delete, serials=serials)
+        if long := {serial for serial, _, _, long_bytes in old if long_bytes}:
+            await tx.delete(tx.tables.long_records, list(zip(long.intersection(serials))))
         await self._counts.move({lane: len(serials)}, {})
         return len(serials)
 
@@ -140,6 +158,15 @@ def _mark_fired(tables: Tables) -> Update:
     return by_key.where(timers.c.serial.in_(slots("serials"))).values(lane=FIRED, at=slot("at"))
 
 
+def _put_off(tables: Tables) -> Update:
+    c, until = tables.timers.c, slot("until")
+    return (
+        update(tables.timers)
+        .where(c.id == slot("key"), c.lane == DUE, c.at < until)
+        .values(at=until)
+    )
+
+
 def _delete(tables: Tables) -> Delete:
     return delete_through_key(tables.timers).where(tables.timers.c.serial.in_(slots("serials")))
 
@@ -147,7 +174,11 @@ def _delete(tables: Tables) -> Delete:
 def _over(tables: Tables) -> Query:
     c = tables.timers.c
     return (
-        through(select(c.serial, c.at, case((c.attached != 0, c.id))), tables.timers, "turn")
+        through(
+            select(c.serial, c.at, case((c.attached != 0, c.id)), c.long_bytes),
+            tables.timers,
+            "turn",
+        )
         .where(c.lane == slot("lane"), c.at >= slot("since"), c.at < slot("before"))
         .where(~is_newer(tables.timers))
         .order_by(c.at, c.serial)

@@ -1,0 +1,44 @@
+"""A server that will not take one thing goes on taking the rest."""
+
+import time
+from collections import Counter
+
+import pytest
+
+from tests.support.servers import Nsqd
+from tests.support.service import Service, now_ms
+
+from .tools import PATIENCE, assert_works, database_name, store, store_url, wait_unready
+
+
+@pytest.mark.real_nsqd
+def test_a_topic_that_nsqd_cannot_write_waits_alone(tmp_path, topic):
+    with (
+        Nsqd(tmp_path, "--mem-queue-size=0") as nsqd,
+        Service(tmp_path, nsqd, f"sqlite:///{tmp_path}/timers.db", topic) as service,
+    ):
+        obstacle = nsqd.spoil("full")
+        service.daemon()
+        at = {"at": now_ms() + 1000}
+        action = {"type": "publish", "topic": "full", "text": "fire"}
+        service.send(service.start("asks", {"after": "1h"}, notify="full", reply_to="full"))
+        commands = [service.start(name, at) for name in "abz"]
+        commands[1]["action"] = action
+        store(service, commands)
+        assert Counter(fire["id"] for fire in service.fired_by(at["at"])) == {"a": 1, "z": 1}
+
+        obstacle.rmdir()
+        bodies = [message.body for message in service.tap("full").wait(3, PATIENCE)]
+        assert len(bodies) == 3 and b"fire" in bodies
+        assert len(service.fired_by(now_ms())) == 2
+
+
+def test_a_missing_table_is_named_and_not_redialled_in_a_storm(mysql_service, mariadb):
+    name = database_name(store_url(mysql_service))
+    daemon = mysql_service.daemon(POLL_EVERY=50)
+    mariadb.query("RENAME TABLE scheduler_outbox TO away", database=name)
+    assert "scheduler_outbox" in wait_unready(daemon)
+    time.sleep(1.5)  # Long enough to dial again, which must not count as a recovery.
+    mariadb.query("RENAME TABLE away TO scheduler_outbox", database=name)
+    assert_works(mysql_service)
+    assert daemon.log.count("database connected") == 2
