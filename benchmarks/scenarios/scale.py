@@ -2,7 +2,6 @@
 
 import json
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 from ..workload import MS, Overrun, check, collect, lateness_figures, make_timers, now_ms, store
 from .bus import burst, lateness, stream
@@ -18,10 +17,7 @@ def mixed(system, count):
 
 
 def steady(system, count):
-    """5,000 starts a second, half cancelled and half fired, for a minute for each 100,000 pending.
-
-    KEEP_FINISHED is a tenth of that time, so that purging is under way for the rest.
-    """
+    """5,000 starts a second, half cancelled, and purging: a minute for each 100,000 pending."""
     seconds = max(20, count * 60 // 100_000)
     system.fill(count)
     system.daemon.stop()
@@ -40,15 +36,22 @@ def steady(system, count):
     if now_ms() > begins_ms:
         raise Overrun
 
-    with ThreadPoolExecutor(1) as pool:
-        for number, encoded in enumerate(ticks):
-            time.sleep(max(0, (begins_ms + number * 5) / 1000 - time.time()))
-            system.publish(*encoded)
-            if number == len(ticks) // 2:
-                halfway = pool.submit(system.disk_bytes)
+    before = system.cpu_seconds()
+    for number, encoded in enumerate(ticks):
+        time.sleep(max(0, (begins_ms + number * 5) / 1000 - time.time()))
+        system.publish(*encoded)
+        if number == len(ticks) // 2:
+            figures = {"MB at half time": _table_mb(system)}
     check(now_ms() < begins_ms + len(ticks) * 5 + 250, "the sender could not keep the rate")
-    sizes = {"MB at half time": halfway.result() / 1e6, "MB at the end": system.disk_bytes() / 1e6}
-    return lateness_figures(collect(system, timers[::2])) | sizes | {"peak MB": system.peak_mb()}
+    figures |= {"MB at the end": _table_mb(system), "peak MB": system.peak_mb()}
+    for part, used in system.cpu_seconds().items():
+        figures[f"{part}, % of a core"] = (used - before[part]) * 100 / seconds
+    return lateness_figures(collect(system, timers[::2])) | figures
+
+
+def _table_mb(system):
+    """From the files, since to have the server measure its tables would hold up timers."""
+    return sum(file.stat().st_size for file in system.directory.glob("mariadb/scheduler/*")) / 1e6
 
 
 def pages(system, count):
