@@ -4,6 +4,7 @@ import random
 from collections import Counter
 
 import pytest
+from structlog.testing import capture_logs
 
 from nsq_scheduler.errors import Unavailable
 from nsq_scheduler.model.record import FORMAT, NewerRecord, encode
@@ -189,7 +190,7 @@ async def test_history_ends_at_keep_finished_except_for_the_last_twenty(store):
 NEWER = bytes([FORMAT + 1]) + b"unknown fields"
 
 
-async def test_a_timer_of_a_newer_release_is_left_untouched(node, capsys):
+async def test_a_timer_of_a_newer_release_is_left_untouched(node):
     await node.send(*(start(name, {"after": "1h"}) for name in ("newer", "newer over", "ours")))
     await node.send({"type": "cancel", "id": "newer over"})
     await node.sql(f"UPDATE scheduler SET short_record = x'{NEWER.hex()}' WHERE id < x'6f'")
@@ -198,12 +199,15 @@ async def test_a_timer_of_a_newer_release_is_left_untouched(node, capsys):
 
     assert [fire["id"] for fire in await node.advance(8 * DAY)] == ["ours"]
     await purge(store, NEVER)
+    with capture_logs() as logged:
+        await node.send({"type": "cancel", "id": "newer"})
     assert await store.transact(lambda session: session.timers.lock(["newer"])) == {}
     assert await store.transact(lambda s: s.timers.overdue_and_newer(NEVER)) == ["newer"]
     with pytest.raises(Unavailable, match="a newer release stored the timer 'newer'"):
         await node.timer("newer")
     assert await node.sql(stored) == before
-    assert "left for a newer release" in capsys.readouterr().out
+    assert await node.sql("SELECT subject FROM scheduler_parked") == [(b"newer",)]
+    assert "timers left for a newer release" in [entry["event"] for entry in logged]
 
 
 async def test_a_tag_command_of_a_newer_release_holds_back_its_timers(store):

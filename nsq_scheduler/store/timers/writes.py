@@ -8,6 +8,7 @@ from itertools import count
 from sqlalchemy import Delete, Update, case, select, update
 
 from ...model.record import encode
+from ...model.timer import Timer
 from ..runs.rows import Runs
 from ..statements import Cells, Query, delete_through_key, slot, slots, through
 from ..tables import Tables
@@ -27,6 +28,76 @@ _COLUMNS = ("serial", "id", "lane", "at", "short_record", "attached", "long_byte
 _serials = count(secrets.randbits(62))
 
 
+class _Writes:
+    """What it takes to store some rows. `add` leaves each row as it will be once that is done."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self.new: list[Cells] = []
+        self.changed: list[Cells] = []
+        self.long: list[Cells] = []
+        self.shrunk: list[Cells] = []
+        self.tagged: list[Cells] = []
+        self.untagged: list[Cells] = []
+        #: Serials, by the time of the fire.
+        self.fired: defaultdict[int, list[int]] = defaultdict(list)
+        #: A lane for each move.
+        self.left: list[int] = []
+        self.joined: list[int] = []
+        self.disowned: list[Timer] = []
+        self.due_times: list[int] = []
+
+    def add(self, row: Row) -> None:
+        timer = row.timer
+        if row.only_fired_at:
+            lane, at, row.only_fired_at = FIRED, row.only_fired_at, 0
+            self.fired[at].append(row.serial)
+        else:
+            lane, at = place(timer)
+            if lane == NO_LANE:
+                return
+            if lane == DUE:
+                self.due_times.append(at)
+            self._rewrite(row, lane, at)
+        if lane != row.lane:
+            self.left.append(row.lane)
+            self.joined.append(lane)
+        row.lane, row.at = lane, at
+
+    def _rewrite(self, row: Row, lane: int, at: int) -> None:
+        timer, key = row.timer, row.key
+        history, tags = timer.history, timer.tags
+        if tags != row.tags:
+            self.untagged += [(tag.encode(), key) for tag in row.tags if tag not in tags]
+            self.tagged += [(tag.encode(), key) for tag in tags if tag not in row.tags]
+            row.tags = tags
+        if timer.work.generation != row.generation:
+            self.disowned.append(timer)
+            row.generation = timer.work.generation
+        if len(history.fires) > CHUNK_ENTRIES or len(history.commands) > CHUNK_ENTRIES:
+            self._history.file(key, history)
+
+        old = row.record
+        # One that cannot be read stays as it is, for someone to look at.
+        record = old if timer.definition is None and timer.ending and old else encode(timer)
+        if record == old and lane == row.lane and at == row.at:
+            return
+        if old is None:
+            row.serial = next(_serials)
+        attached = 1 if tags or history.fires_filed or history.commands_filed else 0
+        cells: Cells = (row.serial, key, lane, at, record)
+        if len(record) > SHORT_BYTES:
+            cells = (*cells[:4], record[:1], attached, len(record))
+            self.long.append((row.serial, record))
+        else:
+            if attached:
+                cells += (attached,)
+            if old and len(old) > SHORT_BYTES:
+                self.shrunk.append((row.serial,))
+        (self.new if old is None else self.changed).append(cells)
+        row.record = record
+
+
 class Timers(TimerReads):
     def __init__(self, tx: Transaction, history: History, counts: Counts) -> None:
         super().__init__(tx)
@@ -35,75 +106,23 @@ class Timers(TimerReads):
 
     async def save(self, rows: Iterable[Row], statement_rows: int = 10_000) -> int | None:
         """Write what has changed in these locked rows. Returns when the first is due."""
-        tx, tables = self._tx, self._tx.tables
-        new: list[Cells] = []
-        changed: list[Cells] = []
-        untagged: list[Cells] = []
-        tagged: list[Cells] = []
-        long: list[Cells] = []
-        shrunk: list[Cells] = []
-        fired: defaultdict[int, list[int]] = defaultdict(list)
-        left, joined, disowned = [], [], []
-        earliest = None
+        tx, tables, writes = self._tx, self._tx.tables, _Writes(self._history)
         for row in rows:
-            timer, key = row.timer, row.key
-            if row.only_fired_at:
-                fired[row.only_fired_at].append(row.serial)
-                left.append(row.lane)
-                joined.append(FIRED)
-                row.lane, row.at, row.only_fired_at = FIRED, row.only_fired_at, 0
-                continue
-            lane, at = place(timer)
-            if lane == NO_LANE:
-                continue
-            if lane == DUE and (earliest is None or at < earliest):
-                earliest = at
-            history, tags, generation = timer.history, timer.tags, timer.work.generation
-            if len(history.fires) > CHUNK_ENTRIES or len(history.commands) > CHUNK_ENTRIES:
-                self._history.file(key, history)
-            if timer.definition is None and timer.ending and row.record is not None:
-                record = row.record  # It cannot be read, and stays for someone to look at.
-            else:
-                record = encode(timer)
-            if record != row.record or lane != row.lane or at != row.at:
-                attached = 1 if tags or history.fires_filed or history.commands_filed else 0
-                if row.record is None:
-                    row.serial = next(_serials)
-                cells: Cells = (row.serial, key, lane, at, record)
-                if len(record) > SHORT_BYTES:
-                    cells = (*cells[:4], record[:1], attached, len(record))
-                    long.append((row.serial, record))
-                else:
-                    if attached:
-                        cells += (attached,)
-                    if row.record and len(row.record) > SHORT_BYTES:
-                        shrunk.append((row.serial,))
-                (new if row.record is None else changed).append(cells)
-            if lane != row.lane:
-                left.append(row.lane)
-                joined.append(lane)
-            if tags != row.tags:
-                untagged += [(tag.encode(), key) for tag in row.tags if tag not in tags]
-                tagged += [(tag.encode(), key) for tag in tags if tag not in row.tags]
-            if generation != row.generation:
-                disowned.append(timer)
-            row.record, row.lane, row.at = record, lane, at
-            row.tags, row.generation = tags, generation
-
+            writes.add(row)
         # Nothing locks a missing row. If another node inserts it too, one of us fails and retries.
-        await self._write(new)
-        for start in range(0, len(changed), statement_rows):
-            await self._write(changed[start : start + statement_rows], update=_COLUMNS[2:])
-        await tx.insert(tables.long_records, long, update=("record",))
-        await tx.delete(tables.long_records, shrunk)
-        for at, serials in fired.items():
+        await self._write(writes.new)
+        for start in range(0, len(writes.changed), statement_rows):
+            await self._write(writes.changed[start : start + statement_rows], update=_COLUMNS[2:])
+        await tx.insert(tables.long_records, writes.long, update=("record",))
+        await tx.delete(tables.long_records, writes.shrunk)
+        for at, serials in writes.fired.items():
             await tx.post(_mark_fired, at=at, serials=serials)
-        await tx.delete(tables.tags, untagged)
-        await tx.insert(tables.tags, tagged, ignore=True)
+        await tx.delete(tables.tags, writes.untagged)
+        await tx.insert(tables.tags, writes.tagged, ignore=True)
         await self._history.save()
-        await self._counts.move(Counter(left), Counter(joined))
-        await Runs(tx).cancel_waiting(disowned)
-        return earliest
+        await self._counts.move(Counter(writes.left), Counter(writes.joined))
+        await Runs(tx).cancel_waiting(writes.disowned)
+        return min(writes.due_times, default=None)
 
     async def put_off(self, timer_id: str, until: int) -> None:
         """Keep a due timer from being claimed before then, without reading its record."""
