@@ -48,6 +48,7 @@ GROUPS = {
     "doors": [
         Scenario(doors.puts, 10_000),
         Scenario(doors.files, 100_000),
+        Scenario(doors.client, 10_000),
         Scenario(doors.cli, 1000),
     ],
     "runs": [
