@@ -15,12 +15,14 @@ from ...schedules import format_duration
 from ...settings import Settings
 from ...store.runs.rows import Lease
 from ..clock import Clock
-from ..loop import Alarm
+from ..loop import AT_ONCE, Alarm
 from .recorder import Recorder
 from .results import Result
 from .room import Room
 
 CUT_OFF = "cut off: its node stopped, or lost the lease"
+#: How long to wait for more attempts to end, so that one lease fills all their slots.
+GATHER_MS = 3
 
 
 class Attempts:
@@ -61,6 +63,7 @@ class Attempts:
         return self._tasks.keys() | self.recorder.pending.keys()
 
     def room(self) -> Room:
+        self.crowded = True  # Until the lease knows better: it would miss room made meanwhile.
         return Room(self._settings, self._runs.values(), len(self.recorder.pending))
 
     def begin(self, run: Run, start_at: int) -> None:
@@ -90,7 +93,7 @@ class Attempts:
 
     def _made_room(self) -> None:
         if self.crowded:
-            self._run_due.set()
+            self._run_due.set(self._clock.now() + GATHER_MS if self._tasks else AT_ONCE)
 
     async def _attempt(self, run: Run, start_at: int) -> Result:
         output, failure = "", None

@@ -106,6 +106,7 @@ class Leasing:
         self.chosen = []
         session, room = tx.session, self._attempts.room()
         if room.free <= 0:
+            self._attempts.recorder.alarm.set()  # Its results may be what fills the slots.
             return Leased([], [], None, crowded=True)
         page = min(room.free + SPARE_TURNS, PAGE_TURNS)
         turns = await session.turns.due(self.placements, horizon, page)

@@ -12,8 +12,11 @@ from .results import Result, Results
 
 #: A trickle of results is stored this often, to leave the connection to timers that are due.
 RECORD_EVERY_MS = 25
+#: A flood is stored less often, since each transaction costs as much as dozens of results.
+FLOOD_RESULTS = 32
+FLOOD_EVERY_MS = 100
 #: This many are worth a transaction at once.
-WORTH_A_BATCH = 128
+WORTH_A_BATCH = 256
 
 
 class Recorder(Loop):
@@ -44,7 +47,8 @@ class Recorder(Loop):
 
     async def step(self, wanted_at: int) -> int | None:
         batch = list(self.pending.values())[: self._batch_size]
-        self._rested_at = self._clock.now() + RECORD_EVERY_MS
+        rest_ms = FLOOD_EVERY_MS if len(batch) >= FLOOD_RESULTS else RECORD_EVERY_MS
+        self._rested_at = self._clock.now() + rest_ms
         await contain(batch, self._record, self._set_aside)
         if batch and all(_lease(result) in self.pending for result in batch):
             return self._rested_at  # Others hold their timers.
@@ -66,7 +70,7 @@ class Recorder(Loop):
 
     def _next_turn(self) -> int:
         # No later than that from now, in case the database's clock has been set back.
-        rested_at = min(self._rested_at, self._clock.now() + RECORD_EVERY_MS)
+        rested_at = min(self._rested_at, self._clock.now() + FLOOD_EVERY_MS)
         return AT_ONCE if len(self.pending) >= WORTH_A_BATCH else rested_at
 
 

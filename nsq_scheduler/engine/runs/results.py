@@ -76,6 +76,7 @@ class Results:
                 self._end(tx, run, rows[run.timer_id].timer, result)
                 ended.append(run)
         await tx.save_runs(ended)
+        await session.send()
         await tx.announce_failed_runs([run for run in ended if run.state is RunState.FAILED])
         await _hold_back(tx, results)
         closed = {run.id for run in ended if run.state not in OPEN}

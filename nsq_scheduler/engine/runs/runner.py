@@ -84,7 +84,7 @@ class Runner(Loop):
 
     async def _start_runs(self, only: Collection[int] = ()) -> None:
         attempts = self.attempts
-        attempts.crowded = True  # Until the lease knows better: it may miss room made meanwhile.
+        attempts.crowded = False
         leased = await self._committer.commit(lambda tx: self._lease(tx, only))
         attempts.crowded = leased.crowded
         for run, start_at in leased.starting:
@@ -136,9 +136,8 @@ class Runner(Loop):
 
     async def _lease(self, tx: TimerTransaction, only: Collection[int]) -> Leased:
         now = self._clock.now()
-        first = await tx.session.turns.next_after(self._leasing.placements, 0)
-        if first is None or first > now or not self.last_time:
-            return Leased([], [], first if self.last_time else None, crowded=False)
+        if not self.last_time:
+            return Leased([], [], None, crowded=False)
         horizon = self._horizon.until(now)
         leased = await self._leasing.lease(tx, horizon, min(horizon, self.last_time), only)
         if leased.next_at and horizon < leased.next_at <= now:
