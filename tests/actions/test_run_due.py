@@ -14,12 +14,13 @@ def start(timer_id, action, schedule=NOW):
 def test_one_pass_takes_commands_fires_and_waits_for_the_runs(service, receiver, tmp_path):
     answered = []
     slow = receiver.endpoint(lambda request: time.sleep(0.5) or answered.append(1) or 200)
-    never = receiver.endpoint()
+    never, limited = receiver.endpoint(), receiver.endpoint()
     events = service.tap(f"{service.topic}.events")
     service.send(
         service.start("published", NOW),
         start("slow", slow.action()),
         {"type": "trigger", "id": "slow"},
+        [start(f"limited-{n}", limited.action(limit={"rate": "2/s"})) for n in range(3)],
         start("later", never.action(), {"after": "1h"}),
         start("elsewhere", never.action(node={"role": "gpu"})),
         [start("paid", never.action()), {"type": "cancel", "id": "paid"}],
@@ -31,7 +32,7 @@ def test_one_pass_takes_commands_fires_and_waits_for_the_runs(service, receiver,
     )
 
     assert one_pass.wait() == 0
-    assert (len(answered), never.requests) == (2, [])
+    assert (len(answered), len(limited.requests), never.requests) == (2, 3, [])
     assert [fire["id"] for fire in service.fires(1)] == ["published"]
     wanted = {("timer:completed", "slow"), ("timer:started", "task:nightly")}
     until(lambda: wanted <= {(e["event"], e["id"]) for e in map(json.loads, events.bodies)})

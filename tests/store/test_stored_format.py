@@ -4,10 +4,12 @@ import json
 
 import pytest
 
+from nsq_scheduler.model.run import RunState
 from nsq_scheduler.model.run_filter import RunFilter, Span
 from nsq_scheduler.model.views import show_run
 from nsq_scheduler.schedules import parse_time
 from tests.engine.conftest import Node, start
+from tests.support.waiting import until_async
 
 from .old_store import WRITTEN_AT, load
 
@@ -91,6 +93,20 @@ async def test_what_was_pending_goes_on(node, tmp_path):
         *("business", "edited", "notifying", "paused"),
         *("repeating", "tag-paused", "triggered"),
     ]
+
+
+async def test_a_failed_run_outlasts_the_purge_and_can_be_retried(node):
+    await node.send({"type": "cancel", "id": "webhook"})
+    await node.go_to("2027-02-01T00:00:00Z")
+
+    async def purged():
+        node.engine.sweep.wake_all()
+        return await node.timer("done") is None
+
+    await until_async(purged)
+    assert await node.engine.by_hand.many("retry", RunFilter((RunState.FAILED,)), Span()) == 1
+    await node.advance()
+    assert (await runs(node))["failed"] == ("succeeded", 2, "failed 2027-01-14T09:30:00.000Z\n")
 
 
 async def test_it_remembers_the_commands_that_it_has_seen(node):

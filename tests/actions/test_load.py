@@ -1,0 +1,82 @@
+"""One bad run, large payloads and many waiting targets cost the other runs nothing."""
+
+from collections import Counter
+
+import pytest
+
+from nsq_scheduler.client import Batch, after, every, http
+from nsq_scheduler.engine.firing import run_planner
+from nsq_scheduler.engine.runs import room
+from nsq_scheduler.engine.runs.leasing import Leasing
+from nsq_scheduler.engine.runs.results import Results
+from nsq_scheduler.store.runs.turns import Turns
+
+from .receiver import Gate, Receiver
+
+
+def start_many(client, count, action):
+    batch = Batch()
+    for number in range(count):
+        batch.start(f"t-{number}", after("0s"), action(number))
+    client.send(batch)
+
+
+@pytest.mark.parametrize(
+    ("stage", "method", "sent"), [(Leasing, "_is_too_late", 99), (Results, "_end", 100)]
+)
+def test_a_bug_that_one_run_meets_fails_it_alone(
+    scheduler, receiver, monkeypatch, stage, method, sent
+):
+    real = getattr(stage, method)
+
+    def faulty(self, *arguments):
+        about_it = any(getattr(each, "timer_id", None) == "t-37" for each in arguments)
+        if about_it and not getattr(arguments[-1], "failure", None):
+            raise RuntimeError("a bug")
+        return real(self, *arguments)
+
+    monkeypatch.setattr(stage, method, faulty)
+    endpoint = receiver.endpoint()
+    start_many(scheduler.client, 100, lambda number: http(endpoint.url))
+    scheduler.advance("1s")
+    assert Counter(run.state for run in scheduler.client.runs()) == {"succeeded": 99, "failed": 1}
+    assert "RuntimeError" in scheduler.client.get("t-37").error
+    assert len(endpoint.requests) == sent
+
+
+def test_large_payloads_under_way_are_bounded_and_leave_room(scheduler, receiver, monkeypatch):
+    monkeypatch.setattr(room, "PAYLOADS_BYTES", 1_000_000)
+    client, text = scheduler.client, "x" * 100_000
+    with Receiver() as slow:
+        hung, healthy = slow.endpoint(gate := Gate()), receiver.endpoint()
+        start_many(client, 20, lambda number: http(hung.url, text=text))
+        hung.wait(5)
+        client.start("other", after("0s"), http(healthy.url, text=text))
+        healthy.wait()
+        assert len(list(client.runs(state="running", prefix="t-"))) == 5
+        gate.set()
+        assert {request.body for request in hung.wait(20)} == {text.encode()}
+
+
+def test_lines_that_wait_are_not_looked_at(scheduler, receiver, monkeypatch):
+    client, dead, healthy = scheduler.client, receiver.endpoint(500), receiver.endpoint()
+    start_many(client, 100, lambda n: http(dead.url, retry={"delay": "1h"}, limit={"key": str(n)}))
+    scheduler.advance("1s")
+    looked_at, heads = set(), Turns.heads
+
+    async def watched(self, wanted):
+        looked_at.update(route.key for route in wanted)
+        return await heads(self, wanted)
+
+    monkeypatch.setattr(Turns, "heads", watched)
+    client.start("healthy", after("0s"), http(healthy.url, limit={"key": "healthy"}))
+    scheduler.advance("1s")
+    assert (looked_at, len(healthy.requests)) == ({"healthy"}, 1)
+
+
+def test_trimming_a_timers_runs_spares_the_failed(scheduler, receiver, monkeypatch):
+    monkeypatch.setattr(run_planner, "RUNS_KEPT", 3)
+    monkeypatch.setattr(run_planner, "TRIM_EVERY_RUNS", 2)
+    scheduler.client.start("a", every("1m"), http(receiver.endpoint(404, 200).url))
+    scheduler.advance("8m")
+    assert [run.state for run in scheduler.client.runs()] == ["succeeded"] * 4 + ["failed"]
