@@ -5,6 +5,8 @@ import json
 import pytest
 
 from nsq_scheduler.errors import Contended
+from nsq_scheduler.model.run_filter import RunFilter, Span
+from tests.actions.receiver import Receiver
 from tests.faults.tools import database_name
 from tests.support.waiting import until_async
 
@@ -106,3 +108,24 @@ async def test_a_caller_that_waits_is_told(node, admin):
     admin("ROLLBACK")
     assert await node.advance(HOUR + 10) == []
     assert (await node.timer("locked"))["state"] == "cancelled"
+
+
+async def test_a_parked_cancel_stops_a_retry(node, admin):
+    async def attempts():
+        runs, _ = await node.engine.run_search.page(RunFilter(), Span(), 10)
+        return {run.timer_id: (run.state.shown, run.attempts) for run in runs}
+
+    async def reaches(wanted):
+        return wanted.items() <= (await attempts()).items()
+
+    await node.start(poll_every=100, http_allow="127.0.0.1")
+    with Receiver() as receiver:
+        action = receiver.endpoint(500, 500, 200).action(retry={"delay": "1h"})
+        await node.send(*(start(n, {"after": 0}) | {"action": action} for n in ("locked", "other")))
+        await until_async(lambda: reaches(dict.fromkeys(("locked", "other"), ("waiting", 1))))
+        admin("SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
+        await node.send({"type": "cancel", "id": "locked"})
+        node.clock.advance(2 * HOUR)
+        await until_async(lambda: reaches({"other": ("succeeded", 2)}))
+        admin("ROLLBACK")
+        await until_async(lambda: reaches({"locked": ("cancelled", 1)}))
