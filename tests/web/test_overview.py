@@ -53,4 +53,6 @@ async def test_timers_are_counted_by_their_hour_and_by_tag(any_api, monkeypatch)
     first = (second_hour - parse_time(upcoming["from"])) // hour - 1
     assert upcoming["timers"][first : first + 4] == [1, 13, 4, 1]
     assert sum(upcoming["timers"]) == len(times)
+    soonest = (await api.get("/api/activity"))["soonest"]
+    assert [parse_time(timer["next_at"]) for timer in soonest] == times[:6]
     assert (await api.get("/api/tags/t"))["timers"]["scheduled"] == len(times)

@@ -6,12 +6,16 @@ from typing import Annotated
 from pydantic import Field
 
 from ...engine.metrics import MINUTE_MS, MINUTES_KEPT
-from ...model.timer import State
-from ...model.views import View
+from ...model.shapes import State
+from ...model.views import View, show_timer
 from ...schedules import format_time
+from ...store.timers.search import Place
 from ..calls import Call, Route
 from ..forecast import HOUR_MS
 from .shapes import Output
+from .timers import Timer
+
+SOONEST_TIMERS = 6
 
 
 class Series(Output):
@@ -33,6 +37,7 @@ class Upcoming(Series):
 class Activity(Output):
     fired: Fired
     upcoming: Annotated[Upcoming | None, Field(description="Null until it has been counted.")]
+    soonest: Annotated[list[Timer], Field(description="The few that are due first.")]
 
 
 class Tagged(Output):
@@ -43,12 +48,21 @@ class Tagged(Output):
 async def activity(call: Call) -> View:
     fired, due = await _fired(call), await call.forecast.read(call.engine.clock.now())
     upcoming = due and {"from": format_time(due.start), "step_ms": HOUR_MS, "timers": due.timers}
-    return {"fired": fired, "upcoming": upcoming}
+    return {"fired": fired, "upcoming": upcoming, "soonest": await _soonest(call)}
 
 
 async def tagged(call: Call) -> View:
     counts, complete = await call.queries.count_tagged(call.id)
     return {"timers": counts, "complete": complete}
+
+
+async def _soonest(call: Call) -> list[object]:
+    """A plain listing would begin with the one-shots that have fired and whose runs are open."""
+    due = (await call.queries.census()).earliest_due
+    if due is None:
+        return []
+    found, _ = await call.queries.timers("scheduled", "", "", Place(due, -1, b""), SOONEST_TIMERS)
+    return [show_timer(each, call.engine.catalog) for each in found if each.next_at is not None]
 
 
 async def _fired(call: Call) -> View:

@@ -24,7 +24,7 @@ async def edit(user, values):
 async def test_create_a_timer_and_steer_it_by_keyboard(api, user):
     page = user.page
     await page.goto(api.url)
-    await user.sees("Nothing is scheduled")
+    await user.sees("No timer has a time to come")
     await page.keyboard.press("n")
     await expect(user.box("Id")).to_be_focused()
     await page.keyboard.type(" .. ")

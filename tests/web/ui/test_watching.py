@@ -19,7 +19,7 @@ async def test_a_daemon_that_never_answers_looks_it(api, user):
     await page.clock.install()
     with Proxy(int(api.url.rpartition(":")[2])) as network:
         await page.goto(f"http://{network.address}/")
-        for claim in ("Database connected", "NSQ connected", "live", "Nothing is scheduled"):
+        for claim in ("Database connected", "NSQ connected", "live", "No timer has a time to come"):
             await user.sees(claim)
         network.stall()
         await page.clock.run_for(8000)
@@ -92,6 +92,7 @@ async def test_failures_are_grouped_and_dealt_with_on_a_phone(start_api, new_use
         await until_counts(1, 4, 0)
         await page.goto(api.url)
         await user.sees("4 failed")
+        await user.sees("No timer has a time to come")
         await user.fits_the_screen()
         await user.link("1 retrying").click()
         await page.locator("summary").click()

@@ -9,7 +9,6 @@ import { failureGroups, groupList } from "./failures.js";
 
 /** A timer or command that has waited this long means that the cluster is behind. */
 const BEHIND_MS = 5000;
-const SHOWN_TIMERS = 6;
 const SHOWN_GROUPS = 4;
 
 export function overviewPage() {
@@ -31,24 +30,20 @@ export function overviewPage() {
     nodeList.show(nodes, drawNodes);
   }
 
-  async function loadPlots() {
-    const { fired, upcoming } = await get("api/activity");
+  async function loadActivity() {
+    const { fired, upcoming, soonest } = await get("api/activity");
+    due.show(soonest, drawDue);
     past.show([fired, zoneChoice()], () => drawFired(fired));
     coming.show([upcoming, zoneChoice()], () => drawUpcoming(upcoming));
   }
 
-  async function loadLists() {
-    const [{ timers }, retrying, failed] = await Promise.all([
-      get("api/timers", { state: "scheduled", limit: SHOWN_TIMERS }),
-      failureGroups({ state: "retrying" }),
-      failureGroups({ state: "failed" }),
-    ]);
-    due.show(timers, drawDue);
+  async function loadFailures() {
+    const [retrying, failed] = await Promise.all(["retrying", "failed"].map((state) => failureGroups({ state })));
     failing.show([...retrying, ...failed].sort((a, b) => b.count - a.count), drawFailing);
   }
 
   async function load() {
-    const parts = [loadHealth(), loadPlots(), loadLists()];
+    const parts = [loadHealth(), loadActivity(), loadFailures()];
     await Promise.allSettled(parts); // Each part is drawn even if another fails.
     await Promise.all(parts);
   }
@@ -116,8 +111,8 @@ const drawUpcoming = (upcoming) =>
 
 const drawDue = (timers) =>
   timers.length
-    ? h("ul.rows", timers.map((timer) => h("li", h("div", timerLink(timer.id), h("p.note", timer.description)), when(timer.next_at, zoneOf(timer)) ?? h("span.note", "Its last run is open"))))
-    : empty("Nothing is scheduled. ", h("a.writes", { href: link("new") }, "Create a timer"));
+    ? h("ul.rows", timers.map((timer) => h("li", h("div", timerLink(timer.id), h("p.note", timer.description)), when(timer.next_at, zoneOf(timer)))))
+    : empty("No timer has a time to come. ", h("a.writes", { href: link("new") }, "Create a timer"));
 
 const drawFailing = (groups) =>
   groups.length

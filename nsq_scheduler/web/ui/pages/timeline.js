@@ -9,6 +9,8 @@ import { instant, shownZone, stamp, typedTime, zoneOf } from "../lib/time.js";
 import { entryRow, runDetails, runOutcome, runState, runButtons } from "./run.js";
 
 const ENTRIES_ON_A_PAGE = 20;
+/** This many fires are kept however old they are. */
+const ALWAYS_KEPT = 20;
 const DOORS = { bus: "over NSQ", http: "over HTTP", task: "from a task's code" };
 const MISSED_BECAUSE = { outage: "Passed while nothing could fire; one later fire stood for all", overlap: "An earlier run was still open", grace: "It was later than its grace allows" };
 
@@ -51,7 +53,9 @@ export function timeline(query) {
 
 /** Why there is nothing further. */
 function ending(oldest, { until }, timer) {
-  if (oldest?.kind === "started" && oldest.at <= timer.created_at) return "This is where its history begins.";
+  if (oldest?.kind === "started" && oldest.at <= timer.created_at) {
+    return ["This is where its history begins.", timer.runs > ALWAYS_KEPT && " Of its fires, only the recent ones are kept."];
+  }
   if (until && until < timer.created_at && !oldest) return ["It was created later, on ", stamp(timer.created_at, zoneOf(timer)), "."];
   return oldest || until ? "Nothing older is kept." : "No history is kept for it.";
 }

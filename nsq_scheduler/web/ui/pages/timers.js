@@ -44,7 +44,7 @@ function draw(query, { timers, cursor }) {
     [badge(timer.state), timer.error && timer.state !== "failed" && h("p.error", { title: timer.error }, "Last run failed")],
     timer.description,
     action && target(action.type, action.topic ?? action.url ?? action.name),
-    timer.state === "scheduled" && when(timer.next_at, zoneOf(timer)),
+    timer.state === "scheduled" && (when(timer.next_at, zoneOf(timer)) ?? h("span.note", "Its run is open")),
     number(timer.runs),
   ]);
   let nothing = empty("There are no timers yet. ", h("a.writes", { href: link("new") }, "Create one"));
