@@ -9,6 +9,8 @@ import { failureGroups, groupList } from "./failures.js";
 
 /** A timer or command that has waited this long means that the cluster is behind. */
 const BEHIND_MS = 5000;
+/** A clock that is further off is not followed. */
+const CLOCK_TOLERANCE_MS = 100;
 const SHOWN_GROUPS = 4;
 
 export function overviewPage() {
@@ -119,9 +121,14 @@ const drawFailing = (groups) =>
     ? [groupList(groups.slice(0, SHOWN_GROUPS)), groups.length > SHOWN_GROUPS && empty(h("a", { href: link("failures") }, "There are more"))]
     : empty("No run is failing, and no failed run is waiting for you.");
 
+function drawClocks(skews) {
+  const wrong = Object.entries(skews).filter(([, ms]) => Math.abs(ms) > CLOCK_TOLERANCE_MS);
+  return wrong.length ? wrong.map(([name, ms]) => h("p.error", `${name} is ${roughly(Math.abs(ms))} ${ms > 0 ? "ahead" : "behind"}`)) : "Agree";
+}
+
 const drawNodes = (nodes) =>
   table(
-    ["Name", "State", "Version", "Roles", "Started", "Last seen", "Clock skew"],
+    ["Name", "State", "Version", "Roles", "Started", "Last seen", "Clocks"],
     nodes.map((node) => [
       h("span.id", node.name),
       whileAnswering(node.state === "live" && Object.keys(node.problems).length ? badge("failed", "not ready") : badge(node.state), "unknown"),
@@ -129,6 +136,6 @@ const drawNodes = (nodes) =>
       node.roles.map((role) => h("span.tag", role)),
       when(node.started_at),
       when(node.seen_at),
-      `${node.clock_skew_ms} ms`,
+      drawClocks(node.clock_skews_ms),
     ]),
   );
