@@ -7,7 +7,7 @@ others are better low.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from . import bus, doors, heavy, life, runs, scale, upgrade, variants
+from . import bus, doors, heavy, horizon, life, runs, scale, upgrade, variants
 
 OURS = ("default", "tuned")
 PGQUEUER = ("pgqueuer", "pgqueuer-no-keys")
@@ -76,6 +76,12 @@ GROUPS = {
     "heavy": [
         Scenario(heavy.heavy_burst, 1000, ("default",), repeat=1),
         Scenario(heavy.heavy_pauses, 400, ("default",), repeat=1),
+    ],
+    "horizon": [
+        Scenario(horizon.one_daemon, 2000, ("default",), repeat=1),
+        Scenario(horizon.three_daemons, 2000, ("default",), repeat=1),
+        Scenario(horizon.twenty_nsqd, 2000, ("default",), repeat=1),
+        Scenario(horizon.backlog, 100_000, ("default",), repeat=1),
     ],
     "scale": [
         Scenario(scale.mixed, 1_000_000, repeat=1),
