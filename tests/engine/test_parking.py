@@ -73,6 +73,20 @@ async def test_a_transaction_that_will_not_wait_still_skips_a_held_row(node, adm
     assert "locked" not in rows and not node.engine.store.problem
 
 
+async def test_firing_does_not_keep_locking_a_timer_that_waits_for_a_parked_command(node, admin):
+    await node.start(poll_every=HOUR)
+    await node.send(*(start(name, {"after": "1h"}) for name in ("a", "locked")))
+    admin("SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
+    await node.send({"type": "cancel", "id": "locked"})
+    await node.start(poll_every=HOUR)  # So that no try is under way.
+    await node.sql(f"UPDATE scheduler_parked SET at = {node.clock.now() + 9 * HOUR}")
+    admin("ROLLBACK")
+    node.clock.advance(HOUR + 10)
+    node.engine.firing.alarm.set()
+    await until_async(lambda: fired(node) == ["a"])
+    assert await node.engine.firing.next_pass(0.2) is None
+
+
 async def test_a_row_that_is_being_inserted_delays_only_its_own_start(node, admin):
     await node.send(start("model", {"after": "1h"}))
     columns = [row[0] for row in await node.sql("SHOW COLUMNS FROM scheduler")]

@@ -80,6 +80,9 @@ class Firing(Loop):
         self._next_due: int | None = None
         #: Where in the queue this step began, and the turn that it has come to.
         self._since, self._reached = 0, (0, 0)
+        #: Whether this step has passed timers that wait for a parked command. It does not go back
+        #: to them: each claim would lock them, and so keep that command from being applied.
+        self._met_parked = False
 
     def lead(self) -> int:
         return LEAD_MS if self._quiet() else 0
@@ -96,7 +99,7 @@ class Firing(Loop):
 
         # Whoever stores an earlier timer arms its own wake-up, and a sweep begins at the start.
         self._since = 0 if wanted_at == AT_ONCE else wanted_at
-        self._reached = self._since, 0
+        self._reached, self._met_parked = (self._since, 0), False
         try:
             first = await self._pass(now)
         except _Overtaken:
@@ -106,7 +109,7 @@ class Firing(Loop):
             for outcome in await asyncio.gather(*drains, return_exceptions=True):
                 if outcome:
                     raise outcome
-            return wanted_at
+            return (self._next_due or self._reached[0]) if self._met_parked else wanted_at
         if first.held_up:
             await asyncio.sleep(LOOK_AGAIN_SECONDS)
         return first.earliest
@@ -158,7 +161,7 @@ class Firing(Loop):
         any_fired = await self._fire(tx, sender, claimed, until)
         if full:
             return _Pass(True, None)
-        earliest = await session.timers.earliest_due(self._since)
+        earliest = await session.timers.earliest_due(until + 1 if self._met_parked else self._since)
         return _Pass(False, earliest, not any_fired and 0 < (earliest or 0) <= min(allowed, target))
 
     async def _fire(
@@ -168,6 +171,7 @@ class Firing(Loop):
         clock, rows = self._clock, [row for row in rows if row.at <= until]
         if waiting := await tx.session.parked.holding_back([row.timer for row in rows]):
             rows = [row for row in rows if row.timer.id not in waiting]
+            self._met_parked = True
         if not rows:
             return False
         latest, early = rows[-1].at, clock.now() < until
