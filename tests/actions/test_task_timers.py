@@ -1,12 +1,13 @@
 """The timers of scheduled tasks, through deploys of changed code."""
 
 import sys
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 import pytest
 
 from nsq_scheduler.client import call, every
 from nsq_scheduler.testing.scheduler import Scheduler
+from tests.support.service import Service
 from tests.support.waiting import until
 
 
@@ -65,13 +66,19 @@ def test_a_schedule_that_leaves_the_code_is_cancelled(deploy):
         }
 
 
-def test_a_rolling_deploy_cancels_only_once_the_old_code_has_gone(deploy, monkeypatch):
+def test_a_rolling_deploy_cancels_only_once_the_old_code_has_gone(
+    deploy, monkeypatch, tmp_path, nsqd, topic
+):
     monkeypatch.setattr("nsq_scheduler.consumers.tasks.LOOK_AGAIN_SECONDS", 0.02)
-    with ExitStack() as old:
-        old.enter_context(deploy(node="old", gone=HOURLY))
+    with deploy(node="old", gone=HOURLY):
+        pass
+    # In a process of its own, which keeps the old module loaded.
+    with Service(tmp_path, nsqd, f"sqlite:///{tmp_path}/timers.db", topic) as service:
+        code = {"TASK_MODULES": "jobs", "PYTHONPATH": tmp_path, "PYTHONDONTWRITEBYTECODE": 1}
+        old = service.daemon(NODE_NAME="old", **code)
         with deploy(node="new", added=HOURLY) as new:
             assert states(new) == {"task:added": "scheduled", "task:gone": "scheduled"}
-            old.close()
+            old.stop()
             until(lambda: states(new) == {"task:added": "scheduled", "task:gone": "cancelled"})
 
 

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.real_nsqd
 
 @pytest.fixture(autouse=True)
 def quick_polls(monkeypatch):
-    monkeypatch.setattr("nsq_scheduler.bus.cluster.POLL_EVERY", 0.2)
+    monkeypatch.setattr("nsq_scheduler.bus.cluster.POLL_EVERY_SECONDS", 0.2)
 
 
 async def test_nsqd_come_and_go(bus, launch):
