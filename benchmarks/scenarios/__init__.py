@@ -7,7 +7,7 @@ others are better low.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from . import bus, doors, heavy, horizon, life, runs, scale, upgrade, variants
+from . import bus, doors, heavy, horizon, life, parsing, runs, scale, upgrade, variants
 
 OURS = ("default", "tuned")
 PGQUEUER = ("pgqueuer", "pgqueuer-no-keys")
@@ -66,6 +66,7 @@ GROUPS = {
         Scenario(variants.tags, 50_000),
         Scenario(variants.meta, 50_000),
         Scenario(variants.replies, 50_000),
+        Scenario(parsing.parsing, 20_000, ("default",), repeat=1),
         Scenario(variants.sqlite, 50_000, database="sqlite"),
         Scenario(variants.distant, 50_000, database="distant"),
     ],

@@ -2,10 +2,12 @@
 
 import random
 
-from tests.model.histories import KINDS, SCHEDULES, command, in_stamp_order
+import pytest
+
 from tests.support.waiting import until_async
 
 from .conftest import start
+from .histories import KINDS, SCHEDULES, command, in_stamp_order
 
 DAY = 86_400_000
 
@@ -92,3 +94,19 @@ async def test_what_is_over_is_purged_after_keep_finished_and_nothing_else(node)
     assert await stored("scheduler") == ["far", "paused", "plan"]
     assert await stored("scheduler_tags") == ["far"]
     assert await node.send(plan) == ["unchanged"]
+
+
+@pytest.mark.parametrize("subject", [{"id": "a"}, {"tag": "t"}])
+async def test_a_pause_during_an_outage_keeps_the_fires_owed_before_it(node, subject):
+    await node.go_to("2045-01-01T00:30Z")
+    await node.send(start("a", {"cron": "0 * * * *", "misfire": "all"}, tags=["t"]))
+    # Stamped at 03:30 and 04:36, and so applied before any of the times between has fired.
+    minute_ns, waiting = 60 * 10**9, []
+    for kind, minutes in (("resume", 246), ("pause", 180)):
+        body, now_ns, source = node.stamped({"type": kind} | subject)
+        waiting.append((body, now_ns + minutes * minute_ns, source))
+    await node.deliver(*waiting)
+
+    fires = await node.go_to("2045-01-01T05:01Z")
+    assert [fire["due_at"][11:16] for fire in fires] == ["01:00", "02:00", "03:00", "05:00"]
+    assert (await node.timer("a"))["missed"] == 0

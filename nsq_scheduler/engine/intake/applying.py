@@ -1,7 +1,7 @@
 """Applies a batch of requests in one transaction."""
 
 from ...errors import Contended, Invalid
-from ...model import merge, tag_orders
+from ...model import merge, recovery, tag_orders
 from ...model.action import Action, Work
 from ...model.catalog import Catalog
 from ...model.commands import NO_VERSION, Modify, Start, Trigger
@@ -116,7 +116,10 @@ class Applier:
         else:
             if action is not None and action.has_masks:
                 action = self._unmasked(action, timer)
+            replanned = row.record is not None and _recover(timer, request, self._clock.now())
             status = _merge(timer, request, action, self._catalog)
+            if replanned and status == "unchanged":
+                status = "applied"
         if orders:
             tag_orders.obey(timer, orders)
         if status == "applied" and request.command.type == "start" and not _only_changed(request):
@@ -161,6 +164,12 @@ def _only_changed(request: Request) -> bool:
 
 def _in_same_message(one: Stamp | None, other: Stamp) -> bool:
     return one is not None and (one.received_ns, one.source) == (other.received_ns, other.source)
+
+
+def _recover(timer: Timer, request: Request, now: int) -> bool:
+    """Whether the timer was planned anew, having been stored while a clock ran ahead."""
+    recovery.pull_back_stamps(timer, request.stamp, now)
+    return request.command.type in ("start", "resume") and recovery.plan_from_now(timer, now)
 
 
 def _merge(timer: Timer, request: Request, action: Action | None, catalog: Catalog) -> Status:

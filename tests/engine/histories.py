@@ -1,6 +1,4 @@
-"""Random command histories for one timer, and what stamp order makes of them."""
-
-from hypothesis import strategies
+"""Commands for one timer, and what stamp order makes of them."""
 
 SCHEDULES = [{"after": "1h"}, {"after": "2h"}, {"every": "1h"}, {"at": "2100-01-01T00:00:00.000Z"}]
 KINDS = ["start", "start", "schedule", "action", "both", "cancel"]
@@ -10,13 +8,6 @@ def command(kind, place, schedule, tags):
     action = {"type": "publish", "topic": "out", "message": place}
     return {
         "start": {"type": "start", "schedule": schedule, "action": action, "tags": tags},
-        "keep": {
-            "type": "start",
-            "if_exists": "keep",
-            "schedule": schedule,
-            "action": action,
-            "tags": tags,
-        },
         "schedule": {"type": "modify", "schedule": schedule},
         "action": {"type": "modify", "action": action},
         "both": {"type": "modify", "schedule": schedule, "action": action},
@@ -25,24 +16,12 @@ def command(kind, place, schedule, tags):
     }[kind]
 
 
-def histories(kinds):
-    steps = strategies.tuples(
-        strategies.sampled_from(kinds),
-        strategies.sampled_from(SCHEDULES),
-        strategies.sampled_from([[], ["t"]]),
-    )
-    return strategies.lists(steps, min_size=1, max_size=7).map(
-        lambda steps: [command(kind, n, *rest) for n, (kind, *rest) in enumerate(steps)]
-    )
-
-
 def in_stamp_order(history):
     """The schedule and message of the live timer, or None. It shares nothing with the merge."""
     timer = None
     for each in history:
         if each["type"] == "start":
-            if timer is None or "if_exists" not in each:
-                timer = dict(each)
+            timer = dict(each)
         elif each["type"] == "modify":
             timer = timer and timer | each
         elif timer and ("tag" not in each or timer["tags"]):
