@@ -160,6 +160,7 @@ class Firing(Loop):
             self._reached = max(self._reached, go_on_from)
         any_fired = await self._fire(tx, sender, claimed, until)
         if full:
+            self._horizon.ask(clock.now())  # For the timers that fall due during a long burst.
             return _Pass(True, None)
         earliest = await session.timers.earliest_due(until + 1 if self._met_parked else self._since)
         return _Pass(False, earliest, not any_fired and 0 < (earliest or 0) <= min(allowed, target))
