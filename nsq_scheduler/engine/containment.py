@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from ..bugs import report_bug
 from ..bus.publisher import Publisher, Refusal
-from ..errors import Invalid, Misconfigured, Unavailable
+from ..errors import Contended, Invalid, Misconfigured, Unavailable
 
 T = TypeVar("T")
 
@@ -15,28 +15,41 @@ async def contain(
     items: Sequence[T],
     attempt: Callable[[list[T]], Awaitable[object]],
     set_aside: Callable[[T, Invalid], Awaitable[object]],
+    must_wait: Callable[[T], object] | None = None,
 ) -> None:
     """Attempt the items in order, and halve a batch that fails until the one at fault is alone.
 
-    An attempt must leave nothing behind when it fails. An outage or contention is no item's fault,
-    and is raised. `Invalid` says that an item can never work. Any other error is a bug: it is
-    logged, and `set_aside` gets an `Invalid` that quotes nothing from it but its type.
+    An attempt must leave nothing behind when it fails. An outage is no item's fault, and is raised.
+    So is contention, unless there is `must_wait` to hand the item to. `Invalid` says that an item
+    can never work. Any other error is a bug, which is logged and set aside in the same way.
     """
     if not items:
         return
+    fault = None
     try:
         await attempt(list(items))
         return
+    except Contended:
+        if not must_wait:
+            raise
+        if len(items) == 1:
+            must_wait(items[0])
+            return
     except (Unavailable, Misconfigured):
         raise
     except Exception as error:
         fault = _as_invalid(error) if len(items) == 1 else None
     # Out here the failed attempt's memory has been freed.
-    if fault:
+    if fault is None:
+        await contain(items[: len(items) // 2], attempt, set_aside, must_wait)
+        await contain(items[len(items) // 2 :], attempt, set_aside, must_wait)
+        return
+    try:
         await set_aside(items[0], fault)
-    else:
-        await contain(items[: len(items) // 2], attempt, set_aside)
-        await contain(items[len(items) // 2 :], attempt, set_aside)
+    except (Unavailable, Misconfigured):
+        raise
+    except Exception as error:  # It stays where it is, and the rest go on.
+        report_bug(error, "setting an item aside")
 
 
 def _as_invalid(error: Exception) -> Invalid:

@@ -23,7 +23,7 @@ async def test_nsqd_come_and_go(bus, launch):
     assert subscriber.problem == "no nsqd is known yet"
 
     first, second = launch(flag), launch(flag)
-    await until_async(lambda: subscriber.connected == 2)
+    await until_async(lambda: sum(subscriber.connections().values()) == 2)
     for nsqd in (first, second):
         assert nsqd.channel("t", "c")  # before the first message
         mpub(nsqd.tcp_address, "t", [nsqd.tcp_address.encode()])
@@ -61,7 +61,7 @@ async def test_nsqadmin_shows_name_version_and_node(bus, launch):
     nsqd = launch()
     admin = launch(f"--nsqd-http-address={nsqd.http_address}", kind=Nsqadmin)
     subscriber, _ = bus.subscriber(bus.cluster(nsqd.tcp_port, node_name="node-7"), "t")
-    await until_async(lambda: subscriber.connected)
+    await until_async(lambda: not subscriber.problem)
     clients = admin.request("GET", "/api/topics/t/c")["clients"]
     assert {(c["user_agent"].split()[0], c["client_id"], c["hostname"]) for c in clients} == {
         (f"nsq_scheduler/{__version__}", "node-7", socket.gethostname())

@@ -188,19 +188,18 @@ async def test_silence_ends_a_publish_and_a_subscription(bus, nsqd, topic):
     with Proxy(nsqd.tcp_port) as proxy:
         publisher = await bus.ready_publisher(proxy.port)
         subscriber, _ = bus.subscriber(bus.cluster(proxy.port), topic)
-        await until_async(lambda: subscriber.connected)
+        await until_async(lambda: not subscriber.problem)
         proxy.stall()
         publishing = asyncio.create_task(publisher.publish({topic: [b"x"]}))
-        await until_async(lambda: subscriber.silence() > 2)
         with pytest.raises(Unavailable, match="silent"):
             await publishing
-        await until_async(lambda: not subscriber.connected)
+        await until_async(lambda: subscriber.problem)
         proxy.heal()
-        await until_async(lambda: publisher.ready and subscriber.connected)
+        await until_async(lambda: publisher.ready and not subscriber.problem)
 
 
 async def test_our_own_blocked_loop_is_not_taken_for_silence(bus, nsqd, topic, logs, monkeypatch):
-    monkeypatch.setattr("nsq_scheduler.bus.connection.SILENCE_LIMIT", 0.3)
+    monkeypatch.setattr("nsq_scheduler.bus.connection.SILENCE_LIMIT_SECONDS", 0.3)
     monkeypatch.setattr("nsq_scheduler.bus.publisher.TIMEOUT_SECONDS", 0.3)
     publisher = await bus.ready_publisher(nsqd.tcp_port)
     asyncio.get_running_loop().call_soon(time.sleep, 0.5)
@@ -221,7 +220,7 @@ async def test_a_reply_topic_that_was_left_is_cleared_away(bus, launch, monkeypa
     nsqd = launch()
     publisher = await bus.ready_publisher(nsqd.tcp_port)
     reader, received = bus.subscriber(bus.cluster(nsqd.tcp_port), "read#ephemeral")
-    await until_async(lambda: reader.connected)
+    await until_async(lambda: not reader.problem)
     replies = {"read#ephemeral": [b"x"], "left#ephemeral": [b"x"], "durable": [b"x"]}
     await publisher.publish(replies)
     tidier = reply_topics.ReplyTopics(Alarm(Clock()), publisher)

@@ -11,6 +11,7 @@ from tests.support.waiting import until_async
 from .conftest import Node, start
 
 HOUR = 3_600_000
+TASKS = "tests.engine.tasks"
 VICTIM = "t617"
 NAMES = [f"t{number}" for number in range(1000)]
 OTHERS = Counter(set(NAMES) - {VICTIM})
@@ -40,6 +41,10 @@ FIRING = {
 FIRING_FOR_GOOD = {
     "store.timers.reads:stored_row": lambda key, *_: key == VICTIM.encode(),
     "engine.committer:TimerTransaction.announce_ending": lambda _, row: is_victim(row.timer),
+}
+RUNNING = {
+    "engine.runs.leasing:Leasing._is_too_late": lambda _, run, *a: run.timer_id == VICTIM,
+    "model.run:Run.end_attempt": lambda run, *_: run.timer_id == VICTIM,
 }
 
 
@@ -139,3 +144,15 @@ async def test_a_damaged_row_of_the_outbox_holds_up_no_other(node):
     await others_fire_once(node)
     kept = "SELECT messages FROM scheduler_outbox WHERE messages = x'c1'"
     assert await node.sql(kept) == [(b"\xc1",)]
+
+
+@pytest.mark.parametrize("stage", RUNNING)
+async def test_a_run_that_meets_a_bug_holds_up_no_other(node, sabotage, stage):
+    await node.start(events_topic="events", poll_every=HOUR, task_modules=TASKS)
+    call = {"type": "call", "name": "plain"}
+    await node.send(*(start(name, {"after": "1h"}, action=call) for name in NAMES))
+    sabotage(stage, RUNNING[stage])
+    node.clock.advance(HOUR + 10)
+    node.engine.sweep.wake_all()
+    await until_async(lambda: len(events(node, "task:success")) >= len(OTHERS), 30)
+    assert Counter(events(node, "task:start")) == Counter(events(node, "task:success")) == OTHERS

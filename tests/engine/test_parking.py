@@ -143,3 +143,41 @@ async def test_a_parked_cancel_stops_a_retry(node, admin):
         await until_async(lambda: reaches({"other": ("succeeded", 2)}))
         admin("ROLLBACK")
         await until_async(lambda: reaches({"locked": ("cancelled", 1)}))
+
+
+async def test_a_locked_run_holds_up_no_other(node, admin, tmp_path):
+    await node.start(task_modules="tests.engine.tasks", run_lease="2s")
+    release = tmp_path / "release"
+
+    def blocking(name):
+        action = {"type": "call", "name": "block", "message": str(release)}
+        return start(name, {"after": 0}, action=action)
+
+    async def states():
+        return {name: timer["state"] for name, timer in (await node.timers("ab")).items()}
+
+    async def leased_until():
+        return dict(await node.sql("SELECT id, at FROM scheduler_runs WHERE attempts = 1"))
+
+    async def only_second_is_renewed():
+        return (await leased_until())[second] > before[second]
+
+    await node.send(blocking("a"))
+    [first] = await until_async(leased_until)
+    admin(f"SELECT id FROM scheduler_runs WHERE id = {first} FOR UPDATE")
+    await node.send(blocking("b"))
+
+    async def both_began():
+        return len(found := await leased_until()) == 2 and found
+
+    before = await until_async(both_began)
+    second = max(before)
+    await until_async(only_second_is_renewed)
+    release.touch()
+
+    async def are(**wanted):
+        return await states() == wanted
+
+    await until_async(lambda: are(a="scheduled", b="done"))
+    admin("ROLLBACK")
+    await until_async(lambda: are(a="done", b="done"))

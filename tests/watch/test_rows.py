@@ -72,6 +72,23 @@ def test_two_daemons_and_a_restart_repeat_nothing(mysql_shop, mariadb):
     until(lambda: not mariadb.query("SELECT 1 FROM scheduler_marks LIMIT 1", database=store))
 
 
+def test_a_fire_that_nsqd_refuses_is_kept_as_a_failed_run(sqlite_shop):
+    shop, key = sqlite_shop, "k" * 300
+    shop.run("CREATE TABLE orders (id TEXT PRIMARY KEY, due DATETIME(3))")
+    shop.add((key, PAST), ("short", PAST))
+    daemon = shop.daemon(NSQ_MAX_MSG_SIZE=256)
+    assert [event["id"] for event in shop.events(1)] == ["short"]
+
+    def failed():
+        runs = daemon.request("GET", "/api/runs?state=failed")[1]["runs"]
+        return [run for run in runs if ".out:" in run["timer_id"]]
+
+    [run] = until(failed)
+    daemon.stop()
+    status, _ = shop.daemon().request("POST", f"/api/runs/{run['id']}/retry", {})
+    assert (status, [event["id"] for event in shop.events(2)]) == (200, ["short", key])
+
+
 def test_a_database_that_is_away_or_stalls_holds_up_nothing_else(mysql_shop, mariadb):
     shop, service = mysql_shop, mysql_shop.service
     shop.create((1, PAST))

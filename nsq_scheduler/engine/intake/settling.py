@@ -30,9 +30,11 @@ class Settler:
         async def attempt(some: list[Request]) -> None:
             try:
                 left.extend(await self._commit(some, requests, wait))
-            except (Contended, NewerRecord) as error:
-                if len(some) > 1 and not (wait and isinstance(error, Contended)):
-                    raise Invalid("", "one of these must wait") from None
+            except NewerRecord as error:  # A node of a later release will take it.
+                raise Contended(str(error)) from None
+            except Contended:
+                if not wait:
+                    raise
                 left.extend(some)
 
         async def set_aside(request: Request, fault: Invalid) -> None:
@@ -42,8 +44,9 @@ class Settler:
                 request.reject(fault)
 
         # Those by tag get a transaction that holds no timer while it waits for the gate.
-        await contain([request for request in requests if not request.id], attempt, set_aside)
-        await contain([request for request in requests if request.id], attempt, set_aside)
+        for by_tag in (True, False):
+            some = [request for request in requests if (not request.id) is by_tag]
+            await contain(some, attempt, set_aside, left.append)
         return left
 
     async def _commit(

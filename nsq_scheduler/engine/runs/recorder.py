@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ...errors import Invalid
+from ...errors import Contended, Invalid
 from ...model.action import Failure
 from ..clock import Clock
 from ..committer import Committer
@@ -30,6 +30,8 @@ class Recorder(Loop):
         self._batch_size = batch_size
         self.on_recorded: Callable[[], None] = lambda: None
         self._rested_at = AT_ONCE
+        #: False while a run's row is locked, so that finding which one takes no time.
+        self._waits = True
         #: Until they are committed, by run id and attempt.
         self.pending: dict[tuple[int, int], Result] = {}
 
@@ -49,13 +51,21 @@ class Recorder(Loop):
         batch = list(self.pending.values())[: self._batch_size]
         rest_ms = FLOOD_EVERY_MS if len(batch) >= FLOOD_RESULTS else RECORD_EVERY_MS
         self._rested_at = self._clock.now() + rest_ms
-        await contain(batch, self._record, self._set_aside)
+        locked: list[Result] = []
+        await contain(batch, self._record, self._set_aside, locked.append)
+        self._waits = not locked
         if batch and all(_lease(result) in self.pending for result in batch):
             return self._rested_at  # Others hold their timers.
         return self._next_turn() if self.pending else None
 
     async def _record(self, batch: list[Result]) -> None:
-        left = await self._committer.commit(lambda tx: self._results.record(tx, batch))
+        try:
+            left = await self._committer.commit(
+                lambda tx: self._results.record(tx, batch), self._waits
+            )
+        except Contended:
+            self._waits = False
+            raise
         for result in batch:
             del self.pending[_lease(result)]
         self.pending |= {_lease(result): result for result in left}  # To the back of the line.

@@ -75,13 +75,16 @@ class Runs:
         return [run for run in await self._fetch(_take, ids) if run.state in IN_LINE]
 
     async def renew(self, leases: Collection[Lease], until: int) -> set[Lease]:
-        """Extend leases. Returns those that are still held."""
-        found = await self._tx.rows(_lock_leases, ids=sorted(run_id for run_id, _ in leases))
+        """Extend leases. Returns those still held. One whose row is locked is not extended."""
+        ids = sorted(run_id for run_id, _ in leases)
+        found = await self._tx.rows(_lock_leases, ids=ids)
         held = {(run_id, attempts) for run_id, attempts, state in found if state in LEASED}
         held.intersection_update(leases)
         if held:
             await self._tx.post(_extend, ids=[run_id for run_id, _ in held], until=until)
-        return held
+        if len(found) < len(ids):
+            found = await self._tx.rows(_leases, ids=ids)
+        return {(i, attempts) for i, attempts, state in found if state in LEASED} & set(leases)
 
     async def expired(self, now: int, limit: int) -> list[Run]:
         """Runs whose node has stopped renewing its lease."""
@@ -193,9 +196,13 @@ def _payloads(t: Tables) -> Query:
     return _with_ids(select(t.runs.c.id, t.runs.c.payload), t)
 
 
-def _lock_leases(t: Tables) -> Query:
+def _leases(t: Tables) -> Query:
     c = t.runs.c
-    return _with_ids(select(c.id, c.attempts, c.state), t).with_for_update()
+    return _with_ids(select(c.id, c.attempts, c.state), t)
+
+
+def _lock_leases(t: Tables) -> Query:
+    return _leases(t).with_for_update(skip_locked=True)
 
 
 def _update_by_id(t: Tables) -> Update:
