@@ -88,7 +88,8 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1},' * 9}]\n" for n in
         ("t.yaml", "action: {headers: {A: Bearer ${KEY}}}", 1, "in quotes"),
         pytest.param("t.yaml", BOMB, None, "1 MiB", id="aliases"),
         pytest.param("t.yaml", "[" * 100_000, 1, "nest", id="deep yaml"),
-        pytest.param("t.json", "[" * 100_000, 1, "too deeply", id="deep json"),
+        # Python 3.14 has the stack to reach the end.
+        pytest.param("t.json", "[" * 100_000, 1, "too deeply|ends too soon", id="deep json"),
         ("t.json", '[\n{"id": "a"}\n{"id": "b"}]', 3, "expected ',' or ']'"),
         ("t.json", '[\n{"id": "a",}]', 2, "trailing comma"),
         ("t.json", "[\n// ours\n]", 2, "no comments"),

@@ -201,8 +201,9 @@ async def test_sent_at_is_by_the_clock_of_nsqd():
 
 def test_it_loads_no_database_code_and_survives_a_fork(scheduler):
     program = f"""
-import os, sys
+import os, sys, warnings
 from nsq_scheduler.client import Client, after, publish
+warnings.filterwarnings("ignore", ".*use of fork")  # From 3.12, for any process with threads.
 for client in Client.over_http({scheduler.url!r}), Client.over_nsq({scheduler.nsqd_address!r}):
     client.start(None, after("1m"), publish("out", "parent"))
     if not os.fork():
