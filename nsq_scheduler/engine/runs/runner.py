@@ -140,8 +140,10 @@ class Runner(Loop):
             return Leased([], [], None, crowded=False)
         horizon = self._horizon.until(now)
         leased = await self._leasing.lease(tx, horizon, min(horizon, self.last_time), only)
-        if leased.next_at and horizon < leased.next_at <= now:
-            self._horizon.ask(now)
+        if leased.next_at is None or leased.next_at > now or horizon >= now:
+            return leased
+        self._horizon.ask(now)  # Also while a backlog is worked off, for the lines behind it.
+        if horizon < leased.next_at:
             return leased._replace(next_at=now + self._horizon.look_again_ms(leased.next_at))
         return leased
 
