@@ -1,6 +1,6 @@
 """Takes a request to its route: access, limits, the query string, and errors as JSON.
 
-It speaks to tornado's HTTP server directly. Through `tornado.web` a write costs a fifth more.
+It speaks to tornado's HTTP server directly. `tornado.web` would add to the cost of every write.
 """
 
 import asyncio
