@@ -48,7 +48,7 @@ class _Filter(Input):
 
 
 class RunsQuery(_Filter):
-    state: Annotated[RunStateName | Literal["retrying"] | None, AnyCase] = None
+    state: Annotated[Literal[RunStateName, "retrying"] | None, AnyCase] = None
     limit: Limit = 100
     cursor: Cursor = ""
 

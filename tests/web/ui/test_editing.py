@@ -1,6 +1,7 @@
 """The form: what it sends, what it foretells, and what it says is wrong."""
 
 import json
+import re
 
 from playwright.async_api import expect
 
@@ -133,6 +134,20 @@ async def test_the_preview_counts_the_runs_made_and_the_pause(api, user):
     await user.fill({"Most runs": "10"})
     await user.sees("after its 10 runs so far, so saving ends this timer")
     await expect(times).to_have_count(0)
+
+
+async def test_starting_again_says_what_to_change(api, user):
+    await api.apply(api.start("a", {"at": "2020-01-01T00:00Z"}))
+    await api.until_state("a", "done")
+    await user.page.goto(f"{api.url}/#/new?id=a")
+    await user.press("Start timer")
+    await user.sees(re.compile("through this schedule already; change the schedule$"))
+    await user.fill({"Time": "2100-01-02 09:00 UTC"})
+    await user.page.get_by_text("More options").first.click()
+    await user.field("Only on business days").check()
+    await user.press("Start timer")
+    await user.sees("Mon, 4 Jan 2100")
+    await expect(user.state).to_have_text("scheduled")
 
 
 async def test_build_a_rule_and_see_the_closed_days(api, user):

@@ -23,7 +23,7 @@ async def test_a_daemon_that_never_answers_looks_it(api, user):
             await user.sees(claim)
         network.stall()
         await page.clock.run_for(8000)
-        await user.sees("The scheduler is not answering. What you see is from")
+        await user.sees(re.compile("The scheduler is not answering.*What you see is from"))
         await user.sees("Health unknown")
         await user.misses(re.compile("connected|^live$"))
         await expect(tile).to_have_css("filter", "grayscale(1)")

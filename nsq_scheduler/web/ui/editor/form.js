@@ -82,7 +82,8 @@ export class Form {
     for (const { field: path, message } of faults) {
       const control = [...this.#controls.values()].findLast(({ field, row }) => !row.hidden && `${path}.`.startsWith(`${field.path}.`));
       if (control) {
-        control.error.textContent ||= message;
+        const within = path.slice(control.field.path.length + 1).replace(/^\d+$/, "");
+        control.error.textContent ||= within ? `${within}: ${message}` : message;
         control.input.ariaInvalid = "true";
         control.row.closest("details")?.setAttribute("open", "");
       } else {
@@ -146,9 +147,9 @@ function* flatten(parent, text) {
 
 function place(map, [name, ...rest], raw) {
   if (!rest.length) {
-    // The switch for business days is only the object that the fields below it fill.
-    return map.set(name, name === "business_days" ? new Map() : raw);
+    // The switch for business days is only a switch, until a field below it makes it an object.
+    return map.set(name, name === "business_days" ? "true" : raw);
   }
-  if (!map.has(name)) map.set(name, new Map());
+  if (!(map.get(name) instanceof Map)) map.set(name, new Map());
   place(map.get(name), rest, raw);
 }

@@ -9,7 +9,9 @@ import { isLive, nextTimes } from "../lib/timers.js";
 
 /** For a timer that starts now. Throws an ApiError if the schedule is wrong. */
 export async function foreseeStart(schedule) {
-  return { ...(await preview(objectText(schedule))), zone: JSON.parse(schedule.get("timezone") ?? '"UTC"') };
+  const found = await preview(objectText(schedule));
+  const remark = schedule.has("at") && Date.parse(found.next[0]) < Date.now() && "This time has passed, so a new timer would fire at once.";
+  return { ...found, remark, zone: JSON.parse(schedule.get("timezone") ?? '"UTC"') };
 }
 
 /** For a stored timer, with a new schedule or none. A dry run lets its pause and its runs so far count. */

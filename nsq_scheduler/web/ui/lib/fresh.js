@@ -52,7 +52,7 @@ function judge() {
   banner.hidden = !cause;
   if (banner.dataset.cause === cause) return; // Or a screen reader would repeat it.
   banner.dataset.cause = cause;
-  const age = loadedAt ? [" What you see is from ", stamp(new Date(loadedAt).toISOString()), "."] : [];
+  const age = loadedAt ? [h("br"), "What you see is from ", stamp(new Date(loadedAt).toISOString()), "."] : [];
   banner.firstChild.replaceChildren(h("b", cause), ...age);
 }
 

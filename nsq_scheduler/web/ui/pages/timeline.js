@@ -12,7 +12,7 @@ const ENTRIES_ON_A_PAGE = 20;
 /** This many fires are kept however old they are. */
 const ALWAYS_KEPT = 20;
 const DOORS = { bus: "over NSQ", http: "over HTTP", task: "from a task's code" };
-const MISSED_BECAUSE = { outage: "Passed while nothing could fire; one later fire stood for all", overlap: "An earlier run was still open", grace: "It was later than its grace allows" };
+const MISSED_BECAUSE = { outage: "Passed while nothing could fire; one late fire stood for all", overlap: "An earlier run was still open", grace: "It was later than its grace allows" };
 
 /** `query` is {id, until, cursor}. */
 export function timeline(query) {
@@ -74,7 +74,7 @@ function drawFire({ at, due_at, fire_id, manual, run }, zone) {
 }
 
 const missWords = ({ from, to, count, why }, zone) => [
-  count > 1 ? [`${counted(count, "time")}, due `, stamp(from, zone), " to ", stamp(to, zone)] : ["Due ", stamp(from, zone)],
+  count > 1 ? [`${counted(count, "time")} between `, stamp(from, zone), " and ", stamp(to, zone)] : ["Due ", stamp(from, zone)],
   h("span.note", MISSED_BECAUSE[why] ?? why),
 ];
 
