@@ -10,9 +10,13 @@ from tests.support.waiting import until, until_async
 from .conftest import FUTURE, PAST, logged, spell
 
 
+def polled_at(daemon):
+    return daemon.request("GET", "/api/watches")[1]["watches"][0]["polled_at"]
+
+
 def test_the_life_of_a_row(shop):
     shop.create((1, PAST), (2, FUTURE), (3, None), (4, PAST), (5, PAST))
-    shop.daemon()
+    daemon = shop.daemon()
     assert shop.fired() == [1, 4, 5]
     expected = {"object_type": "orders", "id": 1, "property": "due"}
     assert expected | {"value": "2020-01-02T03:04:05.000Z"} in shop.events()
@@ -23,6 +27,9 @@ def test_the_life_of_a_row(shop):
     shop.run("DELETE FROM orders WHERE id = 5")
     assert shop.fired() == [1, 2, 4, 5]
 
+    # It takes a whole poll to notice that a row has gone.
+    polls = set()
+    until(lambda: polls.add(polled_at(daemon)) or len(polls) == 3)
     shop.set(1, PAST)
     shop.add((5, PAST))
     assert shop.fired() == [1, 1, 2, 4, 5, 5]

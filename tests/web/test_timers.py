@@ -213,7 +213,8 @@ async def test_failed_runs_are_listed_and_retried(start_api, sql_url, tmp_path):
     [again] = (await api.get("/api/timers/a/runs"))["runs"]
     assert (again["state"], again["attempts"], again["fire_id"]) == ("succeeded", 2, run["fire_id"])
     assert (await api("POST", f"/api/runs/{run['id']}/retry")).fault == (400, "id")
-    assert [r["state"] for r in (await api.get("/api/runs"))["runs"]][1:] == ["failed", "succeeded"]
+    newest_first = [r["state"] for r in (await api.get("/api/runs"))["runs"]]
+    assert newest_first == ["succeeded", "failed", "failed"]
 
 
 async def test_a_preview_gives_the_times_that_a_timer_gets(api):
