@@ -7,7 +7,7 @@ others are better low.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from . import bus, doors, heavy, horizon, life, parsing, runs, scale, upgrade, variants
+from . import bus, doors, heavy, horizon, life, parsing, runs, scale, ui, upgrade, variants
 
 OURS = ("default", "tuned")
 PGQUEUER = ("pgqueuer", "pgqueuer-no-keys")
@@ -88,6 +88,7 @@ GROUPS = {
         Scenario(scale.mixed, 1_000_000, repeat=1),
         Scenario(scale.steady, 1_000_000, ("default",), repeat=1),
         Scenario(scale.pages, 1_000_000, ("default",), repeat=1),
+        Scenario(ui.ui_pages, 1_000_000, ("default",), repeat=1),
         Scenario(scale.tag_cancel, 100_000, ("default",), repeat=1),
         Scenario(scale.watch, 1_000_000, ("default",), repeat=1),
         Scenario(scale.watch_past, 200_000, ("default",), repeat=1),
