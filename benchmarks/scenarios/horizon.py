@@ -1,5 +1,6 @@
 """What it costs to wait for nsqd's word before firing."""
 
+import math
 import time
 
 from tests.support.daemon import Daemon
@@ -19,7 +20,6 @@ from ..workload import (
 )
 
 LOAD_SHARE = 0.8
-LOAD_SECONDS = 25
 TICK_MS = 10
 
 
@@ -52,15 +52,16 @@ def twenty_nsqd(system, count):
 def backlog(system, count):
     """Timers that fall due behind a backlog, while starts go on arriving at 80% of capacity."""
     capacity = count / system.start(distant_timers(count))
+    seconds = math.ceil(2 * count / (capacity * (1 - LOAD_SHARE)))  # Twice what draining takes.
     per_tick = int(capacity * LOAD_SHARE * TICK_MS / 1000)
 
     def starts(number):
         return system.encode(list(map(system.start_command, distant_timers(number))))
 
     waiting = starts(count)
-    ticks = [starts(per_tick) for _ in range(LOAD_SECONDS * 1000 // TICK_MS)]
+    ticks = [starts(per_tick) for _ in range(seconds * 1000 // TICK_MS)]
     system.store_overhead += count / 20_000
-    timers, _ = store(system, LOAD_SECONDS * 20, per_second=20)
+    timers, _ = store(system, seconds * 20, per_second=20)
     begins_ms, channel = timers[0].due_ms, f"topic={TOPIC}&channel={CHANNEL}"
     system.nsqd.request("POST", f"/channel/pause?{channel}")
     system.publish(*waiting)
@@ -76,7 +77,7 @@ def backlog(system, count):
         is_time_to_look = drained_ms is None and number % 10 == 0
         if is_time_to_look and not system.nsqd.channel(TOPIC, CHANNEL)["backend_depth"]:
             drained_ms = now_ms()
-    check(now_ms() < begins_ms + LOAD_SECONDS * 1000 + 250, "the sender could not keep the rate")
+    check(now_ms() < begins_ms + seconds * 1000 + 250, "the sender could not keep the rate")
     check(drained_ms, "the backlog did not drain while the load lasted")
     fires = collect(system, timers)
     resumed_ms = min(fire.received_ns for fire in fires) / MS

@@ -130,3 +130,16 @@ async def test_a_rolling_restart_neither_repeats_nor_strands(bus, launch, any_lo
         channel = nsqd.channel("t", "c")
         assert (channel["in_flight_count"], channel["depth"]) == (0, 20_000 - len(finished))
     assert sorted(finished) == sorted(numbers(20_000))
+
+
+async def test_one_that_finishes_nothing_leaves_its_messages_to_others(
+    bus, nsqd, topic, monkeypatch
+):
+    monkeypatch.setattr("nsq_scheduler.bus.connection.MESSAGE_TIMEOUT_SECONDS", 1)
+    monkeypatch.setattr("nsq_scheduler.bus.subscriber.STUCK_AFTER_SECONDS", 0.1)
+    mpub(nsqd.tcp_address, topic, [b"x"])
+    stuck, received = bus.subscriber(bus.cluster(nsqd.tcp_port), topic)
+    await until_async(lambda: received and nsqd.channel(topic, "c")["depth"], timeout=30)
+    assert len(received) == 1
+    stuck.finish(received)
+    await until_async(lambda: len(received) == 2)

@@ -95,6 +95,32 @@ async def test_commands_that_seem_old_delay_timers_only_by_the_margin(api, nsqd,
     may_commit.set()
 
 
+async def test_messages_are_finished_in_the_order_received(api, nsqd, topic, monkeypatch):
+    monkeypatch.setattr("nsq_scheduler.bus.subscriber.STUCK_AFTER_SECONDS", 600)
+    intake, has_begun, may_commit = api.engine.intake, asyncio.Event(), asyncio.Event()
+    apply = intake.apply
+
+    async def apply_the_first_last(requests):
+        if requests[0].id == "first":
+            has_begun.set()
+            await may_commit.wait()
+        await apply(requests)
+
+    def in_flight():
+        return nsqd.channel(topic, "nsq_scheduler")["in_flight_count"]
+
+    intake.apply = apply_the_first_last
+    mpub(nsqd.tcp_address, topic, [api.start("first")])
+    await has_begun.wait()
+    mpub(nsqd.tcp_address, topic, [api.start("second")])
+    await until_async(lambda: sum(api.engine.metrics.commands.values()))
+    await api.get(path_of("second"))
+    held = in_flight()
+    may_commit.set()
+    assert held == 2
+    await until_async(lambda: not in_flight())
+
+
 @pytest.mark.real_nsqd
 async def test_an_nsqd_that_requires_tls_is_followed_to_its_https_port(start_api, tmp_path):
     ca = Authority(tmp_path)
