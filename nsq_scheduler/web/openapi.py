@@ -17,6 +17,7 @@ from .calls import JSON, Call, Route
 Json = dict[str, Any]
 
 _COMPONENTS = "#/components/schemas/"
+_OPTIONAL_BODIES = ("Signature", "TriggerOptions")
 _REFUSALS = {
     "400": "Bad input",
     "401": "The token is missing or wrong",
@@ -44,6 +45,8 @@ async def document(call: Call) -> Json:
     schemas["NewTimer"] = _without(schemas["Start"], "type", "reply_to")
     schemas["Definition"] = _without(schemas["NewTimer"], "id")
     schemas["Changes"] = _without(schemas["Modify"], "type", "reply_to", "id")
+    schemas["Signature"] = _without(schemas["Control"], "type", "reply_to", "id", "tag")
+    schemas["TriggerOptions"] = _without(schemas["Trigger"], "type", "reply_to", "id")
     paths: dict[str, Json] = {}
     for route in ROUTES:
         paths.setdefault(route.path, {})[route.method.lower()] = _operation(route)
@@ -121,7 +124,10 @@ def _operation(route: Route) -> Json:
         "responses": responses,
     }
     if route.body:
-        operation["requestBody"] = {"required": True, **_content(route.body)}
+        operation["requestBody"] = {
+            "required": route.body not in _OPTIONAL_BODIES,
+            **_content(route.body),
+        }
     if route.public:
         operation["security"] = []
     return operation

@@ -49,6 +49,8 @@ async def test_answers_match_the_document(start_api, tmp_path):
         "Failures": {"tag": "a"},
         "NewTimer": api.definition(),
         "Definition": api.definition(),
+        "Signature": {"by": "ada", "reason": "a test"},
+        "TriggerOptions": {"key": "k"},
         "Changes": {"notify": "events"},
         "BusMessage": [api.start("2"), {"type": "pause", "tag": "x"}, {}],
         "Preview": {"schedule": {"every": "1h"}},

@@ -116,7 +116,7 @@ def _set(fields: dict[str, Any], name: str, value: str) -> None:
     fields[name] = value
 
 
-def _command(method: str, path: str, kind: str, summary: str, body: str = "") -> Route:
+def _command(method: str, path: str, kind: str, summary: str, body: str) -> Route:
     return Route(method, path, partial(command, kind), summary, Timer, body, NoQuery)
 
 
@@ -128,8 +128,8 @@ ROUTES = (
     Route("GET", _TIMER, timer, "Read a timer", Timer),
     _command("PUT", _TIMER, "start", "Start or replace a timer", "Definition"),
     _command("PATCH", _TIMER, "modify", "Modify a timer", "Changes"),
-    _command("DELETE", _TIMER, "cancel", "Cancel a timer"),
-    _command("POST", f"{_TIMER}/pause", "pause", "Pause a timer"),
-    _command("POST", f"{_TIMER}/resume", "resume", "Resume a timer"),
-    _command("POST", f"{_TIMER}/trigger", "trigger", "Fire a timer once now"),
+    _command("DELETE", _TIMER, "cancel", "Cancel a timer", "Signature"),
+    _command("POST", f"{_TIMER}/pause", "pause", "Pause a timer", "Signature"),
+    _command("POST", f"{_TIMER}/resume", "resume", "Resume a timer", "Signature"),
+    _command("POST", f"{_TIMER}/trigger", "trigger", "Fire now, or backfill", "TriggerOptions"),
 )
