@@ -6,6 +6,7 @@ import json
 import re
 import socket
 from contextlib import suppress
+from itertools import combinations
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -307,10 +308,10 @@ class Settings(Input):
     def _check_combinations(self) -> Self:
         if not self.tokens and not is_loopback(self.host):
             raise Invalid("host", "listening beyond loopback needs API_TOKEN or API_TOKENS")
-        if len({each.token for each in self.tokens.values()}) < len(self.tokens):
-            raise Invalid(
-                "api_tokens", "two tokens are the same, so their users cannot be told apart"
-            )
+        for (name, one), (other_name, other) in combinations(self.tokens.items(), 2):
+            if one.token == other.token:
+                second = repr(other_name) if other_name else "API_TOKEN"
+                raise Invalid("api_tokens", f"{name!r} has the same token as {second}")
         if len(self.rejected_topic) > 64:
             raise Invalid("scheduler_topic", "at most 55 characters, to leave room for .rejected")
         for name in ("scheduler_topic", "scheduler_channel"):

@@ -105,7 +105,7 @@ def test_an_http_address_is_never_guessed(load, given, words):
         ({"API_TOKENS": '{"a": {"token": " ", "access": "read"}}'}, r"\.token: is empty"),
         (
             {"API_TOKENS": '{"a": {"token": "hunter2", "access": "read"}}', "API_TOKEN": "hunter2"},
-            "^API_TOKENS: two tokens are the same",
+            "^API_TOKENS: 'a' has the same token as API_TOKEN",
         ),
         ({"HOST": "0.0.0.0"}, "^HOST: .*API_TOKEN"),
         ({"NSQ_HOST_ADDR": "nsqd:4150"}, "^NSQ_HOST_ADDR: .*the port has its own setting"),

@@ -11,6 +11,7 @@ import msgspec
 
 from ..client.api import DEFAULT_URL, Api
 from ..client.replies import Timer
+from ..client.runs import Run
 from ..errors import SchedulerError
 
 TIMEOUT = 60
@@ -42,3 +43,7 @@ def complete_id(ctx: click.Context, param: click.Parameter, typed: str) -> list[
         ids = [msgspec.json.decode(timer, type=Timer).id for timer in page]
         return [timer_id for timer_id in ids if timer_id.isprintable()]
     return []
+
+
+def run_state(run: Run) -> str:
+    return "retrying" if run.retrying else run.state

@@ -11,7 +11,7 @@ from msgspec import Raw, Struct
 from ..client.api import PAGE, Api
 from ..client.runs import Run, RunState, Verb, as_fields, by_hand, raw_runs
 from .options import F, given_flags, json_flag, together
-from .remote import complete_id, through_api
+from .remote import complete_id, run_state, through_api
 from .text import count, print_array, print_json, print_table, when
 
 TABLE_ROWS = 50
@@ -118,7 +118,7 @@ def _print_runs(found: list[Run], limit: int) -> None:
         ("RUN", "TIMER", "STATE", "DUE", "ATTEMPTS", "NEXT", "TARGET", "ERROR"),
         (
             (
-                *(r.id, r.timer_id, "retrying" if r.retrying else r.state, when(r.due_at)),
+                *(r.id, r.timer_id, run_state(r), when(r.due_at)),
                 *(r.attempts, when(r.next_attempt_at), r.target or r.type, r.error or ""),
             )
             for r in found[:limit]

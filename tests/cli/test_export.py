@@ -66,7 +66,8 @@ def test_an_edited_time_beats_the_progress_in_a_backup(cli):
     cli("start once --at 2037-03-02T09:00Z --publish out --text x")
     cli("start yearly --cron '0 9 2 3 *' --publish out --text x")
     backup = cli("export").stdout.replace('"at":"2037-03-02', '"at":"2037-03-20')
-    cli("apply --restore -", stdin=backup.replace("0 9 2 3", "0 9 20 3"))
+    said = cli("apply --restore -", stdin=backup.replace("0 9 2 3", "0 9 20 3")).stdout
+    assert said.splitlines()[:2] == ["applied  once", "applied  yearly"]
     assert [each["next_at"][5:10] for each in cli.json("list")] == ["03-20", "03-20"]
 
 

@@ -1,6 +1,17 @@
 """`runs`, `retry` and `dismiss`, and the flags for limits. A how-to's test covers more."""
 
+from nsq_scheduler.client import after, http
 from tests.actions.receiver import Receiver
+
+
+def test_show_says_which_run_is_retried_and_when(cli, scheduler):
+    with Receiver() as receiver:
+        url = receiver.endpoint(503).url
+        scheduler.client.start("a", after("1s"), http(url, retry={"delay": "1h"}))
+        scheduler.advance("1m")
+    [run] = scheduler.client.runs()
+    [row] = [line for line in cli("show a").stdout.splitlines() if "retrying" in line]
+    assert row.startswith(f"{run.id} ") and f"{run.next_attempt_at:%F %T}" in row
 
 
 def test_finding_and_clearing_failed_runs(cli, scheduler):

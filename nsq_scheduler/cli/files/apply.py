@@ -74,7 +74,7 @@ def apply(
     """
     if prune == "":  # An unset shell variable; as a filter it would match every timer.
         raise click.BadParameter("the tag is empty", param_hint="--prune")
-    report = Report(dry_run)
+    report = Report(dry_run, restore)
     with closing(Plan(Rules(restore, prune, author))) as plan:
         for file in find_files(map(Path, paths)):
             _read(file, plan, report)

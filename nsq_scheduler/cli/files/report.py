@@ -19,8 +19,10 @@ Changes = dict[str, tuple[Raw, Raw]]
 
 
 class Report:
-    def __init__(self, dry_run: bool) -> None:
+    def __init__(self, dry_run: bool, restore: bool) -> None:
         self._dry_run = dry_run
+        #: A restore replaces timers whole, so its replies list no changes even to an old one.
+        self._restore = restore
         self._counts = Counter(dict.fromkeys(("applied", "unchanged", "pruned"), 0))
         self._listed: list[tuple[str, str, Changes]] = []
         self.fault_count = 0
@@ -54,9 +56,8 @@ class Report:
     def print_text(self) -> None:
         lines = []
         for outcome, timer_id, changes in self._listed:
-            lines.append(
-                f"{outcome:8} {timer_id}{' (new)' * (outcome == 'applied' and not changes)}"
-            )
+            is_new = outcome == "applied" and not changes and not self._restore
+            lines.append(f"{outcome:8} {timer_id}{' (new)' * is_new}")
             lines += [f"{'':9}  {field}: {_old_and_new(*pair)}" for field, pair in changes.items()]
         if unlisted := self._counts.total() - self._counts["unchanged"] - len(self._listed):
             lines.append(f"and {unlisted:,} more")

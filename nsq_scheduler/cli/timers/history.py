@@ -11,7 +11,7 @@ from ...client.history import Entry, history_page
 from ...client.replies import Timer
 from ...schedules import format_time, parse_duration, parse_time
 from ..options import Author, author_flags, json_flag
-from ..remote import complete_id, through_api
+from ..remote import complete_id, run_state, through_api
 from ..text import count, plain, print_json, print_table, when
 from .schedule_flags import time_value
 from .writing import apply_one
@@ -116,7 +116,7 @@ def _details(entry: Entry) -> str:
         facts = (span, _WHY.get(entry.why or ""))
     elif entry.kind == "fired":
         run = entry.run
-        outcome = f"run {run.id} {'retrying' if run.retrying else run.state}" if run else ""
+        outcome = f"run {run.id} {run_state(run)}" if run else ""
         due = f"due {when(entry.due_at)}{', by hand' if entry.manual else ''}"
         facts = (due, outcome, run.error if run else None)
     else:

@@ -12,7 +12,7 @@ from ...client.encoding import encode
 from ...client.replies import State, Timer
 from ...client.runs import Run
 from ..options import json_flag
-from ..remote import complete_id, through_api
+from ..remote import complete_id, run_state, through_api
 from ..text import plain, print_array, print_json, print_table, when, when_and_how_far
 
 TABLE_ROWS = 50
@@ -87,9 +87,12 @@ def show(api: Api, id: str, runs: int, as_json: bool) -> None:
 def _print_runs(runs: list[Run]) -> None:
     click.echo()
     print_table(
-        ("DUE", "STATE", "ATTEMPTS", "TOOK", "NODE", "ERROR"),
+        ("RUN", "DUE", "STATE", "ATTEMPTS", "NEXT", "TOOK", "NODE", "ERROR"),
         (
-            (when(r.due_at), r.state, r.attempts, _took(r), r.node or "-", r.error or "")
+            (
+                *(r.id or "-", when(r.due_at), run_state(r), r.attempts),
+                *(when(r.next_attempt_at), _took(r), r.node or "-", r.error or ""),
+            )
             for r in runs
         ),
     )
