@@ -16,7 +16,7 @@ from pathlib import Path
 
 DOCS = Path(__file__).parents[2] / "docs"
 
-_PIECE = re.compile(r"^```([^\n]*)\n(.*?)^```|<!-- (fails|advance|step) ?(.*?) -->", re.M | re.S)
+_PIECE = re.compile(r"^```([^\n]*)\n(.*?)^```|<!-- (fails|advance|step) ?([^>]*?) -->", re.M | re.S)
 #: A command goes on after a backslash, and inside single quotes.
 _COMMAND = re.compile(r"^\$ ((?:\"[^\"]*\"|'[^']*'|\\\n|.)*)\n((?:(?!\$ ).*\n)*)", re.M)
 

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from nsq_scheduler.client import daily, publish, script
 from tests.actions.receiver import Endpoint, Receiver
 from tests.support.waiting import until
 
@@ -69,3 +70,23 @@ def test_survive_an_outage(scheduler, tmp_path):
             "how-to/survive-an-outage.md", partner_returns=lambda: statuses.update(returned)
         )
     assert [run.state for run in scheduler.client.runs()] == ["succeeded"] * 3
+
+
+def test_find_a_missing_fire(scheduler, tmp_path):
+    client, backup = scheduler.client, tmp_path / "installed/backup"
+
+    def a_bad_night():
+        backup.write_text("#!/bin/sh\necho '/backups: No space left on device'; exit 1\n")
+        backup.chmod(0o700)
+        client.start("backup", daily().at("02:30"), script("backup"))
+        client.start("report", daily().at("06:00"), publish("reports", {}), by="dana")
+        client.pause("report", by="dana", reason="The ledger is down")
+        scheduler.advance("20h")
+
+    Reader(scheduler, tmp_path).follow(
+        "how-to/find-a-missing-fire.md",
+        a_bad_night=a_bad_night,
+        free_the_disk=lambda: backup.write_text("#!/bin/sh\n"),
+    )
+    assert [fire.id for fire in scheduler.fires] == ["backup", "report"]
+    assert [run.state for run in client.runs()] == ["succeeded"]
