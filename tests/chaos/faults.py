@@ -57,7 +57,7 @@ class Saboteur:
             if kind in ("kill", "terminate") and not daemon.running:
                 daemon.start(wait=False)
         self._rig.wait_ready()
-        if kind == "kill":
+        if kind in ("kill", "freeze"):
             self._await_calm()  # Else the next fault would count against the takeover.
         return fault
 
