@@ -14,6 +14,7 @@ from yarl import URL
 from ... import __version__
 from ...model.action import Failure
 from ...settings import Settings
+from ...tls import client_context
 from .guard import REFUSED, guard_for
 from .wire import Answer, Headers, NoAnswer, Pool, Request
 
@@ -34,7 +35,9 @@ class Client:
         proxy = settings.webhook_proxy
         self._proxy = URL(proxy.get_secret_value()) if proxy else None
         # A socket does not know the name that it is for, so what is trusted has its own pool.
-        self._guarded, self._trusting = Pool(socket_factory=self._guarded_socket), Pool()
+        tls = client_context("SSL_CERT_FILE", ca=None, cert=None, key=None)
+        self._guarded = Pool(ssl=tls, socket_factory=self._guarded_socket)
+        self._trusting = Pool(ssl=tls)
         self._prepared = lru_cache(maxsize=1024)(self._prepare)
 
     async def aclose(self) -> None:
