@@ -15,7 +15,7 @@ from .timer import Progress, Timer
 def follow(timer: Timer, old: Definition | None) -> None:
     """Bring the progress in line with a definition that has changed. No fire is undone."""
     new, progress = timer.defined, timer.progress
-    if timer.work.busy and old and (new.ending == "cancelled" or new.created > old.created):
+    if timer.work.busy and old and _calls_off_runs(new, old, progress):
         disown_runs(timer)
     if new.ending in ("done", "failed") or (old and _has_had_its_fire(new, old, progress)):
         return
@@ -23,6 +23,19 @@ def follow(timer: Timer, old: Definition | None) -> None:
     if old is None or new.planned != old.planned:
         progress.error, progress.held_until = "", 0
     progress.next_at = _next_time(new, progress)
+
+
+def _calls_off_runs(new: Definition, old: Definition, progress: Progress) -> bool:
+    if new.ending == "cancelled":
+        return True
+    # A late cancel comes between two starts. If the second has fired already, it will not fire
+    # again, so its run must go on.
+    has_fired_since = (
+        old.stamp >= new.created
+        and progress.runs > old.restored_runs
+        and (progress.last_fired_at or 0) >= new.created.received
+    )
+    return new.created > old.created and not has_fired_since
 
 
 def disown_runs(timer: Timer) -> None:

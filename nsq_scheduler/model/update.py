@@ -143,7 +143,7 @@ def _flat(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, ob
 
 
 def _check(request: Request, wanted: Instruction) -> None:
-    if not request.direct:
+    if request.sender.via == "bus":
         raise Invalid("if_exists", "update is for HTTP; the bus keeps no order to compare in")
     if wanted.next_at is not None or wanted.runs:
         raise Invalid("restore", "cannot go with update, which keeps the timer's own progress")

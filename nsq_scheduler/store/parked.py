@@ -1,6 +1,7 @@
 """Commands that were accepted and could not be applied yet. Their timers wait for them."""
 
 from collections.abc import Collection, Mapping, Sequence
+from itertools import chain
 
 import msgspec
 from msgspec import Struct
@@ -77,11 +78,12 @@ class Parked:
         """The ids of those that must neither fire nor begin a run. Ask once they are locked."""
         if not timers or await self.earliest() is None:
             return set()
-        names = {name.encode() for timer in timers for name in (timer.id, *timer.tags)}
+        tags_of = {timer.id: timer.tags_at_stake() for timer in timers}
+        names = {name.encode() for name in chain(tags_of, *tags_of.values())}
         found = await self._tx.rows(_subjects, names=names)
         ids = {subject.decode() for subject, by_tag in found if not by_tag}
         tags = {subject.decode() for subject, by_tag in found if by_tag}
-        return {timer.id for timer in timers if timer.id in ids or not tags.isdisjoint(timer.tags)}
+        return {name for name, own in tags_of.items() if name in ids or not tags.isdisjoint(own)}
 
     async def lease(self, now: int, until: int) -> Mapping[int, bytes]:
         """Some whose time has come, by serial. No other node tries them before `until`."""

@@ -258,3 +258,17 @@ def test_a_trigger_that_a_debounce_overtook_still_fires():
         start(timer, second, {"after": "1h"})
     assert trigger(timer, 1) == "applied"
     assert len(fire(timer, 10)) == 1
+
+
+@pytest.mark.parametrize("schedule", [{"after": 0}, {"every": "10s"}])
+@pytest.mark.parametrize("has_fired_since", [False, True])
+def test_a_cancel_that_a_start_overtook_spares_the_run_of_that_start(schedule, has_fired_since):
+    timer = Timer("a")
+    start(timer, 0, schedule)
+    timer.work.busy = True
+    fire(timer, 10)
+    start(timer, 12, schedule)
+    if has_fired_since:
+        assert fire(timer, 20)
+    cancel(timer, 11)
+    assert (timer.live, timer.work.busy) == (True, has_fired_since)
