@@ -123,7 +123,7 @@ class Engine:
         purger = Purger(settings.keep_finished, clock, committer, horizon, results)
         self._chores = (
             parking,
-            TagWalker(committer),
+            TagWalker(store, committer),
             self._relay,
             self.by_hand,
             purger,

@@ -137,6 +137,10 @@ class Timer(Struct, gc=False):
         """Its tags, and those that a late command could give it."""
         return tuple(self.journal.tags()) if self.journal else self.tags
 
+    def former_tags(self) -> tuple[str, ...]:
+        """The tags at stake that it does not have now."""
+        return tuple(sorted(self.journal.tags().difference(self.tags))) if self.journal else ()
+
     def newest_stamp(self) -> Stamp | None:
         newest = self.definition.stamp if self.definition else None
         if self.journal:

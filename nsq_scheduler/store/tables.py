@@ -68,10 +68,12 @@ class Tables:
                 for state in ("scheduled", "paused", "done", "failed", "cancelled")
             ),
         )
+        #: A `former` tag is one that the timer has lost, and whose late commands still reach it.
         self.tags = self._table(
             "_tags",
             Column("tag", Name, primary_key=True),
             Column("id", Name, primary_key=True),
+            Column("former", SmallInteger, nullable=False, server_default="0"),
             sqlite_with_rowid=False,
         )
         #: The commands for a tag. While `pending`, timers after `reached` have yet to obey them.

@@ -9,9 +9,9 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import structlog
-from sqlalchemy import Update, select, tuple_, update
+from sqlalchemy import ColumnElement, Table, Update, and_, select, tuple_, update
 
-from ..model.record import NewerRecord, decode_orders, encode_orders
+from ..model.record import NEWER_FORMATS, NewerRecord, decode_orders, encode_orders
 from ..model.tag_orders import TagOrders
 from .statements import Query, slot, slots, through
 from .tables import Tables
@@ -19,7 +19,12 @@ from .transaction import Transaction
 
 log = structlog.get_logger()
 
-_GATE = b""  # No tag is empty.
+#: No tag is empty, so that name is free: among the orders for the gate, and among the timers' tags
+#: for those that a walk had to pass over.
+_GATE = _STRAGGLERS = b""
+
+#: A tag and a timer's id.
+Pair = tuple[bytes, bytes]
 
 
 class Walk(NamedTuple):
@@ -76,7 +81,7 @@ class Tags:
         """Whether a command by tag has yet to move some of its timers to their new lanes."""
         return bool(await self._tx.rows(_pending, most=1))
 
-    async def next_to_walk(self, limit: int) -> tuple[list[Walk], list[tuple[bytes, bytes]]]:
+    async def next_to_walk(self, limit: int) -> tuple[list[Walk], list[Pair]]:
         """Pending walks, and up to `limit` of the (tag, id) pairs that they have yet to reach."""
         walks = [Walk(*row) for row in await self._tx.rows(_pending, most=limit)]
         walks = [walk for walk in walks if not walk.reached] or walks[:1]
@@ -87,7 +92,7 @@ class Tags:
             await self._tx.rows(_ahead, tags=tags, after=walks[0].reached, most=limit)
         )
 
-    async def advance(self, walks: list[Walk], last: tuple[bytes, bytes] | None) -> None:
+    async def advance(self, walks: list[Walk], last: Pair | None) -> None:
         """Record that the walks have covered all pairs up to `last`, or all if it is None."""
         finished = [(walk.tag, walk.record) for walk in walks if last is None or walk.tag < last[0]]
         if finished:
@@ -97,10 +102,27 @@ class Tags:
                 same = [(walk.tag, walk.record)]
                 await self._tx.post(_reach, tags=[walk.tag], walks=same, id=last[1])
 
+    async def stragglers(self, after: bytes, limit: int) -> list[bytes]:
+        """Ids of timers that a walk could not change when it came to them."""
+        found = await self._tx.rows(_ahead, tags=[_STRAGGLERS], after=after, most=limit)
+        return [key for _, key in found]
+
+    async def add_stragglers(self, keys: Collection[bytes]) -> None:
+        rows = [(_STRAGGLERS, key, 1) for key in keys]
+        await self._tx.insert(self._tx.tables.tags, rows, ignore=True)
+
+    async def remove_stragglers(self, keys: Collection[bytes]) -> None:
+        await self._tx.delete(self._tx.tables.tags, [(_STRAGGLERS, key) for key in keys])
+
     async def purge(self, before: int, limit: int) -> int:
         keys = await self._tx.rows(_old, before=before, most=limit)
         await self._tx.delete(self._tx.tables.tag_orders, keys)
         return len(keys)
+
+
+def has_tag(tags: Table) -> ColumnElement[bool]:
+    """For the rows of the timers that now have the tag in the slot `tag`."""
+    return and_(tags.c.tag == slot("tag"), tags.c.former == 0)
 
 
 def _close_gate(tables: Tables) -> Query:
@@ -118,12 +140,13 @@ def _orders(tables: Tables) -> Query:
 
 
 def _any_timer(tables: Tables) -> Query:
-    return select(tables.tags.c.id).where(tables.tags.c.tag == slot("tag")).limit(1)
+    return select(tables.tags.c.id).where(has_tag(tables.tags)).limit(1)
 
 
 def _pending(tables: Tables) -> Query:
     c = tables.tag_orders.c
     query = select(c.tag, c.reached, c.record).where(c.pending == 1)
+    query = query.where((c.record < NEWER_FORMATS[0]) | (c.record >= NEWER_FORMATS[1]))
     # Newest first, so that a small tag does not wait for the whole of a large one.
     return query.order_by(c.at.desc()).limit(slot("most"))
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from nsq_scheduler.engine.upkeep.tag_walker import BATCH_TIMERS
 from nsq_scheduler.errors import Contended
 from nsq_scheduler.model.run_filter import RunFilter, Span
 from tests.actions.receiver import Receiver
@@ -181,3 +182,38 @@ async def test_a_locked_run_holds_up_no_other(node, admin, tmp_path):
     await until_async(lambda: are(a="scheduled", b="done"))
     admin("ROLLBACK")
     await until_async(lambda: are(a="done", b="done"))
+
+
+async def test_a_parked_cancel_by_tag_holds_back_a_timer_that_has_since_left_the_tag(node, admin):
+    await node.send(start("left", {"after": "1h"}, tags=["t"]), start("other", {"after": "1h"}))
+    admin("SELECT tag FROM scheduler_tag_orders WHERE tag = '' LOCK IN SHARE MODE")
+    await node.send({"type": "cancel", "tag": "t"})
+    await node.send({"type": "modify", "id": "left", "tags": ["u"]})
+    node.clock.advance(HOUR + 10)
+    await until_async(lambda: "other" in fired(node))
+    admin("ROLLBACK")
+    await node.advance()
+    assert (fired(node), (await node.timer("left"))["state"]) == (["other"], "cancelled")
+
+
+async def test_an_update_that_is_said_to_be_stored_is_applied(node, admin):
+    await node.send(start("locked", {"after": "1h"}))
+    admin("SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
+    update = start("locked", {"after": "2h"}, if_exists="update")
+    with pytest.raises(Contended, match="the command is stored"):
+        await node.engine.intake.apply_now(json.dumps(update).encode())
+    admin("ROLLBACK")
+    assert await node.advance(HOUR + 10) == []
+    assert len(await node.advance(HOUR)) == 1
+
+
+async def test_a_resume_by_tag_goes_past_a_held_timer_and_comes_back_for_it(node, admin):
+    others = ["a", *(f"z{n:03}" for n in range(BATCH_TIMERS + 1))]
+    names = sorted(["locked", *others])
+    await node.send(*(start(name, {"after": 0}, tags=["t"], paused=True) for name in names))
+    admin("SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
+    await node.send({"type": "resume", "tag": "t"})
+    await until_async(lambda: fired(node) == others, 20)
+    await node.start(poll_every=100)
+    admin("ROLLBACK")
+    await until_async(lambda: fired(node) == names)

@@ -111,3 +111,16 @@ async def test_a_pause_and_resume_by_tag_that_arrive_together_drop_the_times_bet
     await node.start()
     assert await node.advance() == []
     assert len(await node.advance(HOUR)) == 1
+
+
+async def test_a_resume_by_tag_reaches_a_timer_whose_later_change_of_tags_overtook_it(node):
+    await node.send(start("a", {"after": "1h"}, tags=["suspended"], paused=True))
+    resume = node.stamped({"type": "resume", "tag": "suspended"})
+    await node.send({"type": "modify", "id": "a", "tags": []})
+    await node.deliver(resume)
+    await walked(node)
+    assert len(await node.advance(HOUR + 10)) == 1
+    counted = await node.engine.store.transact(lambda s: s.search.count_tagged("suspended"))
+    assert not any(counted[0].values())
+    await node.engine.store.transact(lambda s: s.timers.purge(node.clock.now() + HOUR, 10, {}))
+    assert await node.sql("SELECT id FROM scheduler_tags") == []

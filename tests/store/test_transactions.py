@@ -16,9 +16,9 @@ async def test_writes_that_were_sent_ahead_are_undone_with_the_rest(node):
     database = node.engine.store
 
     async def write_then_fail(session):
-        await session.sql.insert(session.sql.tables.tags, [(b"t", b"sent")])
+        await session.sql.insert(session.sql.tables.tags, [(b"t", b"sent", 0)])
         await session.sql.send()
-        await session.sql.insert(session.sql.tables.tags, [(b"t", b"posted")])
+        await session.sql.insert(session.sql.tables.tags, [(b"t", b"posted", 0)])
         raise LookupError
 
     with pytest.raises(LookupError):
@@ -43,8 +43,8 @@ async def test_a_conflict_in_a_posted_write_retries_the_whole_transaction(mysql_
 
     async def write(session):
         attempts.append(None)
-        await session.sql.insert(session.sql.tables.tags, [(b"t", b"%d" % len(attempts))])
-        await session.sql.insert(session.sql.tables.tags, [(b"t", b"1")])
+        await session.sql.insert(session.sql.tables.tags, [(b"t", b"%d" % len(attempts), 0)])
+        await session.sql.insert(session.sql.tables.tags, [(b"t", b"1", 0)])
 
     try:
         await database.transact(write)

@@ -58,6 +58,7 @@ class Row(Struct, gc=False):
     generation: int = 0
     #: How the timer had ended, if it had, so that a new ending is announced once.
     ending: Ending | None = None
+    former_tags: tuple[str, ...] = ()
     #: True if a command for one of its tags has been applied since it was read.
     obeyed: bool = False
     #: Set by firing if all that changed is one fire, which reading the timer replays.
@@ -80,10 +81,11 @@ def stored_row(serial: int, key: bytes, lane: int, at: int, record: bytes) -> Ro
             timer.schedule.check()
     except Exception as error:  # Its zone may be gone, say. Find out here, not mid-batch.
         progress.set_aside(timer, f"the stored schedule cannot be read: {error!r}", max(at, 1))
-        return Row(timer, key, record, serial, lane, at, timer.tags, timer.work.generation)
-    return Row(
-        timer, key, record, serial, lane, at, timer.tags, timer.work.generation, timer.ending
-    )
+        ending = None
+    else:
+        ending = timer.ending
+    tags, former = timer.tags, timer.former_tags() if timer.journal else ()
+    return Row(timer, key, record, serial, lane, at, tags, timer.work.generation, ending, former)
 
 
 def place(timer: Timer) -> tuple[int, int]:

@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, and_, func, select
 from ...model.timer import State
 from ..statements import Query, Statement, slot, slots, through
 from ..tables import Tables
+from ..tags import has_tag
 from ..transaction import Transaction
 from .rows import LANES
 
@@ -115,7 +116,7 @@ def _ids(tables: Tables, tagged: bool) -> Query:
     """All ids, or those with a tag."""
     timers, tags = tables.timers, tables.tags
     if tagged:
-        return through(select(tags.c.id).where(tags.c.tag == slot("tag")), tags)
+        return through(select(tags.c.id).where(has_tag(tags)), tags)
     return through(select(timers.c.id), timers, "id")
 
 
@@ -142,7 +143,7 @@ def _matches(tagged: bool, rare: bool) -> Statement:
         if rare:
             ids = through(select(timers.c.id).where(in_lanes), timers, "turn")
             if tagged:
-                ids = ids.where(_holds(tags, tags.c.tag == slot("tag"), timers))
+                ids = ids.where(_holds(tags, has_tag(tags), timers))
         else:
             ids = _ids(tables, tagged).where(_holds(timers, in_lanes, tags) if tagged else in_lanes)
         return _in_order(ids)
@@ -159,6 +160,6 @@ def _holds(table: Any, condition: ColumnElement[bool], outer: Any) -> Any:
 def _count_tagged(tables: Tables) -> Query:
     timers, tags = tables.timers, tables.tags
     lane = select(timers.c.lane).where(timers.c.id == tags.c.id).scalar_subquery().label("lane")
-    some = select(lane).select_from(tags).where(tags.c.tag == slot("tag"))
+    some = select(lane).select_from(tags).where(has_tag(tags))
     lanes = some.limit(TAGGED_COUNT_LIMIT).subquery()
     return select(lanes.c.lane, func.count()).group_by(lanes.c.lane)

@@ -64,13 +64,20 @@ class _Writes:
             self.joined.append(lane)
         row.lane, row.at = lane, at
 
+    def _retag(self, row: Row, tags: tuple[str, ...], former: tuple[str, ...]) -> None:
+        key, kept = row.key, tags + former
+        self.untagged += [(t.encode(), key) for t in row.tags + row.former_tags if t not in kept]
+        self.tagged += [(t.encode(), key, 0) for t in tags if t not in row.tags]
+        if former:
+            self.tagged += [(t.encode(), key, 1) for t in former if t not in row.former_tags]
+        row.tags, row.former_tags = tags, former
+
     def _rewrite(self, row: Row, lane: int, at: int) -> None:
         timer, key = row.timer, row.key
         history, tags = timer.history, timer.tags
-        if tags != row.tags:
-            self.untagged += [(tag.encode(), key) for tag in row.tags if tag not in tags]
-            self.tagged += [(tag.encode(), key) for tag in tags if tag not in row.tags]
-            row.tags = tags
+        former = timer.former_tags() if timer.journal else ()
+        if tags != row.tags or former != row.former_tags:
+            self._retag(row, tags, former)
         if timer.work.generation != row.generation:
             self.disowned.append(timer)
             row.generation = timer.work.generation
@@ -84,7 +91,7 @@ class _Writes:
             return
         if old is None:
             row.serial = next(_serials)
-        attached = 1 if tags or history.fires_filed or history.commands_filed else 0
+        attached = 1 if tags or former or history.fires_filed or history.commands_filed else 0
         cells: Cells = (row.serial, key, lane, at, record)
         if len(record) > SHORT_BYTES:
             cells = (*cells[:4], record[:1], attached, len(record))
@@ -118,7 +125,7 @@ class Timers(TimerReads):
         for at, serials in writes.fired.items():
             await tx.post(_mark_fired, at=at, serials=serials)
         await tx.delete(tables.tags, writes.untagged)
-        await tx.insert(tables.tags, writes.tagged, ignore=True)
+        await tx.insert(tables.tags, writes.tagged, update=("former",))
         await self._history.save()
         await self._counts.move(Counter(writes.left), Counter(writes.joined))
         await Runs(tx).cancel_waiting(writes.disowned)
@@ -154,7 +161,8 @@ class Timers(TimerReads):
         serials = [serial for serial, _, key, _ in old if key is None]
         if len(serials) < len(old):
             rows = (await self.lock(key.decode() for _, _, key, _ in old if key)).values()
-            await tx.delete(tx.tables.tags, [(t.encode(), r.key) for r in rows for t in r.tags])
+            tagged = [(tag.encode(), r.key) for r in rows for tag in r.tags + r.former_tags]
+            await tx.delete(tx.tables.tags, tagged)
             await self._history.forget([row.key for row in rows])
             serials += [row.serial for row in rows]
         await tx.post(_delete, serials=serials)

@@ -29,6 +29,8 @@ def upgrade(prefix: str) -> None:
 
     move_runs(changes)
     upgrade_timers(changes)
+    former = sa.Column("former", sa.SmallInteger, nullable=False, server_default="0")
+    changes.add_column("_tags", former)
     _parked_commands(changes)
     _outbox(changes)
     _watches(changes)
