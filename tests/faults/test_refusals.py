@@ -42,3 +42,16 @@ def test_a_missing_table_is_named_and_not_redialled_in_a_storm(mysql_service, ma
     mariadb.query("RENAME TABLE away TO scheduler_outbox", database=name)
     assert_works(mysql_service)
     assert daemon.log.count("database connected") == 2
+
+
+def test_timers_fire_behind_one_that_is_due_and_locked(mysql_service, mariadb):
+    service = mysql_service
+    service.daemon(POLL_EVERY=600_000)
+    due = now_ms() + 1500
+    store(service, [service.start(f"t{n}", {"at": due + n * 300}) for n in range(4)])
+    with mariadb.connect(database_name(store_url(service))) as admin:
+        admin.query("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+        admin.begin()
+        admin.query("SELECT id FROM scheduler WHERE id = 't0' FOR UPDATE")
+        # Well before the reading of nsqd that an idle node takes anyway.
+        assert {"t1", "t2", "t3"} <= {fire["id"] for fire in service.fires(3, timeout=6)}

@@ -111,6 +111,7 @@ class Firing(Loop):
                     raise outcome
             return (self._next_due or self._reached[0]) if self._met_parked else wanted_at
         if first.held_up:
+            self._horizon.ask(clock.now())  # For the timers that fall due behind it.
             await asyncio.sleep(LOOK_AGAIN_SECONDS)
         return first.earliest
 
