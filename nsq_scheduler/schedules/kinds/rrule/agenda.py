@@ -18,9 +18,10 @@ Agenda = Iterator[tuple[int, Sequence[int]]]
 def united(agenda: Iterable[tuple[int, Sequence[int]]]) -> Agenda:
     """Join the entries that are for the same day."""
     for day, group in groupby(agenda, itemgetter(0)):
-        first, *others = (times for _, times in group)
-        same = all(times is first for times in others)
-        yield day, first if same else sorted(set(first).union(*others))
+        *others, most = sorted((times for _, times in group), key=len)
+        # Mostly they are the same, but for a day that the rule's start or end has cut short.
+        extra = [t for t in others if t is not most and t not in (most[: len(t)], most[-len(t) :])]
+        yield day, sorted(set(most).union(*extra)) if extra else most
 
 
 class Listed:

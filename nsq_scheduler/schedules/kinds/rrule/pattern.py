@@ -128,9 +128,12 @@ class Clock(NamedTuple):
         periods, within = [0], [0]
         for values, unit in ((self.hours, HOUR), (self.minutes, MINUTE), (self.seconds, SECOND)):
             times = periods if unit >= self.period else within
-            times[:] = [time + value * unit for time in times for value in values]
+            offsets = [value * unit for value in values]
+            times[:] = [time + offset for time in times for offset in offsets]
         if self.positions:
             within = [within[index] for index in chosen(self.positions, len(within))]
+        if self.step == self.period and within:  # Every period is in turn.
+            return {0: array("i", [begin + offset for begin in periods for offset in within])}
         table: dict[int, array[int]] = defaultdict(lambda: array("i"))
         for begin in periods:
             for offset in within:
