@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from urllib.parse import unquote, unquote_plus
 
 from ..errors import Invalid
 
@@ -13,7 +14,8 @@ SHORTEST_SECRET = 8
 
 #: A value with its name, or a parameter that has no name and so may be a token itself.
 _PARAMETER = re.compile(r"(?:(?P<name>[^&=]*)=)?(?P<value>[^&]*)")
-_PASSWORD = re.compile(r"(?s)^([^/]*//[^:/?#]*:)[^/?#]+(@)")
+#: Or a user that has none, which is how many APIs take their key.
+_PASSWORD = re.compile(r"(?s)^([^/]*//(?:[^:/?#]*:(?=[^/?#]+@))?+)[^/?#]+(@)")
 #: For a URL that was refused, whose password may hold any character.
 _ANY_PASSWORD = re.compile(r"(?s)^((?:[^/]*//)?+[^:]*:).+(@)")
 #: A rejected command may have a field misspelt, or quoted as in another language.
@@ -72,9 +74,9 @@ def refuse_partly_masked(secrets: Iterable[tuple[str, str]]) -> None:
 
 def mask_output(output: str, secrets: Iterable[str]) -> str:
     """A receiver or a script may echo a secret, and output is shown wherever the run is."""
-    for secret in secrets:
-        if len(secret) >= SHORTEST_SECRET:
-            output = output.replace(secret, MASK)
+    forms = {form for secret in secrets for form in _echoes(secret) if len(form) >= SHORTEST_SECRET}
+    for form in sorted(forms, key=len, reverse=True):  # One may be a part of another.
+        output = output.replace(form, MASK)
     return output
 
 
@@ -100,6 +102,11 @@ def mask_command(text: str) -> str:
             copied = end
         place = end
     return "".join([*pieces, text[copied:]])
+
+
+def _echoes(secret: str) -> tuple[str, ...]:
+    """As it was written, as a server decodes it, and without a scheme such as `Bearer`."""
+    return secret, unquote(secret), unquote_plus(secret), secret.partition(" ")[2]
 
 
 def _mask_value(value: object, is_url: bool) -> object:

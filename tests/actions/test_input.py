@@ -145,6 +145,13 @@ def test_masks_hide_secrets_and_bring_them_back():
         read(shown | {"url": "https://elsewhere.test/a"}).unmask(stored)
 
 
+@pytest.mark.parametrize("login", ["sk_live_1", "sk_live_1:"])
+def test_a_user_without_a_password_is_a_secret(login):
+    stored = read(http(f"https://{login}@a.test:8443/@me"))
+    assert stored.masks() == {"url": "https://***@a.test:8443/@me"}
+    assert read(http(**stored.masks())).unmask(stored) == {"url": stored.url}
+
+
 def test_query_values_are_masked_and_kept_by_name_and_order():
     stored = read(http("https://a.test/p?k=1&k=2&empty=&sig=a=b&token#top"))
     assert stored.masks() == {"url": "https://a.test/p?k=***&k=***&empty=&sig=***&***#top"}
