@@ -21,14 +21,15 @@ RAMP_UP_MS = 10_000
 REMEMBERED_MS = 3_600_000
 UNLIMITED = 2**31
 
-_RATE = re.compile(r"(?i)\s*(\d{1,9}(?:\.\d{1,9})?)\s*(?:/|per\b)\s*(\d?)(.+)")
+_RATE = re.compile(r"(?i)\s*(\d{1,9}(?:\.\d{1,9})?)\s*(?:/|per\b)\s*(.+)")
 
 
 def _spacing_us(rate: str) -> int:
     found = _RATE.fullmatch(rate)
     if not found:
         raise ValueError('should be a number of runs and a period, such as "5/s" or "100/15m"')
-    count, period_ms = float(found[1]), parse_duration((found[2] or "1") + found[3])
+    count, period = float(found[1]), found[2]
+    period_ms = parse_duration(f"1{period}" if period[0].isalpha() else period)
     if not count or not period_ms:
         raise ValueError("should be above zero; to stop a timer, pause it")
     if period_ms / count > 366 * 86_400_000:

@@ -92,7 +92,7 @@ def test_with_no_limit_a_429_slows_the_rest(scheduler, receiver):
 
 
 @pytest.mark.parametrize(
-    "rate", ["5/s", " 5 / second", "5 per sec", "300/min", "50/10s", "0.5/100ms"]
+    "rate", ["5/s", " 5 / second", "5 per sec", "300/min", "50/10s", "0.5/100ms", "2.5/.5s"]
 )
 def test_a_rate_as_people_write_it(rate):
     assert Limit(rate=rate).spacing_us == 204_000

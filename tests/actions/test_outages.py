@@ -70,6 +70,16 @@ def test_a_corrected_action_reaches_waiting_and_failed_runs(scheduler, client, r
     assert [timer.state for timer in client.timers()] == ["done", "done"]
 
 
+def test_an_action_corrected_during_an_attempt_is_tried_at_once(scheduler, client, receiver):
+    wrong, right = receiver.endpoint(gate := Gate(500)), receiver.endpoint()
+    client.start("a", after("0s"), http(wrong.url, retry=SLOWLY))
+    wrong.wait()
+    client.modify("a", action=http(right.url, retry=SLOWLY))
+    gate.set()
+    scheduler.advance("1m")
+    assert states(client) == ["succeeded"]
+
+
 def test_a_timer_that_begins_anew_leaves_its_runs_their_action(scheduler, client, receiver):
     old, new = receiver.endpoint(500, 200), receiver.endpoint()
     client.start("a", after("0s"), http(old.url, "old", retry=SLOWLY))
@@ -83,16 +93,25 @@ def test_a_429_holds_back_the_key_until_told_to_try_now(scheduler, client, recei
     endpoint = receiver.endpoint((429, {"Retry-After": 3600}, b""), 200)
     client.start("first", after("0s"), http(endpoint.url))
     client.start("same-key", after("1m"), http(endpoint.url))
+    client.start("other-limit", after("1m"), http(endpoint.url, limit={"rate": "5/s"}))
     client.start("other-key", after("1m"), http(endpoint.url, limit={"key": "other"}))
-    scheduler.advance("59m")
+    scheduler.advance("30m")
     assert [states(client, timer=name) for name in ("first", "same-key", "other-key")] == [
         ["retrying"],
         ["waiting"],
         ["succeeded"],
     ]
     assert client.retry(state="retrying", timer="first") == 1
-    scheduler.advance("10s")
-    assert states(client) == ["succeeded"] * 3
+    scheduler.advance("70s")
+    assert states(client) == ["succeeded"] * 4
+
+
+def test_a_secret_is_masked_as_a_receiver_would_quote_it(scheduler, client, receiver):
+    endpoint = receiver.endpoint((401, {}, b"bad: sk_live_1234, ab/cd+efgh, sk_live_1234_more"))
+    headers = {"Authorization": "Bearer sk_live_1234", "X-Key": "sk_live_1234_more"}
+    client.start("a", after("0s"), http(f"{endpoint.url}?sig=ab%2Fcd%2Befgh", headers=headers))
+    scheduler.advance("1m")
+    assert next(client.runs()).output == "bad: ***, ***, ***"
 
 
 def test_a_slow_rate_uses_no_attempts_and_a_cancel_ends_it(scheduler, client, receiver):

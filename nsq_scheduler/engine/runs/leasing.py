@@ -27,6 +27,8 @@ SPARE_TURNS = 32
 STAND_ASIDE_MS = 500
 #: How soon to look again at a run that is due, but that another transaction or the horizon holds.
 LOOK_AGAIN_MS = 10
+#: How often to look at a line whose key is held back, since a retry by hand may end that early.
+HELD_LOOK_AGAIN_MS = 60_000
 
 
 class Leased(NamedTuple):
@@ -69,6 +71,8 @@ class _Plan:
         opens_at = gate.opens_at(route.spacing_us) if gate else 0
         if opens_at <= max(first.at, self._now):
             return first.at
+        if gate and gate.held_until > self._now + HELD_LOOK_AGAIN_MS:
+            return max(first.at, self._now + HELD_LOOK_AGAIN_MS)
         # Lines that share a rate come back one after another, not all for each start.
         ahead = self._sent_away[route.limit_key]
         self._sent_away[route.limit_key] += 1

@@ -102,6 +102,8 @@ class Results:
                 run.retry_if_allowed(action, failure)
             if run.state is RunState.RETRYING and run.is_disowned(timer):
                 run.finish(RunState.CANCELLED, result.at)
+            elif run.state is RunState.RETRYING and run.job.action != result.run.job.action:
+                run.at = result.at  # It was corrected during the attempt.
         run.report_to(timer)
         if tx.is_watched(timer):
             facts = {"fire_id": fire.id, "attempt": run.attempts}
