@@ -1,7 +1,7 @@
 """Fires one batch of claimed timers.
 
-All writes come before the publish, so a deadlock can never make a message go out twice. Only a
-fault between nsqd's OK and the commit can.
+The timers are written before the publish, and committed after it. Events and refused messages are
+written in between; if the batch is then tried again, `SendOnce` leaves out what nsqd has confirmed.
 """
 
 from collections import Counter, defaultdict
