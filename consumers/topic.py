@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -12,7 +13,10 @@ from ..errors import Unavailable
 from ..model.request import Request
 from ..model.stamp import IN_TIME_MS, NS_PER_MS
 
-SLICE_MESSAGES = 200
+#: About as many commands as this are parsed at a time, while the database writes earlier ones.
+SLICE_COMMANDS = 200
+#: To guess how many commands an array holds before it is parsed.
+USUAL_COMMAND_BYTES = 300
 
 
 @dataclass
@@ -24,6 +28,16 @@ class _Slice:
     sent_at: int
     #: None while they are being worked on.
     is_applied: bool | None = None
+
+
+def _sliced(messages: list[Message]) -> Iterator[list[Message]]:
+    start = commands = 0
+    for end, message in enumerate(messages, 1):
+        body = message.body
+        commands += 1 + len(body) // USUAL_COMMAND_BYTES if body[:1] == b"[" else 1
+        if commands >= SLICE_COMMANDS or end == len(messages):
+            yield messages[start:end]
+            start, commands = end, 0
 
 
 class TopicConsumer(Consumer):
@@ -73,8 +87,7 @@ class TopicConsumer(Consumer):
 
     def _receive(self, messages: list[Message]) -> None:
         now = self.host.clock.now()
-        for start in range(0, len(messages), SLICE_MESSAGES):
-            some = messages[start : start + SLICE_MESSAGES]
+        for some in _sliced(messages):
             oldest = min([message.timestamp for message in some]) // NS_PER_MS
             # The horizon covers older ones, so a deferral or nsqd's clock can delay no more.
             piece = _Slice(some, min(max(oldest, now - IN_TIME_MS), now))

@@ -19,7 +19,11 @@ from .triggers import Triggers
 FORMAT = 1
 #: A record from the first of these up to the second is a later release's. Any other is damaged.
 NEWER_FORMATS = bytes([FORMAT + 1]), b"\x80"
+#: A repeating timer's record is padded to a multiple of this. Each fire adds to its history, and
+#: InnoDB rewrites a row for half the cost if its length stays the same.
+GROWTH_STEP_BYTES = 128
 
+_PADDING = b"\0"
 _FORMAT_BYTE = bytes([FORMAT])
 _Parts = tuple[Definition | None, Progress, History, Workload, Journal | None, Triggers | None]
 #: Begins the short form, which is half the size. MessagePack has no use for the second byte.
@@ -55,15 +59,18 @@ def encode(timer: Timer) -> bytes:
                 None if author == _ON_THE_BUS else author,
             )
         )
-    return _FORMAT_BYTE + _encode(
+    body = _encode(
         (definition, timer.progress, timer.history, timer.work, timer.journal, timer.triggers)
     )
+    if definition and definition.schedule.repeats:
+        body = _PADDING * (-len(body) % GROWTH_STEP_BYTES) + body
+    return _FORMAT_BYTE + body
 
 
 def decode(timer_id: str, record: bytes) -> Timer:
     """Raises NewerRecord, or ValueError for damage."""
     if not record.startswith(_PLAIN):
-        return Timer(timer_id, *_decode_timer(_body(record)))
+        return Timer(timer_id, *_decode_timer(_body(record).lstrip(_PADDING)))
     stamp, after, due, action, payload, tags, author = _decode_plain(record[2:])
     schedule = Schedule(after, due if after is None else None)
     return Timer(

@@ -35,6 +35,16 @@ def test_a_plain_one_shot_takes_little_more_than_its_action():
     assert len(record.encode(timer)) < 50
 
 
+def test_most_fires_leave_the_length_of_a_repeating_timer_as_it_was():
+    timer, lengths = Timer("a"), set()
+    start(timer, 0, {"every": "1s"})
+    for second in range(1, 21):
+        fire(timer, second)
+        lengths.add(len(record.encode(timer)))
+    assert timer.progress.runs == 20
+    assert len(lengths) <= 5
+
+
 def test_a_later_format_is_told_from_damage():
     with pytest.raises(record.NewerRecord, match="upgrade this node"):
         record.decode("a", bytes([record.FORMAT + 1]) + b"\x90")
