@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 from ..errors import Misconfigured
-from .clock import Clock
+from .clock import NEAR_SECONDS, Clock
 from .health import Pulse
 
 #: A wake-up time that has always come.
@@ -38,7 +38,10 @@ class Alarm:
             self._moved.set()
 
     async def wait(self, lead: int = 0) -> int:
-        """Returns the time that was asked for, up to `lead` ms before it."""
+        """Returns the time that was asked for, up to `lead` ms before it.
+
+        If the clock is set back meanwhile, it waits no longer than it would have.
+        """
         while self._at is None or (left := self._clock.seconds_until(self._at - lead)) > 0:
             self._moved.clear()
             if self._at is None:
@@ -49,6 +52,8 @@ class Alarm:
                     await self._moved.wait()
                 finally:
                     timer.cancel()
+                if self._clock.seconds_until(self._at) > left + NEAR_SECONDS:
+                    self._at = AT_ONCE
         at, self._at = self._at, None
         return at
 

@@ -113,3 +113,15 @@ async def test_each_of_many_large_replies_shows_its_timer(node):
 
     pauses = json.dumps([{"type": "pause", "id": "big"}] * 100).encode()
     assert {request.timer for request in await node.engine.intake.apply_now(pauses)} == {None}
+
+
+async def test_a_timer_is_kept_for_its_failed_run_after_it_has_been_started_again(node):
+    await node.start(nsq_max_msg_size=2000)
+    refused = start("a", {"after": 0})
+    refused["action"]["message"] = {"text": "x" * 1950}
+    for command in (refused, start("a", {"after": 0})):
+        await node.send(command)
+        await node.advance(10)
+    assert len(node.fires) == 1
+    await node.engine.store.transact(lambda s: s.timers.purge(node.clock.now() + HOUR, 10, {}))
+    assert await node.sql("SELECT id FROM scheduler") == [(b"a",)]

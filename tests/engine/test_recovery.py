@@ -1,7 +1,14 @@
 """Timers that were stored while the clock ran a month ahead."""
 
+import asyncio
+from unittest.mock import patch
+
 import pytest
 
+from nsq_scheduler.engine.clock import Clock
+from nsq_scheduler.engine.cluster.clocks import Clocks
+from nsq_scheduler.engine.loop import Alarm
+from nsq_scheduler.model.stamp import NS_PER_MS
 from nsq_scheduler.schedules import parse_time
 
 from .conftest import start
@@ -32,3 +39,25 @@ async def test_a_resume_or_a_start_plans_from_now_and_a_cancel_wins(node, starte
         assert parse_time((await node.timer(name))["next_at"]) - node.clock.now() <= HOUR + 10
     fires = await node.advance(HOUR + 10)
     assert sorted(fire["id"] for fire in fires) == ["paused", "resumed", "started"]
+
+
+async def test_nothing_is_planned_anew_while_it_is_not_known_which_clock_is_right(node):
+    await node.send(start("a", {"after": "1h"}))
+    # As when the host is a month behind the database, and nsqd's clock has yet to be read.
+    agreed = node.clock.offset
+    with patch.object(Clocks, "_settle"):
+        node.clock.offset = agreed._replace(least=agreed.least - MONTH * NS_PER_MS)
+        await node.send({"type": "resume", "id": "a"})
+    node.clock.offset = agreed
+    assert await node.advance() == []
+    assert len(await node.advance(HOUR + 10)) == 1
+
+
+async def test_an_alarm_does_not_sleep_for_as_long_as_the_clock_is_set_back():
+    clock = Clock()
+    alarm = Alarm(clock)
+    alarm.set(clock.now() + 500)
+    waiting = asyncio.create_task(alarm.wait())
+    await asyncio.sleep(0)
+    clock.advance(-MONTH)
+    assert await asyncio.wait_for(waiting, 10) <= clock.now()

@@ -6,7 +6,7 @@ from ...model.action import Action, Work
 from ...model.catalog import Catalog
 from ...model.commands import NO_VERSION, Modify, Start, Trigger
 from ...model.request import Request, Status
-from ...model.stamp import Stamp
+from ...model.stamp import NS_PER_MS, Stamp
 from ...model.tag_orders import TagOrders
 from ...model.timer import Timer
 from ...model.triggers import Asked
@@ -116,7 +116,7 @@ class Applier:
         else:
             if action is not None and action.has_masks:
                 action = self._unmasked(action, timer)
-            replanned = row.record is not None and _recover(timer, request, self._clock.now())
+            replanned = row.record is not None and _recover(timer, request, self._clock)
             status = _merge(timer, request, action, self._catalog)
             if replanned and status == "unchanged":
                 status = "applied"
@@ -166,8 +166,10 @@ def _in_same_message(one: Stamp | None, other: Stamp) -> bool:
     return one is not None and (one.received_ns, one.source) == (other.received_ns, other.source)
 
 
-def _recover(timer: Timer, request: Request, now: int) -> bool:
+def _recover(timer: Timer, request: Request, clock: Clock) -> bool:
     """Whether the timer was planned anew, having been stored while a clock ran ahead."""
+    # While the clocks disagree, `now()` may be far behind, and to plan from it would fire early.
+    now = clock.latest_ns() // NS_PER_MS
     recovery.pull_back_stamps(timer, request.stamp, now)
     return request.command.type in ("start", "resume") and recovery.plan_from_now(timer, now)
 

@@ -49,8 +49,9 @@ class _Writes:
 
     def add(self, row: Row) -> None:
         timer = row.timer
-        if row.only_fired_at:
-            lane, at, row.only_fired_at = FIRED, row.only_fired_at, 0
+        fired_at, row.only_fired_at = row.only_fired_at, 0
+        if fired_at and not timer.work.has_failed_runs:
+            lane, at = FIRED, fired_at
             self.fired[at].append(row.serial)
         else:
             lane, at = place(timer)
