@@ -53,9 +53,17 @@ def _url(settings: Settings) -> URL:
         return URL.create(
             "mysql", settings.sql_user, password, settings.sql_host, settings.sql_port
         )
+    expected = "SQL_URL: expected mysql://user:password@host:port/database or sqlite:///file"
+    return read_url(settings.sql_url.get_secret_value(), expected)
+
+
+def read_url(address: str | URL, expected: str) -> URL:
+    """Raises Misconfigured, with `expected` and no part of the address."""
     try:
-        return make_url(settings.sql_url.get_secret_value())
+        url = make_url(address)
     except (ArgumentError, ValueError):
-        raise Misconfigured(
-            "SQL_URL: expected mysql://user:password@host:port/database or sqlite:///file"
-        ) from None
+        raise Misconfigured(expected) from None
+    # The rest of the password would pass for the host, which errors and the API show.
+    if url.password is not None and "@" in f"{url.host}{url.database}":
+        raise Misconfigured(f"{expected}; in a password, write @ as %40")
+    return url

@@ -171,6 +171,7 @@ def test_a_wrong_model_stops_start_up(tmp_path, monkeypatch, body, message):
     ("urls", "message"),
     [
         (["oracle://127.0.0.1/shop"], "WATCH.0.url: expected mysql://"),
+        (["mysql://me:p@ss@127.0.0.1/shop"], "write @ as %40"),
         (["postgres://127.0.0.1/shop?sslmod=require"], "sslmod"),
         (["mysql://127.0.0.1/shop?sslmode=require"], "unknown option 'sslmode'"),
         (["sqlite:///east/shop.db", "sqlite:///west/shop.db"], "give each entry a name"),

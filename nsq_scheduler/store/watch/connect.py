@@ -1,13 +1,12 @@
 """From a URL to the user's database."""
 
 from pydantic import SecretStr
-from sqlalchemy import URL, make_url
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy import URL
 
 from ...errors import Misconfigured
 from ...settings import Settings
 from ...tls import client_context
-from ..connect import store_tls, store_url
+from ..connect import read_url, store_tls, store_url
 from .database import UserDatabase
 from .mysql import MySql
 from .sqlite import Sqlite
@@ -18,10 +17,7 @@ _TLS_OPTIONS = ("ssl_ca", "ssl_cert", "ssl_key")
 
 def database_at(address: str | URL) -> UserDatabase:
     """Raises Misconfigured."""
-    try:
-        url = make_url(address)
-    except (ArgumentError, ValueError):
-        raise Misconfigured(_EXPECTED) from None
+    url = read_url(address, _EXPECTED)
     backend = url.get_backend_name()
     if url.database in (None, "", ":memory:"):
         raise Misconfigured(_EXPECTED)
