@@ -11,7 +11,7 @@ from ..schedules import format_time
 _read_object = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
-class Fire(Struct, gc=False):
+class Fire(Struct, omit_defaults=True, gc=False):
     """Times are epoch milliseconds."""
 
     timer_id: str
@@ -28,6 +28,7 @@ class Fire(Struct, gc=False):
     payload: bytes
     #: Empty for a scheduled time. It tells apart triggers that share a millisecond.
     trigger: bytes = b""
+    backfill: bool = False
 
     @property
     def id(self) -> str:

@@ -15,7 +15,7 @@ from .timer import Progress, Timer
 def follow(timer: Timer, old: Definition | None) -> None:
     """Bring the progress in line with a definition that has changed. No fire is undone."""
     new, progress = timer.defined, timer.progress
-    if timer.work.busy and old and _calls_off_runs(new, old, progress):
+    if old and _calls_off_runs(new, old, progress):
         disown_runs(timer)
     if new.ending in ("done", "failed") or (old and _has_had_its_fire(new, old, progress)):
         return
@@ -26,8 +26,10 @@ def follow(timer: Timer, old: Definition | None) -> None:
 
 
 def _calls_off_runs(new: Definition, old: Definition, progress: Progress) -> bool:
-    if new.ending == "cancelled":
+    if new.ending == "cancelled" or new.released:
         return True
+    if old.ending:  # It begins again after its end, which takes no cancel.
+        return False
     # A late cancel comes between two starts. If the second has fired already, it will not fire
     # again, so its run must go on.
     has_fired_since = (
@@ -39,8 +41,8 @@ def _calls_off_runs(new: Definition, old: Definition, progress: Progress) -> boo
 
 
 def disown_runs(timer: Timer) -> None:
-    """Call off the runs and retries that a cancel finds waiting."""
-    if timer.work.busy:
+    """Call off the runs that a cancel finds waiting, and keep failed ones from being retried."""
+    if timer.work.busy or timer.work.has_failed_runs:
         timer.work.busy = False
         timer.work.generation += 1
 
@@ -210,7 +212,7 @@ def _take_triggers(timer: Timer, until: int, now: int, most: int) -> list[Fire]:
             break
         unique = b"%d.%b.%d" % (stamp.received_ns, stamp.source, stamp.position)
         room = most - len(fires)
-        fires += [_fire(timer, time, now, unique) for time in times[:room]]
+        fires += [_fire(timer, time, now, unique, bool(trigger.span)) for time in times[:room]]
         del times[:room]
         if times:
             break
@@ -280,8 +282,10 @@ def set_aside(timer: Timer, reason: str, now: int) -> None:
         mark_end(timer.journal, timer.definition)
 
 
-def _fire(timer: Timer, due: int, now: int, trigger: bytes = b"") -> Fire:
+def _fire(timer: Timer, due: int, now: int, trigger: bytes = b"", backfill: bool = False) -> Fire:
     definition, progress = timer.defined, timer.progress
     progress.last_fired_at = now
     completed, started = progress.next_at is None, definition.began.received
-    return Fire(timer.id, due, now, started, progress.runs, completed, definition.payload, trigger)
+    return Fire(
+        timer.id, due, now, started, progress.runs, completed, definition.payload, trigger, backfill
+    )

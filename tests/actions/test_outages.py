@@ -127,6 +127,30 @@ def test_a_slow_rate_uses_no_attempts_and_a_cancel_ends_it(scheduler, client, re
     assert states(client) == ["succeeded"] * 4 + ["cancelled"] * 6
 
 
+@pytest.mark.parametrize("schedule", [after("1h"), every("1h")])
+@pytest.mark.parametrize("cancel", [{"id": "a"}, {"tag": "t"}, None])
+def test_a_cancel_rules_out_a_retry_for_good(scheduler, client, receiver, schedule, cancel):
+    action = http(receiver.endpoint(404).url)
+    client.start("a", schedule, action, tags=["t"])
+    scheduler.advance("61m")
+    if cancel:
+        client.cancel(**cancel)
+    client.start("a", after("30d"), action)
+    assert client.retry(state="failed") == (0 if cancel else 1)
+
+
+@pytest.mark.parametrize("overlap", ["skip", "replace", "allow"])
+def test_a_backfill_runs_whole_and_in_order(scheduler, client, receiver, overlap):
+    endpoint = receiver.endpoint(gate := Gate())
+    client.start("a", {"cron": "0 0 1 1 *"}, http(endpoint.url, overlap=overlap))
+    client.backfill("a", "2020-01-01T00:00Z", "2022-01-01T00:00Z")
+    endpoint.wait()
+    assert states(client) == ["running", "queued", "queued"]
+    gate.set()
+    scheduler.advance("1m")
+    assert states(client) == ["succeeded"] * 3
+
+
 def test_failed_runs_stay_until_dealt_with_or_old(scheduler, client, receiver):
     endpoint = receiver.endpoint(404, 404, 404, 200)
     client.start("ended", {"every": "1m", "max_runs": 2}, http(endpoint.url))

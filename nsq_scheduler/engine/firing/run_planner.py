@@ -93,7 +93,7 @@ class RunPlanner:
         self, timer: Timer, action: Work, fire: Fire, earlier: list[OpenRun | Run]
     ) -> RunState:
         """Deal with the timer's open runs on one node. Returns the state of the new one."""
-        overlap, now = action.overlap or _usual_overlap(timer, fire), fire.fired_at
+        overlap, now = _overlap_for(timer, action, fire), fire.fired_at
         whole = [run for run in earlier if isinstance(run, Run)]
         if overlap == "replace":
             for run in whole:
@@ -142,7 +142,10 @@ def _any_retrying(runs: Sequence[OpenRun | Run]) -> bool:
     return any(run.state is RunState.RETRYING for run in runs)
 
 
-def _usual_overlap(timer: Timer, fire: Fire) -> str:
+def _overlap_for(timer: Timer, action: Work, fire: Fire) -> str:
+    # A backfill's times all fire at once, so they would skip, replace or overtake each other.
+    if action.overlap and not fire.backfill:
+        return action.overlap
     schedule = timer.schedule
     regular = schedule.repeats and not fire.trigger and schedule.misfire != "all"
     return "skip" if regular else "queue"

@@ -151,7 +151,7 @@ class ByHand(Loop):
         may_overlap = isinstance(action, Work) and action.overlap == "allow"
         run.state = RunState.QUEUED if timer.work.busy and not may_overlap else RunState.WAITING
         run.at = run.dated = now
-        run.job.forgiven, run.job.generation = run.attempts, timer.work.generation
+        run.job.forgiven = run.attempts
         progress.revive(timer)
         timer.work.busy, timer.progress.error, row.ending = True, "", None
 
@@ -165,6 +165,6 @@ class ByHand(Loop):
 def _refusal(verb: Verb, run: Run, row: Row) -> str:
     if run.state not in (RunState.FAILED, RunState.RETRYING):
         return f"this run is {run.state.shown}; it should have failed, or be waiting for a retry"
-    if verb == "retry" and (row.timer.definition is None or row.timer.ending == "cancelled"):
+    if verb == "retry" and (run.is_disowned(row.timer) or row.timer.ending == "cancelled"):
         return "its timer has been cancelled"
     return ""
