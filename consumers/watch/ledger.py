@@ -65,6 +65,7 @@ class Ledger:
         self._expect = expect
         #: Why rows were skipped, by key.
         self.complaints: dict[Cell, str] = {}
+        self._logged: set[Cell] = set()
 
     async def review(self, rows: Rows) -> int:
         """Deal with rows that were read a moment ago. Returns how many marks changed."""
@@ -76,6 +77,14 @@ class Ledger:
         values = self._by_key(rows)
         marks = (await self._read_marks(values))[1] if values and remember else {}
         return self._compare(values, marks)
+
+    async def review_complaints(self) -> None:
+        """Drop those whose rows have been put right, or have gone."""
+        if self.complaints:
+            rows, _ = await off_loop(self._column.by_key, list(self.complaints))
+            self.complaints.clear()
+            for packed, value in self._by_key(rows).items():
+                self._due(_unpack(packed), value)
 
     async def review_marks(self, after: bytes, limit: int) -> tuple[bytes, int]:
         """Check the next marks against their rows. Returns where to go on, and how many changed."""
@@ -169,8 +178,10 @@ class Ledger:
             return None
 
     def _complain(self, key: Cell, cause: str) -> None:
-        if key not in self.complaints and len(self.complaints) < MAX_COMPLAINTS:
+        if len(self.complaints) < MAX_COMPLAINTS:
             self.complaints[key] = cause
+        if key not in self._logged and len(self._logged) < MAX_COMPLAINTS:
+            self._logged.add(key)
             log.warning(
                 "watched row skipped",
                 table=self._subject.source.table,

@@ -43,6 +43,7 @@ class Search:
         if version != self._version:
             self._version = version
             self._brisk_laps = self._laps_to_see_all()
+            await self._ledger.review_complaints()
             await self._look_at_likely_rows()
         while await self._walk_marks() and self._clock.now() < until:
             pass

@@ -102,6 +102,13 @@ def test_junk_in_sqlite_harms_no_other_row(sqlite_shop):
     skipped = [line["id"] for line in logged(daemon, "watched row skipped")]
     assert sorted(skipped) == ["1", "2", "3", "6", "7"]
 
+    def still_skipped():
+        [watch] = daemon.request("GET", "/api/watches")[1]["watches"]
+        return {row["id"] for row in watch["skipped"]}
+
+    shop.run(f"UPDATE orders SET due = '{PAST}' WHERE id = 1")
+    until(lambda: still_skipped() == {"2", "3", "6", "7"})
+
 
 def test_the_watchers_connection_cannot_write(shop):
     shop.create((1, PAST))
