@@ -93,16 +93,12 @@ class TaskConsumer(Consumer):
         if name in self._declared:
             # It is there without a schedule. As with any edit, the last node to start decides.
             return from_my_code and since is None
-        holders = [
-            node
-            for node in nodes
-            if node.name != self.host.settings.node
-            and (node.has("call", name) or node.has("script", name))
-        ]
+        holders = [node for node in nodes if node.has("call", name) or node.has("script", name)]
         # A timer that is younger than this node comes from newer code.
         if from_my_code and (since is None or timer.defined.created.received < since):
             return not any(node.is_live(self.host.clock.now()) for node in holders)
-        return TAG in timer.tags and not holders
+        # Not at start-up, when this node's heartbeat may have replaced that of a live namesake.
+        return TAG in timer.tags and not holders and since is not None
 
     async def _apply(self, commands: Iterable[bytes]) -> None:
         body = b"[%b]" % b",".join(commands)

@@ -82,7 +82,13 @@ def test_a_rolling_deploy_cancels_only_once_the_old_code_has_gone(
             until(lambda: states(new) == {"task:added": "scheduled", "task:gone": "cancelled"})
 
 
-def test_the_tasks_of_other_nodes_are_left_alone(deploy):
+def test_a_namesake_with_other_code_cancels_nothing(deploy):
+    with deploy("reports", node="same", report=HOURLY), deploy(node="same") as second:
+        assert states(second) == {"task:report": "scheduled"}
+
+
+def test_the_tasks_of_other_nodes_are_left_alone(deploy, monkeypatch):
+    monkeypatch.setattr("nsq_scheduler.consumers.tasks.LOOK_AGAIN_SECONDS", 0.02)
     with deploy("reports", node="worker", report=HOURLY):
         pass
     with deploy("passes", node="web", roles="run-due", sweep=HOURLY):
@@ -90,4 +96,4 @@ def test_the_tasks_of_other_nodes_are_left_alone(deploy):
     with deploy(node="web") as scheduler:
         assert set(states(scheduler).values()) == {"scheduled"}
     with deploy(node="worker") as scheduler:  # It no longer loads `reports`.
-        assert states(scheduler) == {"task:report": "cancelled", "task:sweep": "scheduled"}
+        until(lambda: states(scheduler) == {"task:report": "cancelled", "task:sweep": "scheduled"})
