@@ -1,5 +1,6 @@
 """`runs`, `retry` and `dismiss`."""
 
+from collections.abc import Callable
 from datetime import datetime
 from itertools import islice
 from typing import Any, get_args
@@ -13,6 +14,7 @@ from ..client.runs import Run, RunState, Verb, as_fields, by_hand, raw_runs
 from .options import F, given_flags, json_flag, together
 from .remote import complete_id, run_state, through_api
 from .text import count, print_array, print_json, print_table, when
+from .times import span_time
 
 TABLE_ROWS = 50
 _FAILING = ("failed", "retrying")
@@ -25,6 +27,10 @@ class _Group(Struct):
     last_at: datetime
 
 
+def _time_flag(flag: str, help: str) -> Callable[[F], F]:
+    return click.option(flag, metavar="TIME", type=lambda text: span_time(text, flag), help=help)
+
+
 def _filter_flags(command: F) -> F:
     return together(
         click.option("--timer", metavar="ID", shell_complete=complete_id, help="Of this timer."),
@@ -32,8 +38,8 @@ def _filter_flags(command: F) -> F:
         click.option("--prefix", help="Of timers whose id begins like this."),
         click.option("--target", help="A host:port, script or task."),
         click.option("--error", help="With exactly this error."),
-        click.option("--since", metavar="TIME", help="That last ended an attempt then or later."),
-        click.option("--until", metavar="TIME", help="That last ended an attempt by then."),
+        _time_flag("--since", "That last ended an attempt since a time, a date, or as in 2h."),
+        _time_flag("--until", "The same. Times are in UTC unless they say."),
     )(command)
 
 

@@ -27,7 +27,10 @@ def test_finding_and_clearing_failed_runs(cli, scheduler):
 
     assert "--state failed" in cli("dismiss", code=2).stderr
     assert "tag" in cli("dismiss --tag ''", code=1).stderr
-    assert "since" in cli("dismiss --since yesterday", code=1).stderr
+    assert "since" in cli("dismiss --since yesterday", code=2).stderr
+    assert cli.json("retry --dry-run --since 2h") == {"count": 3}
+    assert cli.json("retry --dry-run --until 2h") == {"count": 0}
+    assert len(cli.json(f"runs --until {scheduler.now:%F}")) == 3
     assert cli("dismiss", runs[0]["id"]).stdout == "Dismissed 1 run.\n"
     assert "no such run" in cli("retry 999", code=1).stderr
     assert cli.json("dismiss --state failed --since 2000-01-01T00:00Z") == {"count": 2}

@@ -37,6 +37,13 @@ def test_a_timer_from_start_to_cancel(cli, scheduler):
     assert "is cancelled" in cli("trigger report", code=1).stderr
 
 
+def test_a_rule_keeps_its_time_of_day_in_another_zone(cli):
+    rule = "DTSTART;TZID=America/Chicago:20370303T090000 RRULE:FREQ=WEEKLY EXDATE:20370303T090000"
+    cli("start rule --publish out --text x --rrule", rule)
+    moved = cli.json("modify rule --timezone Europe/Berlin")["timer"]
+    assert moved["next_at"] == "2037-03-10T08:00:00.000Z"
+
+
 def test_modify_changes_only_what_is_named(cli):
     cli(
         "start hook --cron '0 9 * * *' --timezone Asia/Tokyo --holidays JP --attempts 3",

@@ -51,7 +51,7 @@ async def _store(engine: Engine) -> str:
         raise Unavailable(f"{database.address}: {error}") from None
     finally:
         await database.close()
-    state = "up to date" if is_current else "to be made by `migrate` or `serve`"
+    state = "up to date" if is_current else "to be made or upgraded by `migrate` or `serve`"
     return f"{database.address}, tables {state}"
 
 

@@ -1,26 +1,20 @@
 """`history` and `backfill`: a timer's past, and firing for it."""
 
-import re
-import time
-from contextlib import suppress
-
 import click
 
 from ...client.api import Api, timer_path
 from ...client.history import Entry, history_page
 from ...client.replies import Timer
-from ...schedules import format_time, parse_duration, parse_time
 from ..options import Author, author_flags, json_flag
 from ..remote import complete_id, run_state, through_api
 from ..text import count, plain, print_json, print_table, when
-from .schedule_flags import time_value
+from ..times import span_time
 from .writing import apply_one
 
 TABLE_ROWS = 50
 #: All that the API gives at once, and all that a timer keeps.
 MOST_ENTRIES = 1000
 
-_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _WHY = {
     "outage": "one fire stood for them",
     "grace": "later than the grace",
@@ -44,8 +38,8 @@ def history(
 ) -> None:
     """Show who changed a timer, and when it fired or missed."""
     since, until = (
-        since and _time(since, "--since", "UTC"),
-        until and _time(until, "--until", "UTC"),
+        since and span_time(since, "--since"),
+        until and span_time(until, "--until"),
     )
     limit = limit or (MOST_ENTRIES if as_json else TABLE_ROWS)
     page = history_page(api, id, since, until, limit=limit)
@@ -79,7 +73,7 @@ def backfill(
     nsq-scheduler backfill nightly --from 2027-03-01 --to 2027-03-07
     """
     zone = (api.get(timer_path(id), Timer).schedule or {}).get("timezone", "UTC")
-    span = {"from": _time(since, "--from", zone), "to": _time(until or "0s", "--to", zone)}
+    span = {"from": span_time(since, "--from", zone), "to": span_time(until or "0s", "--to", zone)}
     reply = apply_one(api, {"type": "trigger", "id": id} | span | author, as_json, dry_run)
     if as_json:
         return
@@ -89,19 +83,6 @@ def backfill(
     if len(shown) > 10 and not dry_run:
         shown[5:-4] = ["..."]
     click.echo("\n".join(f"  {each}" for each in shown))
-
-
-def _time(text: str, flag: str, zone: str) -> str:
-    is_end = flag in ("--to", "--until")
-    if text[-1:].isalpha():
-        with suppress(ValueError):
-            return format_time(max(int(time.time() * 1000) - parse_duration(text), 0))
-    if is_end and _DATE.fullmatch(text.strip()):
-        text = f"{text.strip()}T23:59:59.999"
-    try:
-        return format_time(parse_time(time_value(text), zone, round_up=not is_end))
-    except ValueError as error:
-        raise click.BadParameter(str(error), param_hint=flag) from None
 
 
 def _who(entry: Entry) -> str:

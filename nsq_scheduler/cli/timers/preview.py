@@ -12,7 +12,8 @@ from ...errors import Invalid
 from ...schedules.zones import zone_named
 from ..options import json_flag
 from ..text import print_json, print_table
-from .schedule_flags import missing_schedule, schedule_flags, schedule_from, time_value
+from ..times import time_value
+from .schedule_flags import missing_schedule, schedule_flags, schedule_from
 
 
 @click.command()

@@ -7,15 +7,11 @@ import click
 from click import option
 
 from ..options import F, Fields, given_flags, one_of, together
+from ..times import clock_reading, time_value
 
 _KINDS = ("after", "at", "every", "cron", "rrule")
 _BOUNDS = ("start_at", "end_at", "max_runs", "jitter", "misfire", "grace", "short_months")
 _BUSINESS = ("roll", "weekend", "holidays", "closed", "open")
-
-
-def time_value(text: str) -> str | int:
-    """A command line has only text, so here digits are epoch milliseconds."""
-    return int(text) if text.isascii() and text.isdigit() else text
 
 
 def schedule_flags(command: F) -> F:
@@ -53,6 +49,10 @@ def schedule_from(flags: Fields, stored: Mapping[str, Any] = {}) -> Fields | Non
     if "DTSTART" in (rule := fields.get("rrule", "").upper()):
         replaced = {"start_at", "timezone"} if "TZID" in rule else {"start_at"}
         stored = {name: value for name, value in stored.items() if name not in replaced}
+    if "timezone" in fields and {"rrule", "start_at"} <= stored.keys():
+        # The rule takes its time of day from there, so the clock reading moves to the new zone.
+        old_zone = stored.get("timezone", "UTC")
+        fields.setdefault("start_at", clock_reading(stored["start_at"], old_zone))
     for name in rules.keys() & {"weekend", "closed", "open"}:
         rules[name] = [item.strip() for item in ",".join(rules[name]).split(",") if item.strip()]
     days = stored.get("business_days")

@@ -1,0 +1,38 @@
+"""Times as flags give them. `schedules` loads only on use, as it doubles a command's start-up."""
+
+import re
+import time
+from contextlib import suppress
+
+import click
+
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+
+
+def time_value(text: str) -> str | int:
+    """A command line has only text, so here digits are epoch milliseconds."""
+    return int(text) if text.isascii() and text.isdigit() else text
+
+
+def span_time(text: str, flag: str, zone: str = "UTC") -> str:
+    """One end of a span: a time, a whole day, or how long ago."""
+    from ..schedules import format_time, parse_duration, parse_time
+
+    is_end = flag in ("--to", "--until")
+    if text[-1:].isalpha():
+        with suppress(ValueError):
+            return format_time(max(int(time.time() * 1000) - parse_duration(text), 0))
+    if is_end and _DATE.fullmatch(text.strip()):
+        text = f"{text.strip()}T23:59:59.999"
+    try:
+        return format_time(parse_time(time_value(text), zone, round_up=not is_end))
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint=flag) from None
+
+
+def clock_reading(moment: str, zone: str) -> str:
+    """The time as the zone's clocks show it, without an offset."""
+    from ..schedules import format_time, parse_time
+    from ..schedules.zones import zone_named
+
+    return format_time(zone_named(zone).wall(parse_time(moment))).removesuffix("Z")
