@@ -108,9 +108,10 @@ class Store:
         give_up_at = time.monotonic() + CONFLICT_DEADLINE_SECONDS
         while True:
             try:
+                # Work must not queue behind `open`: its times are from a clock not yet checked.
+                self._require_open()
                 async with self._turns:
-                    if self.problem:
-                        raise Unavailable(f"the database is unavailable: {self.problem}")
+                    self._require_open()
                     return await self._attempt(work, wait)
             except (DBAPIError, Misconfigured) as error:
                 fault, cause = self._fault(error), _cause(error)
@@ -125,6 +126,10 @@ class Store:
                     raise Contended(f"another transaction is in the way: {cause}") from None
                 log.debug("transaction retried", cause=cause)
             await asyncio.sleep(random.uniform(0, 0.01))
+
+    def _require_open(self) -> None:
+        if self.problem:
+            raise Unavailable(f"the database is unavailable: {self.problem}")
 
     async def _prepare(self) -> None:
         async with self._connection() as connection:

@@ -116,6 +116,8 @@ class Tags:
 
     async def purge(self, before: int, limit: int) -> int:
         keys = await self._tx.rows(_old, before=before, most=limit)
+        if keys and await self.stragglers(b"", 1):  # Any of these orders may be for one of them.
+            return 0
         await self._tx.delete(self._tx.tables.tag_orders, keys)
         return len(keys)
 

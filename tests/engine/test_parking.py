@@ -215,5 +215,7 @@ async def test_a_resume_by_tag_goes_past_a_held_timer_and_comes_back_for_it(node
     await node.send({"type": "resume", "tag": "t"})
     await until_async(lambda: fired(node) == others, 20)
     await node.start(poll_every=100)
+    later = node.clock.now() + HOUR
+    assert await node.engine.store.transact(lambda session: session.tags.purge(later, 10)) == 0
     admin("ROLLBACK")
     await until_async(lambda: fired(node) == names)

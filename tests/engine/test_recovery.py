@@ -1,15 +1,20 @@
 """Timers that were stored while the clock ran a month ahead."""
 
 import asyncio
+import json
+from contextlib import suppress
 from unittest.mock import patch
 
 import pytest
 
-from nsq_scheduler.engine.clock import Clock
+from nsq_scheduler.engine.clock import Clock, Offset
 from nsq_scheduler.engine.cluster.clocks import Clocks
+from nsq_scheduler.engine.engine import Engine
 from nsq_scheduler.engine.loop import Alarm
+from nsq_scheduler.errors import Unavailable
 from nsq_scheduler.model.stamp import NS_PER_MS
 from nsq_scheduler.schedules import parse_time
+from tests.support.waiting import until_async
 
 from .conftest import start
 
@@ -41,13 +46,15 @@ async def test_a_resume_or_a_start_plans_from_now_and_a_cancel_wins(node, starte
     assert sorted(fire["id"] for fire in fires) == ["paused", "resumed", "started"]
 
 
-async def test_nothing_is_planned_anew_while_it_is_not_known_which_clock_is_right(node):
+async def test_nothing_is_planned_or_stamped_while_it_is_not_known_which_clock_is_right(node):
     await node.send(start("a", {"after": "1h"}))
     # As when the host is a month behind the database, and nsqd's clock has yet to be read.
     agreed = node.clock.offset
     with patch.object(Clocks, "_settle"):
         node.clock.offset = agreed._replace(least=agreed.least - MONTH * NS_PER_MS)
         await node.send({"type": "resume", "id": "a"})
+        with pytest.raises(Unavailable, match="clocks disagree"):
+            await node.engine.intake.apply_now(b'{"type": "cancel", "tag": "t"}')
     node.clock.offset = agreed
     assert await node.advance() == []
     assert len(await node.advance(HOUR + 10)) == 1
@@ -61,3 +68,21 @@ async def test_an_alarm_does_not_sleep_for_as_long_as_the_clock_is_set_back():
     await asyncio.sleep(0)
     clock.advance(-MONTH)
     assert await asyncio.wait_for(waiting, 10) <= clock.now()
+
+
+async def test_no_command_is_stamped_by_the_hosts_clock_before_the_others_are_read(node):
+    await node.engine.stop()
+    right = node.clock.offset
+    clock = Clock()
+    clock.offset = Offset(*(bound - MONTH * NS_PER_MS for bound in right))
+    node.engine = Engine(node.engine.settings, clock)
+    await node.engine.start()
+
+    async def is_stored():
+        with suppress(Unavailable):
+            body = json.dumps(start("a", {"after": "1h"})).encode()
+            return await node.engine.intake.apply_now(body)
+
+    await until_async(is_stored)
+    assert await node.advance() == []
+    assert (await node.timer("a"))["state"] == "scheduled"

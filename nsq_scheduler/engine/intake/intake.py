@@ -13,7 +13,9 @@ from ...bugs import report_bug
 from ...errors import Contended, Invalid, Unavailable
 from ...model.instruction import Author
 from ...model.parser import Parser
+from ...model.recovery import FAR_AHEAD_MS
 from ...model.request import Request
+from ...model.stamp import NS_PER_MS
 from ..clock import Clock
 from ..committer import Committer, TimerTransaction
 from ..health import Pulse
@@ -98,6 +100,9 @@ class Intake:
         self, body: bytes, wants_timer: bool = True, dry_run: bool = False, sender: Author = _HTTP
     ) -> list[Request]:
         """Apply a command or an array from a caller that waits: it outranks what is stored."""
+        if self._clock.latest_ns() // NS_PER_MS - self._clock.now() > FAR_AHEAD_MS:
+            # The later of the two would be the stamp, and could put a timer to sleep.
+            raise Unavailable("the clocks disagree, and no nsqd can say which of them is right")
         source = b"%x" % next(self._serial)
         requests, time_slice = [], TimeSlice()
         for request in self.parse(body, self._clock.latest_ns(), source):

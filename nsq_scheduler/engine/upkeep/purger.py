@@ -58,7 +58,8 @@ class Purger(Loop):
         current, self._round = self._round, None  # After a failure, it begins afresh.
         if current is None:
             # A command still on its way needs the tombstones of its time.
-            current = _Round(now, await self._horizon.applied() - self._keep_finished_ms, {})
+            before = await self._horizon.applied() - self._keep_finished_ms
+            current = _Round(self._clock.now(), before, {})
         if await self._committer.commit(lambda tx: self._purge(tx, current)):
             self._round = current
             return AT_ONCE
