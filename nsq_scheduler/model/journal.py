@@ -52,8 +52,11 @@ class Journal(Struct, array_like=True, gc=False):
 
     def tags(self) -> set[str]:
         """All that the timer could have once a late command has arrived."""
-        holders = (self.base, *self.folded.values(), *self.recent)
-        return {tag for each in holders if each and each.tags for tag in each.tags}
+        tags = set(self.base.tags if self.base else ())
+        for each in (*self.folded.values(), *self.recent) if self.folded else self.recent:
+            if each.tags:
+                tags.update(each.tags)
+        return tags
 
     def add(self, new: Instruction, current: Definition | None) -> list[Step]:
         """The steps from `new` on; the last gives the definition. Empty if it is overruled.
@@ -112,9 +115,10 @@ class Journal(Struct, array_like=True, gc=False):
         for each in reversed(self.recent):
             if each.action is not None:
                 yield each
-        for each in sorted(self.folded.values(), key=by_stamp, reverse=True):
-            if each.action is not None:
-                yield each
+        if self.folded:
+            for each in sorted(self.folded.values(), key=by_stamp, reverse=True):
+                if each.action is not None:
+                    yield each
         if self.base:
             yield self.base
 

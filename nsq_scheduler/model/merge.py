@@ -30,9 +30,10 @@ def apply(timer: Timer, new: Instruction) -> Status:
     if journal.holds(new.stamp):
         overruled = old and (new.stamp < old.stamp or old.ending == "cancelled")
         return _without_effect(timer, new, late=bool(overruled))
+    at = new.stamp.received
     # Registering a schedule again stays harmless once its times are over.
     exempt = new.next_at is not None or (old and new.schedule == old.schedule)
-    if new.schedule and not exempt and new.schedule.first_time(new.stamp.received) is None:
+    if new.schedule and not exempt and new.schedule.first_time(at) is None:
         raise Invalid("schedule", _NEVER_FIRES)
 
     late = not newer(new.stamp, journal.newest())
@@ -45,12 +46,12 @@ def apply(timer: Timer, new: Instruction) -> Status:
         progress.follow(timer, old)
     if changed:
         journal.changes += 1
-        journal.updated_at = max(journal.updated_at, new.stamp.received)
+        journal.updated_at = max(journal.updated_at, at)
         for step in steps:
             _tell_history(timer, step)
     if timer.triggers:
         _heed_triggers(timer)
-    progress.finish_if_idle(timer, new.stamp.received)
+    progress.finish_if_idle(timer, at)
     journal.tidy(timer.definition, timer.progress.reached)
 
     if not changed:

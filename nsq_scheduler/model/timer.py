@@ -139,7 +139,8 @@ class Timer(Struct, gc=False):
 
     def former_tags(self) -> tuple[str, ...]:
         """The tags at stake that it does not have now."""
-        return tuple(sorted(self.journal.tags().difference(self.tags))) if self.journal else ()
+        at_stake = self.journal and self.journal.tags()
+        return tuple(sorted(at_stake.difference(self.tags))) if at_stake else ()
 
     def newest_stamp(self) -> Stamp | None:
         newest = self.definition.stamp if self.definition else None

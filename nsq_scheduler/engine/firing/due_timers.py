@@ -4,7 +4,7 @@ The timers are written before the publish, and committed after it. Events and re
 written in between; if the batch is then tried again, `SendOnce` leaves out what nsqd has confirmed.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -71,7 +71,7 @@ class DueTimers:
         self._bodies: dict[str, list[bytes]] = defaultdict(list)
         self._senders: dict[str, list[tuple[Row, Fire]]] = defaultdict(list)
         self._due_times: list[int] = []
-        self._fires: Counter[str] = Counter()
+        self._fired_types: list[str] = []
         self._missed = 0
 
     async def advance(self) -> None:
@@ -113,10 +113,11 @@ class DueTimers:
         return topic, self._senders[topic][index][1].id
 
     def _action(self, timer: Timer) -> Action | None:
-        if not timer.live:
+        definition = timer.definition
+        if definition is None or definition.ending:
             return None
         try:
-            return self._catalog.read_stored(timer.action)
+            return self._catalog.read_stored(definition.action)
         except Invalid as error:
             raise Invalid("", f"the stored action cannot be read: {error}") from None
 
@@ -127,21 +128,22 @@ class DueTimers:
         most = self._share
         if most > 1:
             most = min(most, 1 + MAX_BYTES // (len(timer.payload) + 1))
-        if isinstance(action, Work):
+        work = action if isinstance(action, Work) else None
+        if work:
             most = min(most, self._planner.room(row))
             if most <= 0:
                 timer.progress.held_until = now + CROWDED_FOR_MS
                 return
         missed = timer.progress.missed
-        fires = progress.take_due(timer, self._until, now, most, isinstance(action, Work))
+        fires = progress.take_due(timer, self._until, now, most, work is not None)
         self._missed += timer.progress.missed - missed
         for fire in fires:
-            if isinstance(action, Message):
+            if work:
+                self._planner.add(row, work, fire)
+            elif isinstance(action, Message):
                 self._bodies[action.topic].append(action.body(fire))
                 self._senders[action.topic].append((row, fire))
-            elif isinstance(action, Work):
-                self._planner.add(row, action, fire)
-            self._fires[action.type] += 1
+            self._fired_types.append(action.type)
             self._due_times.append(row.at)
             for watcher in self._on_fire:
                 self._tx.after_commit(partial(watcher, action, fire))
@@ -166,7 +168,7 @@ class DueTimers:
             self._tx.announce(timer, "task:success", sent_at, **facts)
 
     def _count(self, metrics: Metrics, sent_at: int) -> None:
-        metrics.fires += self._fires
+        metrics.fires.update(self._fired_types)
         metrics.attempts["failed"] += self._planner.gave_way
         metrics.missed += self._missed
         metrics.observe_lateness(self._due_times, sent_at)

@@ -141,7 +141,7 @@ class TimerReads:
 
         Returns the ids of the timers for whose tags a newer release has stored a command.
         """
-        tagged = [(row, row.timer.tags_at_stake()) for row in rows if row.tags or row.timer.journal]
+        tagged = [(row, row.timer.tags_at_stake()) for row in rows if row.tags or row.former_tags]
         names = {tag for _, tags in tagged for tag in tags}
         if not names:
             return set()

@@ -77,8 +77,8 @@ def stored_row(serial: int, key: bytes, lane: int, at: int, record: bytes) -> Ro
         if lane == FIRED:
             progress.take_due(timer, at, at, 1)
             progress.finish_if_idle(timer, at)
-        elif timer.next_at:
-            timer.schedule.check()
+        elif (definition := timer.definition) and definition.schedule.repeats and timer.next_at:
+            definition.schedule.check()
     except Exception as error:  # Its zone may be gone, say. Find out here, not mid-batch.
         progress.set_aside(timer, f"the stored schedule cannot be read: {error!r}", max(at, 1))
         ending = None
