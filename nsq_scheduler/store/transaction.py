@@ -29,7 +29,7 @@ T = TypeVar("T")
 #: Seconds. The driver has no read timeout, and a silent server would hang us for good.
 STATEMENT_DEADLINE = 5
 #: About the most SQL that is sent at once, unless the server takes less.
-STATEMENT_BYTES = 2 * 1024 * 1024
+STATEMENT_BYTES = 512 * 1024
 
 
 @contextmanager
