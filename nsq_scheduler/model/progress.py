@@ -110,10 +110,10 @@ def scheduled_at(timer: Timer) -> int | None:
         due += schedule.delay(timer.id, due)
     # A time in the past is due from when it was asked for or resumed. Only then does it wait for
     # the commands that were sent in between.
-    if not schedule.repeats:
-        due = max(due, definition.planned.received)
+    if not schedule.repeats and due < (asked_at := definition.planned.received):
+        due = asked_at
     # A cancel sent just before the resume is in time too.
-    return max(due, definition.resumed_at and definition.resumed_at + IN_TIME_MS)
+    return max(due, definition.resumed_at + IN_TIME_MS) if definition.resumed_at else due
 
 
 def wakes_at(timer: Timer) -> int | None:

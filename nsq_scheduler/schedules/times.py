@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, date, datetime
+from functools import lru_cache
 from math import ceil, floor
 from typing import Annotated
 
@@ -107,6 +108,7 @@ def _why_unreadable(text: str) -> str:
     return f"cannot read {text!r}; {_EXPECTED}"
 
 
+@lru_cache(maxsize=256)  # The timers of a batch share most of their times.
 def format_time(ms: int) -> str:
     """Such as "2027-03-04T09:00:00.000Z"."""
     return (EPOCH + ms * MILLISECOND).isoformat("T", "milliseconds") + "Z"

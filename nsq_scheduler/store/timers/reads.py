@@ -112,10 +112,10 @@ class TimerReads:
         self, found: _Found, in_turn: Iterable[bytes], gated: bool
     ) -> tuple[list[Row], list[str]]:
         """The rows that fit in a batch, and the ids of those that need a newer release."""
-        if stubs := {key for _, key, _, _, record in found if len(record) == 1}:
-            long = await self._long_records([key for key in in_turn if key in stubs])
-            found = [each for each in found if each[1] not in stubs or each[1] in long]
-            found = [(n, key, lane, at, long.get(key, stub)) for n, key, lane, at, stub in found]
+        if stubs := {key: serial for serial, key, _, _, record in found if len(record) == 1}:
+            long = await self._long_records([stubs[key] for key in in_turn if key in stubs])
+            found = [each for each in found if each[1] not in stubs or each[0] in long]
+            found = [(n, key, lane, at, long.get(n, stub)) for n, key, lane, at, stub in found]
         rows, newer = [], []
         for serial, key, lane, at, record in found:
             try:
@@ -126,15 +126,15 @@ class TimerReads:
             rows = [row for row in rows if row.timer.id not in unknowable]
         return rows, [*newer, *unknowable]
 
-    async def _long_records(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+    async def _long_records(self, serials: Sequence[int]) -> dict[int, bytes]:
         """The first of them, as many as fit in a batch."""
-        sizes = dict(await self._tx.rows(_long_sizes, ids=keys))
+        sizes = dict(await self._tx.rows(_long_sizes, serials=serials))
         chosen, total = [], 0
-        for key in keys:
-            chosen.append(key)
-            if (total := total + sizes.get(key, 0)) > BATCH_BYTES:
+        for serial in serials:
+            chosen.append(serial)
+            if (total := total + sizes.get(serial, 0)) > BATCH_BYTES:
                 break
-        return dict(await self._tx.rows(_long_records, ids=chosen))
+        return dict(await self._tx.rows(_long_records, serials=chosen))
 
     async def _obey_tags(self, rows: Collection[Row], gated: bool) -> set[str]:
         """Commands by tag take effect as timers are read, however far the walk over the tag is.
@@ -194,13 +194,18 @@ def _lock_unheld(tables: Tables) -> Query:
     return _read(tables).with_for_update(skip_locked=True)
 
 
+def _by_serial(tables: Tables, value: Any) -> Query:
+    serial = tables.timers.c.serial
+    return through(select(serial, value).where(serial.in_(slots("serials"))), tables.timers)
+
+
 def _long_sizes(tables: Tables) -> Query:
-    return _by_key(tables, tables.timers.c.id, tables.timers.c.long_bytes)
+    return _by_serial(tables, tables.timers.c.long_bytes)
 
 
 def _long_records(tables: Tables) -> Query:
     c, long = tables.timers.c, tables.long_records
-    query = _by_key(tables, c.id, func.coalesce(long.c.record, c.short_record))
+    query = _by_serial(tables, func.coalesce(long.c.record, c.short_record))
     return query.outerjoin_from(tables.timers, long, long.c.serial == c.serial)
 
 
