@@ -219,3 +219,14 @@ async def test_a_resume_by_tag_goes_past_a_held_timer_and_comes_back_for_it(node
     assert await node.engine.store.transact(lambda session: session.tags.purge(later, 10)) == 0
     admin("ROLLBACK")
     await until_async(lambda: fired(node) == names)
+
+
+async def test_a_lock_that_is_met_after_the_publish_sends_nothing_twice(node, admin):
+    await node.send(start("plain", {"after": "1h"}), start("told", {"after": "1h"}, notify="e"))
+    await until_async(lambda: node.published["e"])
+    admin("LOCK TABLES scheduler_outbox READ")
+    node.clock.advance(HOUR + 10)
+    await until_async(lambda: "in the way" in node.engine.firing.pulse.error)
+    admin("UNLOCK TABLES")
+    await node.advance()
+    assert fired(node) == ["plain", "told"]

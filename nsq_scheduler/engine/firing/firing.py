@@ -9,7 +9,7 @@ from typing import NamedTuple
 import structlog
 
 from ...bus.publisher import Publisher
-from ...errors import Invalid, Misconfigured, Unavailable
+from ...errors import Contended, Invalid, Misconfigured, Unavailable
 from ...model import progress
 from ...model.action import Action
 from ...model.catalog import Catalog
@@ -83,6 +83,8 @@ class Firing(Loop):
         #: Whether this step has passed timers that wait for a parked command. It does not go back
         #: to them: each claim would lock them, and so keep that command from being applied.
         self._met_parked = False
+        #: Of the batch that a lock last turned back, perhaps after its publish.
+        self._turned_back: SendOnce | None = None
 
     def lead(self) -> int:
         return LEAD_MS if self._quiet() else 0
@@ -129,11 +131,15 @@ class Firing(Loop):
             pass
 
     async def _pass(self, at_least: int = 0) -> _Pass:
-        sender, after = SendOnce(self._publisher), self._reached
+        sender, after = self._turned_back or SendOnce(self._publisher), self._reached
+        self._turned_back = None
         try:
             result = await self._committer.commit(
                 lambda tx: self._claim_and_fire(tx, sender, after, at_least)
             )
+        except Contended:
+            self._turned_back = sender
+            raise
         except (Unavailable, Misconfigured, _Overtaken):
             raise
         except Exception:
