@@ -5,6 +5,7 @@ import struct
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from nsq import protocol
@@ -43,16 +44,25 @@ class Chunk(NamedTuple):
 
     def encode(self) -> bytes:
         """One MPUB. pynsq's own encoder takes quadratic time."""
-        parts = [b""] * (2 * len(self.bodies))
-        parts[::2] = map(_size, map(len, self.bodies))
-        parts[1::2] = self.bodies
-        body = _size(len(self.bodies)) + b"".join(parts)
-        return bytes(protocol._command(protocol.MPUB, body, self.topic))
+        parts = [_head(self.topic), _size(self.size + 4), _size(len(self.bodies))]
+        for body in self.bodies:
+            parts += _size(len(body)), body
+        return b"".join(parts)
+
+    @property
+    def size(self) -> int:
+        """Of the messages in an MPUB, where each has its length before it."""
+        return sum(map(len, self.bodies), 4 * len(self.bodies))
 
     def put_off(self, reason: str) -> list[Refusal]:
         return [Refusal(self.topic, index, reason, temporary=True) for index in self.indexes]
 
 
+def _head(topic: str) -> bytes:
+    return b"%b %b\n" % (protocol.MPUB, topic.encode())
+
+
+@lru_cache(maxsize=4096)
 def valid_name(name: str) -> bool:
     """Whether nsqd takes this for a topic or channel. pynsq lets a final newline through."""
     return bool(protocol.valid_topic_name(name)) and not name.endswith("\n")
@@ -79,12 +89,19 @@ class Limits:
 
     def pack(self, chunks: list[Chunk], refusals: list[Refusal]) -> list[Chunk]:
         """Chunks that each fit one MPUB. What can never fit is added to `refusals`."""
-        return [part for chunk in chunks for part in self._split(self._sift(chunk, refusals))]
+        limit, packed = self.max_msg_size, []
+        for chunk in chunks:
+            is_usual = chunk.topic not in self._faults and valid_name(chunk.topic)
+            if is_usual and 0 < chunk.size <= limit and all(chunk.bodies):
+                packed.append(chunk)
+            else:
+                packed += self._split(self._sift(chunk, refusals))
+        return packed
 
     def question(self, topic: str) -> bytes:
         """An MPUB that sends no message and fails, naming the first limit in `topic`'s way."""
-        head = b"MPUB %b\n" % topic.encode()
-        return head + _size(min(self._sizes["body"], 2**31 - 1)) + _size(1) + _size(2**31 - 1)
+        most = min(self._sizes["body"], 2**31 - 1)
+        return _head(topic) + _size(most) + _size(1) + _size(2**31 - 1)
 
     def learn(self, topic: str, error: str) -> bool:
         """Take note of nsqd's error for an MPUB. False if it tells nothing new."""
@@ -111,8 +128,6 @@ class Limits:
     def _sift(self, chunk: Chunk, refusals: list[Refusal]) -> Chunk:
         topic, limit = chunk.topic, self.max_msg_size
         fault = self.topic_fault(topic)
-        if not fault and all(chunk.bodies) and max(map(len, chunk.bodies), default=0) <= limit:
-            return chunk
         indexes, bodies = [], []
         for index, body in zip(chunk.indexes, chunk.bodies, strict=True):
             if fault:
