@@ -72,7 +72,7 @@ def test_a_rolling_change_of_topic_fires_each_row_once(mysql_shop):
     shop.create((1, PAST), (2, PAST))
     renamed = [shop.entry(topic=f"{shop.service.topic}.new")]
     tap = shop.service.tap(renamed[0]["topic"])
-    old = shop.daemon(POLL_EVERY="20s")  # Slow polls give it a long hold.
+    old = shop.daemon(POLL_EVERY="1h")  # It polls once, and so has a long hold.
     shop.events(2)
     shop.add((3, PAST))
     new = shop.daemon(entries=renamed)
