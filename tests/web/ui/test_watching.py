@@ -105,13 +105,14 @@ async def test_failures_are_grouped_and_dealt_with_on_a_phone(start_api, new_use
 
         status[0] = 200
         await user.link("Failures").click()
-        await user.press("Try all now", "Try it now")
+        await user.press("Try all now")
+        await user.confirm("Try it now")
         await user.field("Tag").fill(" x ")
         await user.sees("2 failed")
         await user.fits_the_screen()
         await user.press("Dismiss all")
         await expect(user.dialog).to_contain_text("Dismiss 2 runs?")
-        await user.press("Dismiss them")
+        await user.confirm("Dismiss them")
         await until_counts(0, 2, 1)
         await user.field("Tag").fill("")
         await user.sees("2 failed")
@@ -141,7 +142,7 @@ async def test_find_timers_and_steer_all_with_a_tag(api, new_user):
     for verb, count, state in (("Pause", 59, "paused"), ("Cancel", 60, "cancelled")):
         await user.press(f"{verb} by tag")
         await expect(user.dialog).to_contain_text(f"{verb} {count} timers?")
-        await user.press(f"{verb} them")
+        await user.confirm(f"{verb} them")
         await expect(page.locator("td .badge")).to_have_text([state] * 50)
     assert (await api.get(f"/api/timers/{'b' * 200}"))["state"] == "scheduled"
 
@@ -156,7 +157,7 @@ async def test_a_backfill_in_the_timeline_and_in_each_zone(api, user):
     await user.field("To (Asia/Tokyo)").fill("2020-01-25T09:00")
     await user.sees("25 fires")
     await user.fill({"Reason": "Lost reports", "Your name": "Sam"})
-    await user.press("Fire these")
+    await user.confirm("Fire these")
 
     await expect(entries.first).to_contain_text(re.compile("manual.*25 Jan 2020, 09:00:00 GMT.9"))
     for zone, time in (("My zone", "01:00:00 CET"), ("UTC", "00:00:00 UTC")):

@@ -25,6 +25,11 @@ class User:
         for name in names:
             await self.button(name).click()
 
+    async def confirm(self, name):
+        """Until the dialog has closed, the page behind it takes no typing."""
+        await self.button(name).click()
+        await expect(self.dialog).to_have_count(0)
+
     async def choose(self, name):
         await self.page.get_by_role("radio", name=name, exact=True).check()
 
