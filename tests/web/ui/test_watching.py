@@ -114,6 +114,7 @@ async def test_failures_are_grouped_and_dealt_with_on_a_phone(start_api, new_use
         await expect(user.dialog).to_contain_text("Dismiss 2 runs?")
         await user.confirm("Dismiss them")
         await until_counts(0, 2, 1)
+        await user.misses("2 failed")
         await user.field("Tag").fill("")
         await user.sees("2 failed")
         await user.press("Retry", "Retry them")
