@@ -29,13 +29,16 @@ class Settler:
 
         async def attempt(some: list[Request]) -> None:
             try:
-                left.extend(await self._commit(some, requests, wait))
+                held, untried = await self._commit(some, requests, wait)
             except NewerRecord as error:  # A node of a later release will take it.
                 raise Contended(str(error)) from None
             except Contended:
                 if not wait:
                     raise
-                left.extend(some)
+                held, untried = some, []
+            left.extend(held)
+            # Nothing is in their way. Parked, they would pile up faster than they are applied.
+            await contain(untried, attempt, set_aside, left.append)
 
         async def set_aside(request: Request, fault: Invalid) -> None:
             if request.command.type in NEVER_REJECTED:
@@ -51,7 +54,8 @@ class Settler:
 
     async def _commit(
         self, requests: list[Request], batch: list[Request], wait: bool
-    ) -> list[Request]:
+    ) -> tuple[list[Request], list[Request]]:
+        """Returns those whose timers were held, and those that it did not come to."""
         most, retrying = len(requests), False
 
         async def apply(tx: TimerTransaction) -> list[Request]:
@@ -63,6 +67,7 @@ class Settler:
             if retrying:
                 most = max(most // 4, SMALL_BATCH)
             retrying = True
-            return await self._applier.by_id(tx, requests[:most]) + requests[most:]
+            return await self._applier.by_id(tx, requests[:most])
 
-        return await self._committer.commit(apply, wait)
+        held = await self._committer.commit(apply, wait)
+        return held, requests[most:]
