@@ -12,6 +12,7 @@ from nsq_scheduler.errors import Misconfigured
 from nsq_scheduler.settings import Settings
 from nsq_scheduler.store.migrations import changes
 from nsq_scheduler.store.store import Store
+from nsq_scheduler.store.timers.rows import Lane
 
 from .old_store import load
 
@@ -121,3 +122,21 @@ async def test_long_and_damaged_records_come_through_a_bounded_page_at_a_time(sq
         await store.close()
     assert {name: found[name].timer.payload for name in payloads} == payloads
     assert (found["damaged"].timer.state, found["damaged"].record) == ("failed", b"\x85\xff")
+
+
+async def test_a_fired_one_shot_is_kept_for_an_earlier_failed_run(sql_url, tmp_path):
+    async def migrated(url, *more):
+        await load(url, *more)
+        store = Store(Settings(sql_url=url))
+        await store.open()
+        try:
+            return (await store.transact(lambda session: session.timers.read(["done"])))["done"]
+        finally:
+            await store.close()
+
+    plain = await migrated(f"sqlite:///{tmp_path}/plain.db")
+    its_run = f"UPDATE scheduler_runs SET timer_id = x'{b'done'.hex()}' WHERE id = 1"
+    kept = await migrated(sql_url, its_run)
+    assert (plain.lane, kept.lane) == (Lane.FIRED, Lane.DONE_KEPT)
+    plain.timer.work.has_failed_runs = True
+    assert kept.timer == plain.timer

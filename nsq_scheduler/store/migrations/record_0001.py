@@ -69,10 +69,12 @@ _SIGNS_OF_COMMANDS = {"edits", "held_edits", "standby", "cancel", "switch", "sin
 _NOBODY = [""]
 
 
-def convert(record: bytes, has_failed_runs: bool = False) -> bytes:
+def convert(record: bytes, has_failed_runs: bool = False, fired_at: int | None = None) -> bytes:
     """A timer. One that cannot be read is returned as it is, and still cannot be."""
     try:
         old = msgpack.decode(record)
+        if fired_at:
+            _add_last_fire(old, fired_at)
         definition = _definition(old) if "start" in old else None
         fires = [[0, at, due, False, trigger] for due, at, trigger in old.get("published", ())]
         parts = (
@@ -104,6 +106,15 @@ def convert_orders(tag: str, record: bytes) -> bytes:
         return record
     new = [_array(_INSTRUCTION, order | {"tag": tag, "author": _NOBODY}) for order in orders]
     return _FORMAT + msgpack.encode(new)
+
+
+def _add_last_fire(old: Old, at: int) -> None:
+    """For a record from before the fire that ended its timer."""
+    due = old.pop("next_at")
+    old.pop("error", None)
+    old |= {"runs": old.get("runs", 0) + 1, "last_due": due, "last_fired_at": at}
+    old |= {"ending": "done", "ended_at": at}
+    old["published"] = [*old.get("published", ()), (due, at, b"")]
 
 
 def _definition(old: Old) -> Old:

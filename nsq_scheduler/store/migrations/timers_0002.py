@@ -77,9 +77,12 @@ def _copy_timers(changes: Changes) -> None:
         long: list[Cells] = []
         records: list[Cells] = []
         for key, lane, at, old, fired_at, failed_run in page:
-            lane = _KEPT.get(lane, lane) if failed_run else lane
-            serial, record = serial + 1, convert(old, bool(failed_run))
-            cells = (serial, key, _FIRED, fired_at) if fired_at else (serial, key, lane, at)
+            if fired_at:
+                lane, at = _DONE if failed_run else _FIRED, fired_at
+            # Only in the lane for fired timers does reading replay the fire.
+            record = convert(old, bool(failed_run), fired_at if failed_run else None)
+            serial += 1
+            cells = serial, key, _KEPT.get(lane, lane) if failed_run else lane, at
             # Each counts as `attached`, so that a purge looks for its tags.
             if len(record) > _SHORT_BYTES:
                 long.append((*cells, record[:1], 1, len(record)))
