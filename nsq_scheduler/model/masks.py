@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from urllib.parse import unquote, unquote_plus
 
 from ..errors import Invalid
+from .run import OUTPUT_KEPT
 
 MASK = "***"
 #: Shorter values turn up in an attempt's output by chance, so they are not masked there.
@@ -14,10 +15,10 @@ SHORTEST_SECRET = 8
 
 #: A value with its name, or a parameter that has no name and so may be a token itself.
 _PARAMETER = re.compile(r"(?:(?P<name>[^&=]*)=)?(?P<value>[^&]*)")
-#: Or a user that has none, which is how many APIs take their key.
-_PASSWORD = re.compile(r"(?s)^([^/]*//(?:[^:/?#]*:(?=[^/?#]+@))?+)[^/?#]+(@)")
+#: The user as well as the password, since many APIs take their key as the user.
+_LOGIN = re.compile(r"(?s)^([^/]*//)[^/?#]+(@)")
 #: For a URL that was refused, whose password may hold any character.
-_ANY_PASSWORD = re.compile(r"(?s)^((?:[^/]*//)?+[^:]*:).+(@)")
+_ANY_LOGIN = re.compile(r"(?s)^((?:[^/]*//)?+)[^:]*:.+(@)")
 #: A rejected command may have a field misspelt, or quoted as in another language.
 _FIELD = re.compile(
     r"""(?ix) \b (?: (?P<payload>message|text|base64) | (?P<url>ur[il]|endpoint)
@@ -27,15 +28,15 @@ _read_value = json.JSONDecoder(strict=False).raw_decode
 
 
 def mask_url(url: str) -> str:
-    """Mask the password and the values in the query."""
-    start, query, end = _around_query(_PASSWORD.sub(rf"\1{MASK}\2", url))
+    """Mask the user, the password and the values in the query."""
+    start, query, end = _around_query(_LOGIN.sub(rf"\1{MASK}\2", url))
     return start + _PARAMETER.sub(lambda m: _with_value(m, MASK), query) + end
 
 
 def secrets_in_url(url: str) -> list[str]:
     """What `mask_url` hides, as it was written."""
     query = _around_query(url)[1]
-    values = [_password(url), *(found["value"] for found in _PARAMETER.finditer(query))]
+    values = [*_login(url), *(found["value"] for found in _PARAMETER.finditer(query))]
     return [value for value in values if value]
 
 
@@ -52,8 +53,14 @@ def unmask_url(url: str, stored: str) -> str:
         old = values[found["name"]].pop(0) if values[found["name"]] else None
         return _with_value(found, kept("url", old)) if found["value"] == MASK else found[0]
 
-    if _password(url) == MASK:
-        url = _PASSWORD.sub(lambda m: m[1] + kept("url", _password(stored)) + m[2], url)
+    if MASK in (login := _login(url)):
+        old = _login(stored)
+        if login == [MASK]:
+            login = [kept("url", ":".join(old) or None)]
+        else:
+            known = dict(enumerate(old))
+            login = [kept("url", known.get(n)) if v == MASK else v for n, v in enumerate(login)]
+        url = _LOGIN.sub(lambda m: m[1] + ":".join(login) + m[2], url)
     start, query, end = _around_query(url)
     return start + _PARAMETER.sub(unmask, query) + end
 
@@ -75,6 +82,8 @@ def refuse_partly_masked(secrets: Iterable[tuple[str, str]]) -> None:
 def mask_output(output: str, secrets: Iterable[str]) -> str:
     """A receiver or a script may echo a secret, and output is shown wherever the run is."""
     forms = {form for secret in secrets for form in _echoes(secret) if len(form) >= SHORTEST_SECRET}
+    if len(output.encode()) >= OUTPUT_KEPT:
+        output = _mask_cut_secret(output, forms)
     for form in sorted(forms, key=len, reverse=True):  # One may be a part of another.
         output = output.replace(form, MASK)
     return output
@@ -104,6 +113,14 @@ def mask_command(text: str) -> str:
     return "".join([*pieces, text[copied:]])
 
 
+def _mask_cut_secret(output: str, secrets: Iterable[str]) -> str:
+    """Only the end of long output is kept, and it may begin within a secret or a character."""
+    whole = output.lstrip("\N{REPLACEMENT CHARACTER}")
+    tails = (secret[-n:] for secret in secrets for n in range(1, min(len(secret), len(whole)) + 1))
+    tail = max(filter(whole.startswith, tails), key=len, default="")
+    return MASK + whole.removeprefix(tail) if tail else output
+
+
 def _echoes(secret: str) -> tuple[str, ...]:
     """As it was written, as a server decodes it, and without a scheme such as `Bearer`."""
     return secret, unquote(secret), unquote_plus(secret), secret.partition(" ")[2]
@@ -111,16 +128,17 @@ def _echoes(secret: str) -> tuple[str, ...]:
 
 def _mask_value(value: object, is_url: bool) -> object:
     if is_url and isinstance(value, str):
-        return mask_url(_ANY_PASSWORD.sub(rf"\1{MASK}\2", value))
+        return mask_url(_ANY_LOGIN.sub(rf"\1{MASK}\2", value))
     if isinstance(value, Mapping):
         # A whole header may have been written as the name.
         return {re.sub(r"(?s)([:= ]).+", rf"\1{MASK}", name): MASK for name in value}
     return MASK
 
 
-def _password(url: str) -> str | None:
-    found = _PASSWORD.match(url)
-    return url[found.end(1) : found.start(2)] if found else None
+def _login(url: str) -> list[str]:
+    """The user and the password, as far as it has them."""
+    found = _LOGIN.match(url)
+    return url[found.end(1) : found.start(2)].split(":", 1) if found else []
 
 
 def _around_query(url: str) -> tuple[str, str, str]:

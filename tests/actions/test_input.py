@@ -128,7 +128,7 @@ def test_masks_hide_secrets_and_bring_them_back():
     given = http("https://me:p%40ss@example.test/a", headers={"X-Key": "hunter2"})
     stored = read(given)
     shown = given | stored.masks()
-    assert shown == http("https://me:***@example.test/a", headers={"X-Key": "***"})
+    assert shown == http("https://***@example.test/a", headers={"X-Key": "***"})
     assert not stored.has_masks
 
     saved = read(shown | {"headers": {"x-key": "***", "X-New": "1"}})
@@ -145,11 +145,18 @@ def test_masks_hide_secrets_and_bring_them_back():
         read(shown | {"url": "https://elsewhere.test/a"}).unmask(stored)
 
 
-@pytest.mark.parametrize("login", ["sk_live_1", "sk_live_1:"])
-def test_a_user_without_a_password_is_a_secret(login):
+@pytest.mark.parametrize("login", ["sk_live_1", "sk_live_1:", "sk_live_1:X", ":X"])
+def test_the_whole_login_is_a_secret(login):
     stored = read(http(f"https://{login}@a.test:8443/@me"))
     assert stored.masks() == {"url": "https://***@a.test:8443/@me"}
     assert read(http(**stored.masks())).unmask(stored) == {"url": stored.url}
+
+
+@pytest.mark.parametrize(("edit", "login"), [("you:***", "you:old"), ("***:new", "me:new")])
+def test_half_of_a_login_can_be_kept(edit, login):
+    edited, stored = read(http(f"https://{edit}@a.test/")), read(http("https://me:old@a.test/"))
+    assert edited.has_masks
+    assert edited.unmask(stored) == {"url": f"https://{login}@a.test/"}
 
 
 def test_query_values_are_masked_and_kept_by_name_and_order():

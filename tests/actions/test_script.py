@@ -83,3 +83,9 @@ def test_a_flood_of_output_keeps_only_its_end(team, script):
     assert len(finite["output"]) == len(endless["output"]) == 4096
     assert endless["error"] == "timed out after 300ms"
     assert all(d.rss(peak=True) - b < 20e6 for d, b in zip(team.daemons, before, strict=True))
+
+
+@pytest.mark.parametrize("left", [6, 7])
+def test_a_secret_is_masked_where_the_output_is_cut(team, script, left):
+    action = script(f'printf "$KEY%{4096 - left}s" .') | {"env": {"KEY": "a long clé-1234"}}
+    assert team.run(action)["output"].split() == ["***", "."]
