@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
+from ..bugs import report_bug
 from ..bus.subscriber import Message, Subscriber
 from ..engine.consumer import Consumer, Host
 from ..engine.loop import TimeSlice
@@ -106,7 +107,9 @@ class TopicConsumer(Consumer):
             piece = self._inbox.popleft()
             try:
                 requests = await self._parse(piece)
-            except Unavailable:
+            except Exception as error:
+                if not isinstance(error, Unavailable):
+                    report_bug(error, "parsing")
                 self._release(piece, is_applied=False)
                 continue
             self._unanswered += len(requests)
