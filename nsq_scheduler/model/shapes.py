@@ -33,3 +33,4 @@ class TimerShape(Struct, Generic[When, Value], frozen=True, gc=False):
     created_at: When | None
     updated_at: When | None
     version: str | None
+    released: bool = False

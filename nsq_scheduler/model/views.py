@@ -60,6 +60,7 @@ def show_timer(timer: Timer, catalog: Catalog) -> ShownTimer | None:
         created_at=optional_time(created_at),
         updated_at=optional_time(updated_at),
         version=version,
+        released=bool(timer.definition and timer.definition.released),
     )
 
 

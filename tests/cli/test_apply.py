@@ -231,3 +231,12 @@ def test_the_manual_s_file_applies(cli):
     manual = (Path(__file__).parents[2] / "docs/files.md").read_text()
     cli("apply -", stdin=manual.partition("```yaml\n")[2].partition("```")[0])
     assert cli.live() == ["invoices", "report"]
+
+
+def test_prune_lets_go_of_finished_timers(cli, scheduler):
+    once = lines(timer("a", schedule={"after": "1s"}))
+    cli("apply - --prune app", stdin=once)
+    assert len(scheduler.advance("1m")) == 1
+    cli("apply - --prune app", stdin="[]")
+    assert cli.json("apply - --prune app", stdin=once)["applied"] == 1
+    assert len(scheduler.advance("1m")) == 1

@@ -42,6 +42,7 @@ class _Reply(Struct):
 class _Listed(Struct):
     id: str
     state: str
+    released: bool = False
 
 
 @click.command()
@@ -156,7 +157,8 @@ def _cancels(
 ) -> Iterator[bytes]:
     for text in api.timers(tag=tag):
         timer = msgspec.json.decode(text, type=_Listed)
-        if timer.state in ("scheduled", "paused") and not is_wanted(timer.id):
+        # A finished timer needs its cancel too, but only one: each puts off its purge.
+        if not (timer.state == "cancelled" or timer.released) and not is_wanted(timer.id):
             yield encode(
                 {"type": "cancel", "id": timer.id, "reason": "no longer in the files"} | author
             )

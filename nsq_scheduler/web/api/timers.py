@@ -23,7 +23,7 @@ from .shapes import Cursor, Limit, NextPage, Output, read_cursor, write_cursor
 
 #: What a timer shows and a start does not take.
 _PROGRESS = frozenset({"state", "description", "next_at", "runs", "missed", "last_fired_at"})
-_FACTS = frozenset({"error", "created_at", "updated_at", "version"})
+_FACTS = frozenset({"error", "created_at", "updated_at", "version", "released"})
 
 
 class TimersQuery(Input):
