@@ -177,7 +177,8 @@ def _set_paused(new: Definition, paused: bool, at: int) -> None:
 
 
 def _cancel(old: Definition, stamp: Stamp) -> Definition:
-    if old.ending == "cancelled" or _ended_after(old, stamp):
+    # A failed run can still be retried, so a cancel is never too late for it.
+    if old.ending == "cancelled" or (old.ending == "done" and _ended_after(old, stamp)):
         return old
     if old.ending == "done" and (old.schedule.max_runs or 1) == 1:
         return replace(old, released=True)

@@ -17,7 +17,9 @@ def follow(timer: Timer, old: Definition | None) -> None:
     new, progress = timer.defined, timer.progress
     if old and _calls_off_runs(new, old, progress):
         disown_runs(timer)
-    if new.ending in ("done", "failed") or (old and _has_had_its_fire(new, old, progress)):
+    elif old and old.created < new.created <= old.stamp and _has_runs_at_stake(timer):
+        timer.work.called_off_before = new.created.received
+    if new.ending in ("done", "failed") or (old and _has_had_its_fire(timer, old)):
         return
     _recount(timer, old)
     if old is None or new.planned != old.planned:
@@ -42,9 +44,13 @@ def _calls_off_runs(new: Definition, old: Definition, progress: Progress) -> boo
 
 def disown_runs(timer: Timer) -> None:
     """Call off the runs that a cancel finds waiting, and keep failed ones from being retried."""
-    if timer.work.busy or timer.work.has_failed_runs:
+    if _has_runs_at_stake(timer):
         timer.work.busy = False
         timer.work.generation += 1
+
+
+def _has_runs_at_stake(timer: Timer) -> bool:
+    return timer.work.busy or timer.work.has_failed_runs
 
 
 def _recount(timer: Timer, old: Definition | None) -> None:
@@ -59,11 +65,14 @@ def _recount(timer: Timer, old: Definition | None) -> None:
         journal.dropped_runs = None
 
 
-def _has_had_its_fire(new: Definition, old: Definition, progress: Progress) -> bool:
-    """Whether `new` is a one-shot that would only repeat the fire of `old`."""
+def _has_had_its_fire(timer: Timer, old: Definition) -> bool:
+    """Whether it is a one-shot that would only repeat the fire of `old`."""
+    new, progress = timer.defined, timer.progress
     if new.schedule.repeats or progress.next_at is not None:
         return False
-    same_time = new.first_at == progress.last_due
+    # A fire whose run a cancel has called off cannot stand for that of a later start.
+    called_off = old.ending == "cancelled" and timer.work.generation > 0
+    same_time = new.first_at == progress.last_due and not called_off
     return new.planned <= old.planned or (
         same_time and new.planned.received <= (progress.last_fired_at or 0)
     )

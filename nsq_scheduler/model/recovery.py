@@ -3,7 +3,9 @@
 from msgspec.structs import replace
 
 from . import progress
+from .journal import by_stamp
 from .stamp import NS_PER_MS, Stamp
+from .tag_orders import TagOrders
 from .timer import Timer
 
 #: Clocks in good order differ by much less.
@@ -17,18 +19,31 @@ def pull_back_stamps(timer: Timer, command: Stamp, now: int) -> None:
         return
 
     def pulled(stamp: Stamp) -> Stamp:
-        # The time of receipt stays, as the sign that `plan_from_now` looks for.
-        return replace(stamp, order=min(stamp.order, command.order - 1))
+        return _before(stamp, command)
 
     if old := timer.definition:
         old.planned_by, old.began_by, old.created_by = map(
             pulled, (old.planned, old.began, old.created)
         )
         old.stamp, old.ended_at = pulled(old.stamp), min(old.ended_at, now)
+    timer.work.called_off_before = min(timer.work.called_off_before, now)
     if triggers := timer.triggers:
         triggers.fired = [stamp for stamp in triggers.fired if stamp.order <= limit]
         triggers.floor = triggers.floor and pulled(triggers.floor)
     progress.close_journal(timer, pulled(newest))
+
+
+def pull_back_orders(orders: TagOrders, command: Stamp, now: int) -> None:
+    """The same for a tag, whose commands from the future would overrule every new start."""
+    for order in orders:
+        if order.stamp.order > now + FAR_AHEAD_MS >= command.order:
+            order.stamp = _before(order.stamp, command)
+    orders.sort(key=by_stamp)
+
+
+def _before(stamp: Stamp, command: Stamp) -> Stamp:
+    # The time of receipt stays, as the sign that `plan_from_now` looks for.
+    return replace(stamp, order=min(stamp.order, command.order - 1))
 
 
 def plan_from_now(timer: Timer, now: int) -> bool:

@@ -140,7 +140,12 @@ class Run(Struct, gc=False):
 
     def is_disowned(self, timer: Timer) -> bool:
         """Whether its timer has been cancelled since it fired."""
-        return timer.definition is None or timer.work.generation != self.job.generation
+        work, fire = timer.work, self.job.fire
+        return (
+            timer.definition is None
+            or work.generation != self.job.generation
+            or max(fire.started_at, fire.fired_at) < work.called_off_before
+        )
 
     def follow(self, timer: Timer, action: Action, now: int) -> bool:
         """Take on the timer's action, unless it has begun anew. True if the payload differs."""

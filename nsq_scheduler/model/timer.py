@@ -47,6 +47,8 @@ class Workload(Struct, array_like=True, gc=False):
     failures: int = 0
     #: A timer is kept while it has a failed run, so that the run can be retried.
     has_failed_runs: bool = False
+    #: Runs that fired before this are called off too: a late cancel lies between them and the rest.
+    called_off_before: int = 0
 
 
 class Timer(Struct, gc=False):

@@ -46,6 +46,15 @@ async def test_a_resume_or_a_start_plans_from_now_and_a_cancel_wins(node, starte
     assert sorted(fire["id"] for fire in fires) == ["paused", "resumed", "started"]
 
 
+async def test_another_command_for_a_tag_lets_new_starts_have_it(node):
+    await node.advance(MONTH)
+    await node.send({"type": "cancel", "tag": "t"})
+    node.clock.advance(-MONTH)
+    await node.send({"type": "resume", "tag": "t"})
+    assert await node.send(HOURLY | {"tags": ["t"]}) == ["applied"]
+    assert len(await node.advance(HOUR + 10)) == 1
+
+
 async def test_nothing_is_planned_or_stamped_while_it_is_not_known_which_clock_is_right(node):
     await node.send(start("a", {"after": "1h"}))
     # As when the host is a month behind the database, and nsqd's clock has yet to be read.

@@ -44,6 +44,7 @@ class Applier:
         changed = {}
         for name, request in zip(names, requests, strict=True):
             known, order = orders.setdefault(name, []), request.instruction(request.stamp, None)
+            recovery.pull_back_orders(known, order.stamp, self._clock.latest_ns() // NS_PER_MS)
             if request.direct and request.command.sent_at is None:
                 order.stamp = order.stamp.later_than(tag_orders.latest(known, order.kind))
             request.status = tag_orders.add(known, order)

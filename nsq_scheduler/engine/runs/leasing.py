@@ -34,7 +34,7 @@ HELD_LOOK_AGAIN_MS = 60_000
 class Leased(NamedTuple):
     #: Each with the time at which its limit lets it start.
     starting: list[tuple[Run, int]]
-    #: Those that `misfire: skip` drops.
+    #: Those that `misfire: skip` or a late cancel drops.
     too_late: list[Run]
     #: When to look again.
     next_at: int | None
@@ -180,10 +180,13 @@ class Leasing:
                 run.at = now + STAND_ASIDE_MS  # A cancel for it may be among what is not applied.
                 continue
             timer = rows[run.timer_id].timer
-            if run.is_disowned(timer):  # By a tag that has not been walked yet.
+            is_disowned = run.is_disowned(timer)
+            if is_disowned and not timer.work.busy:  # By a tag that has not been walked yet.
                 run.finish(RunState.CANCELLED, now)
                 continue
-            is_too_late, start_at = self._is_too_late(run, timer, now), start_times[run.id] or now
+            # Other runs may be queued behind a disowned one, so it ends under its timer's lock.
+            is_too_late = is_disowned or self._is_too_late(run, timer, now)
+            start_at = start_times[run.id] or now
             run.state, run.at = RunState.RUNNING, now + self._lease_ms
             run.begin_attempt(self._node.name, start_at)
             if is_too_late:

@@ -36,7 +36,7 @@ class Result(NamedTuple):
     failure: Failure | None = None
     #: True if another node wrote the attempt off. That holds only if the lease is still over.
     expired: bool = False
-    #: True if no attempt was made, because of `misfire: skip`.
+    #: True if no attempt was made, because of `misfire: skip` or a late cancel.
     too_late: bool = False
 
 
@@ -78,7 +78,7 @@ class Results:
         await tx.save_runs(ended)
         await session.send()
         await tx.announce_failed_runs([run for run in ended if run.state is RunState.FAILED])
-        await _hold_back(tx, results)
+        await _hold_back(tx, results, self._clock.now())
         closed = {run.id for run in ended if run.state not in OPEN}
         left = {name: [r for r in runs if r.id not in closed] for name, runs in open_runs.items()}
         await settle(tx, rows.values(), left, self._clock.now())
@@ -89,9 +89,12 @@ class Results:
     def _end(self, tx: TimerTransaction, run: Run, timer: Timer, result: Result) -> None:
         fire, failure = run.job.fire, result.failure
         if result.too_late:
-            run.attempts, run.job.history = 0, []
-            run.finish(RunState.SKIPPED, result.at)
-            progress.note_missed(timer, result.at, fire.due_at, fire.due_at, 1, "grace")
+            run.attempts, run.job.history = run.attempts - 1, run.job.history[:-1]
+            if run.is_disowned(timer):
+                run.finish(RunState.CANCELLED, result.at)
+            else:
+                run.finish(RunState.SKIPPED, result.at)
+                progress.note_missed(timer, result.at, fire.due_at, fire.due_at, 1, "grace")
             return
         if failure and run.state is RunState.STOPPING:
             run.end_attempt(result.at, result.output, Failure(REPLACED))
@@ -167,13 +170,16 @@ async def seize(session: Session, ids: Collection[int], node: str, now: int) -> 
     return runs
 
 
-async def _hold_back(tx: TimerTransaction, results: Sequence[Result]) -> None:
+async def _hold_back(tx: TimerTransaction, results: Sequence[Result], now: int) -> None:
     holds = [
         (result.run.job.route.limit_key, result.at + (result.failure.retry_after or HOLD_MS))
         for result in results
         if result.failure and result.failure.throttled
     ]
-    gates = await tx.session.gates.lock({key for key, _ in holds})
+    keys = {key for key, _ in holds}
+    # Nothing locks a missing row, so two nodes would overwrite each other's first hold.
+    await tx.session.gates.create(keys - (await tx.session.gates.read(keys)).keys(), now)
+    gates = await tx.session.gates.lock(keys)
     for key, until in holds:
         gates.setdefault(key, Gate()).hold(until)
     await tx.session.gates.save(gates)
