@@ -1,0 +1,46 @@
+"""Stored structs are arrays, so a field that moves would silently be read as another."""
+
+from nsq_scheduler.model import record
+from nsq_scheduler.model.definition import Definition, Stretch
+from nsq_scheduler.model.history import Commanded, Fired, History, Missed
+from nsq_scheduler.model.instruction import Author, Instruction
+from nsq_scheduler.model.journal import Journal
+from nsq_scheduler.model.run import Attempt, Job
+from nsq_scheduler.model.stamp import Stamp
+from nsq_scheduler.model.timer import Progress, Workload
+from nsq_scheduler.model.triggers import Asked, Triggers
+from nsq_scheduler.schedules.terms import Terms
+
+FORMAT_1 = {
+    Stretch: "schedule first_at counts",
+    Definition: (
+        "stamp schedule action payload first_at tags notify note paused ending"
+        " ended_at planned_by began_by created_by resumed_at owed restored_runs"
+        " released"
+    ),
+    Commanded: "at kind author changed tag",
+    Fired: "at due_at has_run trigger",
+    Missed: "at since until count why",
+    History: "commands fires commands_filed fires_filed",
+    Author: "via by reason token",
+    Instruction: (
+        "stamp kind action payload schedule tags notify note paused next_at runs tag ran_out author"
+    ),
+    Journal: "recent changes updated_at base folded_to folded dropped_runs floor",
+    Attempt: "node started_at finished_at error output",
+    Job: "fire action route generation payload_digest forgiven trying_since history",
+    Stamp: "order received_ns source position",
+    Progress: ("next_at runs last_due last_fired_at missed passed held_until error declared_once"),
+    Workload: "busy generation last_success_at failures has_failed_runs called_off_before",
+    Asked: "stamp times author span",
+    Triggers: "waiting fired floor keys",
+    Terms: (
+        "after at every cron timezone start_at end_at max_runs jitter misfire grace"
+        " short_months calendar rrule"
+    ),
+}
+
+
+def test_fields_keep_their_places_until_the_format_is_raised():
+    assert record.FORMAT == 1
+    assert {struct: " ".join(struct.__struct_fields__) for struct in FORMAT_1} == FORMAT_1
