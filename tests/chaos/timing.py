@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from itertools import pairwise
+from math import inf
 
 #: Timers due this close to a fault include those that its victim had claimed.
 NEAR = 1000
@@ -40,9 +41,12 @@ class Timing:
     def stoppages(self, kind):
         """For each such fault, the longest time soon after it in which nothing at all fired."""
         times, gaps = sorted(published for _, published, _ in self._fires), []
-        for fault in self._faults:
+        next_began = [*(fault.began for fault in self._faults[1:]), inf]
+        for fault, interrupted in zip(self._faults, next_began, strict=True):
             first, last = (bisect_left(times, at) for at in (fault.began, fault.ended + NEAR))
-            if fault.kind == kind and (near := times[max(first - 1, 0) : last + 1])[1:]:
+            # What follows the next fault is that one's doing.
+            near = [min(at, interrupted) for at in times[max(first - 1, 0) : last + 1]]
+            if fault.kind == kind and near[1:]:
                 gaps.append(max(later - earlier for earlier, later in pairwise(near)))
         return gaps
 
