@@ -100,7 +100,7 @@ async def test_the_watchdog_is_fed_in_a_backlog_and_an_outage_but_not_when_stuck
 
             # A dump holds the table: the node says so, and a restart would not help.
             with mariadb.connect(database_name(named["sql_url"])) as dump:
-                dump.query("LOCK TABLES scheduler WRITE")
+                await asyncio.to_thread(dump.query, "LOCK TABLES scheduler WRITE")
                 await until_async(lambda: "Firing: another" in engine.problems.get("progress", ""))
                 waiting = "SELECT id FROM information_schema.processlist WHERE db = DATABASE()"
                 assert dump.query(waiting) <= 2

@@ -1,5 +1,6 @@
 """A lock that someone else holds delays only the timers that it covers."""
 
+import asyncio
 import json
 
 import pytest
@@ -226,7 +227,8 @@ async def test_a_resume_by_tag_goes_past_a_held_timer_and_comes_back_for_it(node
 async def test_a_lock_that_is_met_after_the_publish_sends_nothing_twice(node, admin):
     await node.send(start("plain", {"after": "1h"}), start("told", {"after": "1h"}, notify="e"))
     await until_async(lambda: node.published["e"])
-    admin("LOCK TABLES scheduler_outbox READ")
+    # In a thread, since it may have to wait for a transaction of the node, which needs this loop.
+    await asyncio.to_thread(admin, "LOCK TABLES scheduler_outbox READ")
     node.clock.advance(HOUR + 10)
     await until_async(lambda: "in the way" in node.engine.firing.pulse.error)
     admin("UNLOCK TABLES")

@@ -90,7 +90,9 @@ def test_a_backlog_that_never_ends_holds_a_timer_only_until_the_limit(sqlite_ser
     assert fire["id"] == "held" and not last_answer.messages
     assert service.fired.messages[0].timestamp_ns // 1_000_000 >= due + 1000
     [error] = [line for line in daemon.log.splitlines() if '"level": "error"' in line]
-    assert "CATCH_UP_LIMIT has passed" in error and "a backlog of" in error
+    assert "CATCH_UP_LIMIT has passed" in error
+    # Which is named depends on whether the flood reached this node before the due time.
+    assert "a backlog of" in error or "waiting for the database to store commands" in error
     assert "\nnsq_scheduler_catch_up_limit_passes_total 1.0" in daemon.request("GET", "/metrics")[1]
 
 
