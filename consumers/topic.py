@@ -27,6 +27,7 @@ class _Slice:
     messages: list[Message]
     #: Timers due after this wait for them.
     sent_at: int
+    is_with_intake: bool = False
     #: None while they are being worked on.
     is_applied: bool | None = None
 
@@ -79,7 +80,7 @@ class TopicConsumer(Consumer):
         await self._subscriber.close()
 
     def caught_up_to(self, now: int) -> int:
-        return min([now, *(each.sent_at for each in self._in_hand if each.is_applied is None)])
+        return min([now, *(each.sent_at for each in self._in_hand if not each.is_with_intake)])
 
     def _regulate(self) -> None:
         # Without the database, it keeps no command from a node that can still store it.
@@ -138,10 +139,10 @@ class TopicConsumer(Consumer):
         return requests
 
     async def _apply_and_finish(self, piece: _Slice, requests: list[Request]) -> None:
-        is_applied = False
+        is_applied, piece.is_with_intake = False, True
         try:
             with suppress(Unavailable):
-                await self.host.intake.apply(requests)
+                await self.host.intake.apply(requests, piece.sent_at)
                 is_applied = True
         finally:
             self._release(piece, is_applied)

@@ -100,6 +100,7 @@ class Committer:
         self._store = store
         self._announcer = announcer
         self.wakeups = wakeups
+        self.turn = store.turn
 
     async def commit(
         self, work: Callable[[TimerTransaction], Awaitable[T]], wait: bool = True

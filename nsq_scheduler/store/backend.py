@@ -30,6 +30,12 @@ class Backend(ABC):
     #: The most SQL that the server takes at once.
     max_statement_bytes = 1_000_000_000
     driver_error: ClassVar[type[Exception]]
+    #: Reads the database's clock, if it has one of its own.
+    time_us_query: ClassVar[str] = ""
+
+    @abstractmethod
+    def begin(self, driver_connection: Any, wait: bool) -> list[str]:
+        """The statements that open a transaction."""
 
     @abstractmethod
     async def send(self, driver_connection: Any, statements: list[str]) -> Awaitable[Rows]:
@@ -41,15 +47,8 @@ class Backend(ABC):
     @abstractmethod
     def migration_lock(self, connection: Connection, name: str) -> AbstractContextManager[None]: ...
 
-    def time_ns(self, connection: Connection) -> int | None:
-        """The database's clock, if it has one of its own."""
-        return None
-
     def check_server(self, connection: Connection) -> None:  # noqa: B027
         """Raise Misconfigured if the server cannot keep our guarantees."""
-
-    def set_lock_wait(self, connection: Connection, wait: bool) -> None:  # noqa: B027
-        """Whether a statement waits for a locked row before it fails."""
 
     def abort(self, driver_connection: Any) -> None:  # noqa: B027
         """Make a statement that hangs fail now."""

@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
 from hashlib import blake2b
-from typing import Any, cast
+from typing import Any
 
 import aiomysql
 from pymysql.constants import CLIENT, COMMAND, ER
@@ -72,6 +72,8 @@ class _Connection(aiomysql.Connection):  # type: ignore[misc]
 
 class MySQL(Backend):
     driver_error = aiomysql.MySQLError
+    # Not UNIX_TIMESTAMP, which ends in 2038 on older servers.
+    time_us_query = "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))"
 
     def __init__(self, url: URL, tls: ssl.SSLContext | None, max_connections: int) -> None:
         self._url = url
@@ -151,6 +153,14 @@ class MySQL(Backend):
         if found.get("log_bin") == "ON" and found.get("binlog_format") == "STATEMENT":
             raise Misconfigured("the server's binlog_format is STATEMENT; set it to ROW or MIXED")
 
+    def begin(self, driver_connection: Any, wait: bool) -> list[str]:
+        # Autocommit is off, so any statement opens a transaction.
+        if driver_connection.waits_for_locks == wait:
+            return []
+        driver_connection.waits_for_locks = wait
+        seconds = "1" if wait else "1 /*M! - 1 */"  # MySQL's least is a second.
+        return [f"SET SESSION innodb_lock_wait_timeout = {seconds}"]
+
     async def send(self, driver_connection: Any, statements: list[str]) -> Awaitable[Rows]:
         if not driver_connection.waits_for_locks:
             statements = [_MAY_SKIP * each.endswith("SKIP LOCKED") + each for each in statements]
@@ -180,16 +190,6 @@ class MySQL(Backend):
         connection.commit()
         connection.exec_driver_sql(_SESSION)
         connection.execute(select(func.release_lock(lock)))
-
-    def time_ns(self, connection: Connection) -> int:
-        # Not UNIX_TIMESTAMP, which ends in 2038 on older servers.
-        query = "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))"
-        return int(connection.exec_driver_sql(query).scalar_one()) * 1000
-
-    def set_lock_wait(self, connection: Connection, wait: bool) -> None:
-        seconds = "1" if wait else "1 /*M! - 1 */"  # MySQL's least is a second.
-        connection.exec_driver_sql(f"SET SESSION innodb_lock_wait_timeout = {seconds}")
-        cast(_Connection, connection.connection.driver_connection).waits_for_locks = wait
 
     def abort(self, driver_connection: Any) -> None:
         if driver_connection._writer:

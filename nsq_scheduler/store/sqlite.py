@@ -12,6 +12,8 @@ from sqlalchemy.ext.asyncio import create_async_engine
 from ..errors import Misconfigured
 from .backend import Backend, Fault, Rows
 
+_BEGIN = "BEGIN IMMEDIATE"
+
 
 class SQLite(Backend):
     max_connections = 1
@@ -25,6 +27,7 @@ class SQLite(Backend):
             connect_args={"isolation_level": None, "timeout": 1, "cached_statements": 0},
             pool_size=1,
             max_overflow=0,
+            pool_reset_on_return=None,  # Every transaction is ended by then.
             hide_parameters=True,
         )
         event.listen(self.engine.sync_engine, "connect", _make_durable)
@@ -33,6 +36,9 @@ class SQLite(Backend):
     def check_server(self, connection: Connection) -> None:
         if sqlite3.sqlite_version_info < (3, 35):
             raise Misconfigured(f"SQLite is {sqlite3.sqlite_version}; 3.35 is the least")
+
+    def begin(self, driver_connection: Any, wait: bool) -> list[str]:
+        return [_BEGIN]
 
     async def send(self, driver_connection: Any, statements: list[str]) -> Awaitable[Rows]:
         async def run() -> Rows:
@@ -60,4 +66,4 @@ def _make_durable(connection: Any, _record: object) -> None:
 
 
 def _lock_for_writing(connection: Connection) -> None:
-    connection.exec_driver_sql("BEGIN IMMEDIATE")
+    connection.exec_driver_sql(_BEGIN)

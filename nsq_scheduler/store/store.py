@@ -50,6 +50,7 @@ class Store:
         self._rest_until = 0.0
         # Waiting here rather than in the pool keeps turns fair and lets an outage end the wait.
         self._turns = asyncio.Semaphore(self.max_connections)
+        self._turn_holders: set[object] = set()
 
     @property
     def max_value_bytes(self) -> int:
@@ -108,10 +109,9 @@ class Store:
         give_up_at = time.monotonic() + CONFLICT_DEADLINE_SECONDS
         while True:
             try:
-                # Work must not queue behind `open`: its times are from a clock not yet checked.
-                self._require_open()
-                async with self._turns:
-                    self._require_open()
+                async with self.turn():
+                    if self.problem:
+                        raise Unavailable(f"the database is unavailable: {self.problem}")
                     return await self._attempt(work, wait)
             except (DBAPIError, Misconfigured) as error:
                 fault, cause = self._fault(error), _cause(error)
@@ -127,9 +127,20 @@ class Store:
                 log.debug("transaction retried", cause=cause)
             await asyncio.sleep(random.uniform(0, 0.01))
 
-    def _require_open(self) -> None:
-        if self.problem:
-            raise Unavailable(f"the database is unavailable: {self.problem}")
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        """Wait for a connection. The first transaction within uses it, and gives it back."""
+        task = asyncio.current_task()
+        # Work must not queue behind `open`: its times are from a clock not yet checked.
+        if not (self.problem or task in self._turn_holders):
+            await self._turns.acquire()
+            self._turn_holders.add(task)
+        try:
+            yield
+        finally:
+            if task in self._turn_holders:
+                self._turn_holders.remove(task)
+                self._turns.release()
 
     async def _prepare(self) -> None:
         async with self._connection() as connection:
@@ -145,12 +156,11 @@ class Store:
 
     async def _attempt(self, work: Callable[[Session], Awaitable[T]], wait: bool = True) -> T:
         async with self._connection() as connection:
-            transaction = Transaction(connection, self.backend, self.tables)
+            assert connection.sync_connection
+            driver_connection = connection.sync_connection.connection.driver_connection
+            transaction = Transaction(driver_connection, self.backend, self.tables)
             try:
-                await connection.begin()
-                if connection.info.get("wait", True) != wait:
-                    await transaction.set_lock_wait(wait)
-                    connection.info["wait"] = wait
+                await transaction.begin(wait)
                 result = await work(Session(transaction, self._keep_finished_ms))
                 await transaction.commit()
                 return result

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 from sqlalchemy import Table
 from sqlalchemy.exc import DBAPIError
-from sqlalchemy.ext.asyncio import AsyncConnection
 
 from ..errors import Invalid
 from .backend import Backend, Rows
@@ -49,17 +48,20 @@ class Transaction:
     in one is raised by a later call, at the latest by `commit`.
     """
 
-    def __init__(self, connection: AsyncConnection, backend: Backend, tables: Tables) -> None:
+    def __init__(self, driver_connection: Any, backend: Backend, tables: Tables) -> None:
         self.backend = backend
         self.tables = tables
         #: The longest that one statement took, in seconds.
         self.slowest = 0.0
-        self._connection = connection
-        assert connection.sync_connection is not None
-        self._driver = connection.sync_connection.connection.driver_connection
+        self._driver = driver_connection
         self._posted: list[str] = []
         self._room = min(STATEMENT_BYTES, backend.max_statement_bytes // 2)
         self._answer: Awaitable[Rows] | None = None
+
+    async def begin(self, wait: bool) -> None:
+        """`wait`: whether a statement waits for a locked row before it fails."""
+        self._posted = self.backend.begin(self._driver, wait)
+        await self.send()
 
     async def rows(self, statement: Statement | str, **values: Value) -> Sequence[Any]:
         """Run a query, with `values` in its slots."""
@@ -92,22 +94,17 @@ class Transaction:
         return await self._receive()
 
     async def commit(self) -> None:
-        await self.flush()
-        await self._in_time(self._connection.commit())
+        await self.rows("COMMIT")  # The server stops at an error, so it follows no failed write.
 
     async def rollback(self) -> None:
         self._posted = []
         with suppress(DBAPIError):
             await self._receive()
-        await self._in_time(self._connection.rollback())
-
-    async def set_lock_wait(self, wait: bool) -> None:
-        """For the connection, from now on."""
-        await self._in_time(self._connection.run_sync(self.backend.set_lock_wait, wait))
+        await self._in_time(self._driver.rollback())
 
     async def time_ns(self) -> int | None:
-        await self.flush()
-        return await self._in_time(self._connection.run_sync(self.backend.time_ns))
+        query = self.backend.time_us_query
+        return int((await self.rows(query))[0][0]) * 1000 if query else None
 
     async def insert(
         self,

@@ -75,24 +75,13 @@ async def test_deferred_commands_delay_no_timer(start_api, nsqd, topic):
 
 async def test_commands_that_seem_old_delay_timers_only_by_the_margin(api, nsqd, topic):
     """As deferred ones do, or those of an nsqd whose clock is behind."""
-    engine, may_commit = api.engine, asyncio.Event()
-    apply = engine.intake.apply
-
-    async def slow_apply(requests):
-        await may_commit.wait()
-        await apply(requests)
-
-    engine.intake.apply = slow_apply
+    engine = api.engine
     engine.clock.advance(20_000)
     sent_at = engine.clock.now()
-    mpub(nsqd.tcp_address, topic, [{"type": "cancel", "id": "other"}])
-
-    def caught_up_to():
-        return min(each.caught_up_to(2**62) for each in engine.consumers)
-
-    await until_async(lambda: caught_up_to() < 2**62)
-    assert caught_up_to() >= sent_at - IN_TIME_MS
-    may_commit.set()
+    async with engine.store.turn():
+        mpub(nsqd.tcp_address, topic, [{"type": "cancel", "id": "other"}])
+        await until_async(lambda: engine.intake.caught_up_to(2**62) < 2**62)
+        assert engine.intake.caught_up_to(2**62) >= sent_at - IN_TIME_MS
 
 
 async def test_messages_are_finished_in_the_order_received(api, nsqd, topic, monkeypatch):
@@ -100,11 +89,11 @@ async def test_messages_are_finished_in_the_order_received(api, nsqd, topic, mon
     intake, has_begun, may_commit = api.engine.intake, asyncio.Event(), asyncio.Event()
     apply = intake.apply
 
-    async def apply_the_first_last(requests):
+    async def apply_the_first_last(requests, sent_at):
         if requests[0].id == "first":
             has_begun.set()
             await may_commit.wait()
-        await apply(requests)
+        await apply(requests, sent_at)
 
     def in_flight():
         return nsqd.channel(topic, "nsq_scheduler")["in_flight_count"]

@@ -43,21 +43,23 @@ _HTTP = Author("http")
 class _Submission:
     """Requests that were handed in together."""
 
-    def __init__(self, requests: list[Request], now: int) -> None:
+    def __init__(self, requests: list[Request], sent_at: int, now: int) -> None:
         self.requests = requests
         self.size = sum([len(request.text) for request in requests])
-        self.handed_in_at = now
+        self.sent_at, self.handed_in_at = sent_at, now
         self.committed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
 
-def _submissions(requests: list[Request], most: int, now: int) -> Iterator[_Submission]:
+def _submissions(
+    requests: list[Request], most: int, sent_at: int, now: int
+) -> Iterator[_Submission]:
     """In order, and each within a batch's limits."""
     for start in range(0, len(requests), most):
-        whole = _Submission(requests[start : start + most], now)
+        whole = _Submission(requests[start : start + most], sent_at, now)
         if whole.size <= BATCH_BYTES or len(whole.requests) == 1:
             yield whole
         else:
-            yield from _submissions(whole.requests, (len(whole.requests) + 1) // 2, now)
+            yield from _submissions(whole.requests, (len(whole.requests) + 1) // 2, sent_at, now)
 
 
 class Intake:
@@ -93,8 +95,8 @@ class Intake:
         self.pulse.moved_at = None
 
     def caught_up_to(self, now: int) -> int:
-        """All that was handed in before this time is committed."""
-        return min([now, *(submission.handed_in_at for submission in self._in_hand)])
+        """Of all that was handed in, what was sent before this time is committed."""
+        return min([now, *(submission.sent_at for submission in self._in_hand)])
 
     async def apply_now(
         self, body: bytes, wants_timer: bool = True, dry_run: bool = False, sender: Author = _HTTP
@@ -125,11 +127,14 @@ class Intake:
             )
         return requests
 
-    async def apply(self, requests: list[Request]) -> None:
-        """Commit or park the requests, in order, and answer them. Raises Unavailable."""
-        self.active_at = time.monotonic()
+    async def apply(self, requests: list[Request], sent_at: int | None = None) -> None:
+        """Commit or park the requests, in order, and answer them. Raises Unavailable.
+
+        Timers due after `sent_at`, by default the present, wait for them.
+        """
+        self.active_at, now = time.monotonic(), self._clock.now()
         valid = [request for request in requests if request.error is None]
-        submissions = list(_submissions(valid, self.batch_size, self._clock.now()))
+        submissions = list(_submissions(valid, self.batch_size, sent_at or now, now))
         if submissions:
             self._waiting += submissions
             self._in_hand.update(submissions)
@@ -148,39 +153,48 @@ class Intake:
 
     async def _work(self) -> None:
         while self._waiting:
-            self.pulse.moved()
-            submissions = [self._waiting.popleft()]
-            requests, size = list(submissions[0].requests), submissions[0].size
-            while (
-                self._waiting
-                and len(requests) + len(self._waiting[0].requests) <= self.batch_size
-                and (size := size + self._waiting[0].size) <= BATCH_BYTES
-            ):
-                submissions.append(self._waiting.popleft())
-                requests += submissions[-1].requests
-            if self._waiting and len(self._tasks) < self.workers:
-                self._tasks.add(asyncio.create_task(self._work()))
-            failure = None
-            try:
-                await self._commit_in_turn(requests, submissions[0].handed_in_at)
-            except Unavailable as error:
-                failure = error
-            except Exception as error:
-                failure = Unavailable(str(report_bug(error, "Intake")))
-                await asyncio.sleep(1)  # The bus redelivers at once.
-            self._in_hand.difference_update(submissions)
-            for submission in submissions:
-                if submission.committed.cancelled():
-                    continue
-                if failure:
-                    submission.committed.set_exception(failure)
-                else:
-                    submission.committed.set_result(None)
+            # The batch is chosen only then, to take in all that came while others had their turns.
+            async with self._committer.turn():
+                if self._waiting:
+                    await self._write(self._next_batch())
         self._tasks.discard(asyncio.current_task())
         if not self._tasks:
             self.pulse.moved_at = None
 
-    async def _commit_in_turn(self, requests: list[Request], handed_in_at: int) -> None:
+    def _next_batch(self) -> list[_Submission]:
+        waiting = self._waiting
+        batch = [waiting.popleft()]
+        requests, size = len(batch[0].requests), batch[0].size
+        while (
+            waiting
+            and (requests := requests + len(waiting[0].requests)) <= self.batch_size
+            and (size := size + waiting[0].size) <= BATCH_BYTES
+        ):
+            batch.append(waiting.popleft())
+        if waiting and len(self._tasks) < self.workers:
+            self._tasks.add(asyncio.create_task(self._work()))
+        return batch
+
+    async def _write(self, batch: list[_Submission]) -> None:
+        self.pulse.moved()
+        requests, failure = [request for each in batch for request in each.requests], None
+        try:
+            await self._commit_in_order(requests, batch[0].handed_in_at)
+        except Unavailable as error:
+            failure = error
+        except Exception as error:
+            failure = Unavailable(str(report_bug(error, "Intake")))
+            await asyncio.sleep(1)  # The bus redelivers at once.
+        self._in_hand.difference_update(batch)
+        for submission in batch:
+            if submission.committed.cancelled():
+                continue
+            if failure:
+                submission.committed.set_exception(failure)
+            else:
+                submission.committed.set_result(None)
+
+    async def _commit_in_order(self, requests: list[Request], handed_in_at: int) -> None:
         """Wait for a batch that has some of the same timers, so that replies are in order."""
         ids = {request.id for request in requests}
         ahead = [done for done, theirs in self._writing.items() if not ids.isdisjoint(theirs)]
