@@ -26,6 +26,7 @@ class Alarm:
         self._reach_ms = reach_ms
         self._at: int | None = None
         self._moved = asyncio.Event()
+        self.last_set_for = 0
         #: Told each time that it is set for.
         self.on_set: Callable[[int], None] = lambda at: None
 
@@ -33,7 +34,7 @@ class Alarm:
         if at is None or (self._at is not None and self._at <= at):
             return
         if self._reach_ms is None or at <= self._clock.now() + self._reach_ms:
-            self._at = at
+            self._at = self.last_set_for = at
             self.on_set(at)
             self._moved.set()
 

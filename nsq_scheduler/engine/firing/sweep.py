@@ -11,6 +11,9 @@ from ..loop import Loop
 from ..metrics import Metrics
 from .firing import Firing
 
+#: Woken together, the jobs would queue for the connection ahead of a timer that falls due.
+WAKE_APART_MS = 5
+
 
 class Sweep(PeriodicCallback):
     def __init__(
@@ -31,8 +34,10 @@ class Sweep(PeriodicCallback):
         self._counted = 0
 
     def wake_all(self) -> None:
-        for loop in (self._firing, *self._others):
-            loop.alarm.set()
+        self._firing.alarm.set()
+        now = self._clock.now()
+        for place, loop in enumerate(self._others):
+            loop.alarm.set(now + place * WAKE_APART_MS)
 
     async def sweep(self) -> None:
         self._tell_hooks("run:start")
