@@ -1,8 +1,11 @@
 """One bad or huge timer harms no other."""
 
+import gc
 import json
 
 from nsq_scheduler.model import record
+from nsq_scheduler.model.request import Request
+from nsq_scheduler.model.timer import Timer
 from nsq_scheduler.schedules import Schedule
 from nsq_scheduler.store.timers import reads
 from tests.support.waiting import until_async
@@ -125,3 +128,20 @@ async def test_a_timer_is_kept_for_its_failed_run_after_it_has_been_started_agai
     assert len(node.fires) == 1
     await node.engine.store.transact(lambda s: s.timers.purge(node.clock.now() + HOUR, 10, {}))
     assert await node.sql("SELECT id FROM scheduler") == [(b"a",)]
+
+
+async def test_commands_and_timers_are_freed_without_the_cycle_collector(node):
+    """It runs seldom, so a cycle would pile up payloads and then stop the daemon for 20 ms."""
+    gc.collect()
+    gc.disable()
+    try:
+        await node.send(*(start(f"freed-{n}", {"after": "1h"}, tags=["t"]) for n in range(3)))
+        await node.send({"type": "cancel", "id": "freed-0"}, {"type": "pause", "tag": "other"})
+        assert len(await node.advance(HOUR + 10)) == 2
+        gc.set_debug(gc.DEBUG_SAVEALL)
+        gc.collect()
+        assert not [each for each in gc.garbage if isinstance(each, Request | Timer)]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+        gc.enable()

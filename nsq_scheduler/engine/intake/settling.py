@@ -26,10 +26,18 @@ class Settler:
         time, and so the request at fault is found.
         """
         left: list[Request] = []
+        # Those by tag get a transaction that holds no timer while it waits for the gate.
+        for by_tag in (True, False):
+            some = [request for request in requests if (not request.id) is by_tag]
+            await self._settle_part(some, requests, wait, left)
+        return left
 
+    async def _settle_part(
+        self, part: list[Request], batch: list[Request], wait: bool, left: list[Request]
+    ) -> None:
         async def attempt(some: list[Request]) -> None:
             try:
-                held, untried = await self._commit(some, requests, wait)
+                held, untried = await self._commit(some, batch, wait)
             except NewerRecord as error:  # A node of a later release will take it.
                 raise Contended(str(error)) from None
             except Contended:
@@ -38,7 +46,7 @@ class Settler:
                 held, untried = some, []
             left.extend(held)
             # Nothing is in their way. Parked, they would pile up faster than they are applied.
-            await contain(untried, attempt, set_aside, left.append)
+            await self._settle_part(untried, batch, wait, left)
 
         async def set_aside(request: Request, fault: Invalid) -> None:
             if request.command.type in NEVER_REJECTED:
@@ -46,11 +54,7 @@ class Settler:
             else:
                 request.reject(fault)
 
-        # Those by tag get a transaction that holds no timer while it waits for the gate.
-        for by_tag in (True, False):
-            some = [request for request in requests if (not request.id) is by_tag]
-            await contain(some, attempt, set_aside, left.append)
-        return left
+        await contain(part, attempt, set_aside, left.append)
 
     async def _commit(
         self, requests: list[Request], batch: list[Request], wait: bool
