@@ -128,13 +128,18 @@ class Store:
             await asyncio.sleep(random.uniform(0, 0.01))
 
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        """Wait for a connection. The first transaction within uses it, and gives it back."""
+    async def turn(self, most_seconds: float | None = None) -> AsyncIterator[None]:
+        """Wait for a connection. The first transaction within uses it, and gives it back.
+
+        After `most_seconds` it goes on without one.
+        """
         task = asyncio.current_task()
         # Work must not queue behind `open`: its times are from a clock not yet checked.
         if not (self.problem or task in self._turn_holders):
-            await self._turns.acquire()
-            self._turn_holders.add(task)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(most_seconds):
+                    await self._turns.acquire()
+                    self._turn_holders.add(task)
         try:
             yield
         finally:

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from nsq_scheduler.model.stamp import IN_TIME_MS
+from nsq_scheduler.schedules import parse_time
 from tests.support.certs import Authority
 from tests.support.nsq import mpub
 from tests.support.process import free_port
@@ -82,6 +83,23 @@ async def test_commands_that_seem_old_delay_timers_only_by_the_margin(api, nsqd,
         mpub(nsqd.tcp_address, topic, [{"type": "cancel", "id": "other"}])
         await until_async(lambda: engine.intake.caught_up_to(2**62) < 2**62)
         assert engine.intake.caught_up_to(2**62) >= sent_at - IN_TIME_MS
+
+
+async def test_a_wait_for_the_connection_is_reported_and_the_cancel_wins(start_api):
+    api = await start_api(poll_every=600_000)
+    engine = api.engine
+    await api.apply(api.start("a", {"after": "1h"}), api.start("b", {"after": "1h"}))
+    due = parse_time((await api.get(path_of("b")))["next_at"])
+    async with engine.store.turn():
+        cancelling = asyncio.create_task(api.apply({"type": "cancel", "id": "a"}))
+        await until_async(lambda: engine.intake.caught_up_to(2**62) < 2**62)
+        engine.clock.advance(3_601_000)
+        engine.firing.alarm.set(due)
+        held = await until_async(lambda: engine.horizon.held_back)
+        assert held.cause == "this node is waiting for the database to store commands"
+    await cancelling
+    await api.until_state("b", "done")
+    assert (await api.get(path_of("a")))["state"] == "cancelled"
 
 
 async def test_messages_are_finished_in_the_order_received(api, nsqd, topic, monkeypatch):

@@ -30,6 +30,8 @@ log = structlog.get_logger()
 LEAD_MS = 4
 #: Between looks at a timer that another node holds.
 LOOK_AGAIN_SECONDS = 0.01
+#: The longest wait for the connection before the horizon is told again that a timer waits.
+QUEUE_FOR_SECONDS = 0.25
 #: How long a burst is followed before looking back for timers that were passed over.
 DRAIN_FOR_SECONDS = 1
 #: Between tries at a timer that meets a bug even as it is marked as failed.
@@ -96,15 +98,17 @@ class Firing(Loop):
         if not self._quiet():
             await clock.sleep_until(wanted_at)
         now = max(clock.now(), wanted_at)
-        if not await self._horizon.admits(wanted_at, now):
-            return wanted_at
+        self._horizon.note_due(wanted_at, now)
 
         # Whoever stores an earlier timer arms its own wake-up, and a sweep begins at the start.
         self._since = 0 if wanted_at == AT_ONCE else wanted_at
         self._reached, self._met_parked = (self._since, 0), False
         try:
-            first = await self._pass(now)
+            first = await self._pass_if_allowed(wanted_at, now)
         except _Overtaken:
+            return wanted_at
+        if first is None:
+            await asyncio.sleep(self._horizon.look_again_ms(wanted_at) / 1000)
             return wanted_at
         if first.full:
             drains = (self._drain() for _ in range(min(self._connections, 3)))
@@ -124,6 +128,12 @@ class Firing(Loop):
             await asyncio.wait_for(self._passed.wait(), seconds)
             return self._next_due
         return None
+
+    async def _pass_if_allowed(self, due: int, now: int) -> _Pass | None:
+        # Under load the horizon waits only for the batch being written, so queue behind that.
+        async with self._committer.turn(QUEUE_FOR_SECONDS):
+            is_allowed = due <= self._horizon.until(max(self._clock.now(), now))
+            return await self._pass(now) if is_allowed else None
 
     async def _drain(self) -> None:
         ends_at = time.monotonic() + DRAIN_FOR_SECONDS

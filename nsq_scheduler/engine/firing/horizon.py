@@ -90,10 +90,9 @@ class Horizon:
         else:
             self._monitor.want(moment)
 
-    async def admits(self, due: int, now: int) -> bool:
-        """Whether the earliest timer may fire. If it must wait, this reports it and pauses."""
-        is_reached = due <= self.until(now)
-        if not is_reached:
+    def note_due(self, due: int, now: int) -> None:
+        """The earliest timer is due. If it must wait, ask for the proof and report a long wait."""
+        if due > self.until(now):
             self.ask(now)
             self._held, self._held_at = due, now
         held = self.held_back
@@ -102,9 +101,6 @@ class Horizon:
         elif self._is_reported and not held:
             log.info("timers are no longer held back")
         self._is_reported = bool(held)
-        if not is_reached:
-            await asyncio.sleep(self.look_again_ms(due) / 1000)
-        return is_reached
 
     def look_again_ms(self, due: int) -> int:
         """For something that must wait: soon at first, as a proof takes only a few ms."""
