@@ -49,6 +49,8 @@ GROUPS = {
         Scenario(doors.puts, 10_000),
         Scenario(doors.files, 100_000),
         Scenario(doors.client, 10_000),
+        Scenario(doors.async_client, 10_000),
+        Scenario(doors.fixture, 365, ("default",)),
         Scenario(doors.cli, 1000),
     ],
     "runs": [

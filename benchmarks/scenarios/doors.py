@@ -1,10 +1,12 @@
-"""The other ways in: the HTTP API and the command line."""
+"""The other ways in: the HTTP API, the clients, the command line and the pytest fixture."""
 
+import asyncio
 import time
 
 import uvloop
 
-from nsq_scheduler.client import Batch, Client
+from nsq_scheduler.client import AsyncClient, Batch, Client, daily, publish
+from nsq_scheduler.testing.scheduler import Scheduler
 from tests.support.daemon import Daemon
 
 from ..http_load import encode_put, send_all
@@ -68,6 +70,36 @@ def client(system, count):
         "singly/s": singly / (between - began),
         "batched/s": (count - singly) / (ended - between),
     }
+
+
+def async_client(system, count):
+    """Starts by the async client over NSQ, each awaiting its reply, from 64 tasks."""
+    starts = [(timer.id, *system.definition(timer).values()) for timer in distant_timers(count)]
+
+    async def send(sender, some):
+        for start in some:
+            check((await sender.start(*start)).status == "applied", "a start was not applied")
+
+    async def send_together():
+        async with AsyncClient.over_nsq(system.nsqd.tcp_address, wait=True) as sender:
+            await asyncio.gather(*(send(sender, starts[task::64]) for task in range(64)))
+
+    began = time.perf_counter()
+    uvloop.run(send_together())
+    seconds = time.perf_counter() - began
+    system.expect_stored(count)
+    return {"starts/s": count / seconds}
+
+
+def fixture(system, count):
+    """A daily timer under the pytest fixture's clock. The size is the number of days."""
+    with Scheduler({}, "2027-01-01T00:00Z") as scheduler:
+        scheduler.client.start("daily", daily().at("09:00"), publish("reports", {}))
+        began = time.perf_counter()
+        fires = scheduler.advance(f"{count}d")
+        seconds = time.perf_counter() - began
+    check(len(fires) == count, f"{len(fires)} fires in {count} days")
+    return {"ms a due time": seconds * 1000 / count}
 
 
 def cli(system, count):
