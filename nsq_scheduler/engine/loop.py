@@ -31,9 +31,13 @@ class Alarm:
         self.on_set: Callable[[int], None] = lambda at: None
 
     def set(self, at: int | None = AT_ONCE) -> None:
-        if at is None or (self._at is not None and self._at <= at):
+        if at is None:
             return
-        if self._reach_ms is None or at <= self._clock.now() + self._reach_ms:
+        now = self._clock.now()
+        if self._at is not None and self._at <= at:
+            if self._at <= now:  # If the clock has stepped forward, `wait` is still asleep.
+                self._moved.set()
+        elif self._reach_ms is None or at <= now + self._reach_ms:
             self._at = self.last_set_for = at
             self.on_set(at)
             self._moved.set()
