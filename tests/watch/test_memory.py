@@ -74,10 +74,10 @@ def test_a_rolling_change_of_topic_fires_each_row_once(mysql_shop):
     tap = shop.service.tap(renamed[0]["topic"])
     old = shop.daemon(POLL_EVERY="1h")  # It polls once, and so has a long hold.
     shop.events(2)
-    shop.add((3, PAST))
     new = shop.daemon(entries=renamed)
     [waiting] = until(lambda: logged(new, "watched table cannot be read"))
     assert "waiting to take over" in waiting["cause"]
+    shop.add((3, PAST))  # Not sooner, or the old daemon's first walk could still reach it.
 
     check = shop.daemon("check", wait=False, entries=[*renamed, shop.entry(name="afresh")])
     assert check.wait() == 0
