@@ -11,7 +11,7 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT, Popen, TimeoutExpired
 from tempfile import TemporaryFile
 
-from ..model.run import OUTPUT_KEPT
+from ..model.runs.run import OUTPUT_KEPT
 
 #: Between SIGTERM and SIGKILL.
 TERM_GRACE_SECONDS = 2.0

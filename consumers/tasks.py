@@ -10,11 +10,11 @@ import structlog
 
 from ..engine.consumer import Consumer, Host
 from ..engine.loop import RETRY_EVERY_SECONDS
-from ..engine.queries import Queries
 from ..errors import Misconfigured, Unavailable
-from ..model.instruction import Author
-from ..model.run import ONE_PASS_ROLE
-from ..model.timer import Timer
+from ..model.ordering.instruction import Author
+from ..model.runs.run import ONE_PASS_ROLE
+from ..model.timers.timer import Timer
+from ..queries.timers import Queries
 from ..store.nodes import Node
 from ..tasks import Declared, find_declared
 

@@ -11,8 +11,8 @@ from ..bus.subscriber import Message, Subscriber
 from ..engine.consumer import Consumer, Host
 from ..engine.loop import TimeSlice
 from ..errors import Unavailable
-from ..model.request import Request
-from ..model.stamp import IN_TIME_MS, NS_PER_MS
+from ..model.commands.request import Request
+from ..model.ordering.stamp import IN_TIME_MS, NS_PER_MS
 
 #: About as many commands as this are parsed at a time, while the database writes earlier ones.
 SLICE_COMMANDS = 200

@@ -15,8 +15,8 @@ from . import __version__
 from .engine.clock import Clock
 from .engine.engine import Engine
 from .errors import Unavailable
-from .model.run import ONE_PASS_ROLE
-from .model.stamp import NS_PER_MS
+from .model.ordering.stamp import NS_PER_MS
+from .model.runs.run import ONE_PASS_ROLE
 from .settings import Settings
 from .systemd import report_to_systemd
 from .web.server import WebServer
@@ -84,7 +84,7 @@ async def until_stopped(engine: Engine, work: Coroutine[Any, Any, None]) -> None
 async def until_ready(engine: Engine) -> None:
     """Wait for the store and the bus. Raises Unavailable."""
     deadline = time.monotonic() + CONNECT_WAIT
-    while engine.problems or not engine.presence.node.seen_at:
+    while engine.problems or not engine.heartbeat.node.seen_at:
         if time.monotonic() > deadline:
             raise Unavailable("; ".join(f"{k}: {v}" for k, v in engine.problems.items()))
         await asyncio.sleep(0.01)

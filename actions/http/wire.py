@@ -17,7 +17,7 @@ from aiohttp.client_proto import ResponseHandler
 from aiohttp.http import HttpProcessingError
 from yarl import URL
 
-from ...model.run import OUTPUT_KEPT
+from ...model.runs.run import OUTPUT_KEPT
 
 #: Under the 5 s after which many servers close an idle connection.
 KEEP_ALIVE_SECONDS = 4

@@ -4,7 +4,7 @@ import json
 import time
 
 from nsq_scheduler.model.catalog import Catalog
-from nsq_scheduler.model.parser import Parser
+from nsq_scheduler.model.commands.parser import Parser
 from nsq_scheduler.plugins import load_plugins
 from nsq_scheduler.schedules import format_time
 from nsq_scheduler.settings import Settings

@@ -15,9 +15,9 @@ from ...engine.runs.caller import Caller
 from ...errors import Misconfigured
 from ...model.action import Work
 from ...model.catalog import Catalog
+from ...model.commands.parser import Parser
 from ...model.fire import Fire
-from ...model.parser import Parser
-from ...model.stamp import NS_PER_MS, Stamp
+from ...model.ordering.stamp import NS_PER_MS, Stamp
 from ...schedules import format_time
 from ...settings import Settings, WatchRules
 from ...store.watch.column import Source

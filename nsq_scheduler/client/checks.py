@@ -41,7 +41,7 @@ def _check(field: str, value: object, validate: Callable[[object], object]) -> N
 def _validators() -> dict[str, Callable[[object], object]]:
     from pydantic import TypeAdapter
 
-    from ..model.commands import Note, Remark
+    from ..model.commands.fields import Note, Remark
     from ..validation import Topic
 
     kinds = {"notify": Topic, "note": Note, "by": Remark, "reason": Remark}

@@ -5,7 +5,7 @@ import time
 from typing import NamedTuple
 
 from ..errors import Unavailable
-from ..model.stamp import NS_PER_MS
+from ..model.ordering.stamp import NS_PER_MS
 
 #: No wait that may hold a transaction open is meant to be longer.
 NEAR_SECONDS = 1

@@ -4,13 +4,13 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-from ..model.run import Run
-from ..model.timer import Timer
+from ..model.runs.run import Run
+from ..model.timers.timer import Timer
 from ..store.outbox import Outgoing
 from ..store.session import Session
 from ..store.store import Store
 from ..store.timers import Row
-from .announcer import Announcer
+from .events import Events
 from .loop import Wakeups
 
 T = TypeVar("T")
@@ -20,12 +20,12 @@ SAVE_SLICE_TIMERS = 200
 
 
 class TimerTransaction:
-    def __init__(self, session: Session, announcer: Announcer, wakeups: Wakeups) -> None:
+    def __init__(self, session: Session, events: Events, wakeups: Wakeups) -> None:
         self.session = session
         self.wakeups = wakeups
         #: A dry run turns this off: nothing reads its writes, so they need not be made and undone.
         self.saves = True
-        self._announcer = announcer
+        self._events = events
         self._saved: list[Row] = []
         self._outgoing: list[Outgoing] = []
         self._after_commit: list[Callable[[], None]] = []
@@ -50,13 +50,13 @@ class TimerTransaction:
         self._after_commit.append(callback)
 
     def is_watched(self, timer: Timer) -> bool:
-        return self._announcer.wants_all_events or bool(timer.notify)
+        return self._events.wants_all_events or bool(timer.notify)
 
     def announce(self, timer: Timer, name: str, at: int, **facts: Any) -> None:
         if self.is_watched(timer):
-            event, messages = self._announcer.event(timer, name, at, **facts)
+            event, messages = self._events.event(timer, name, at, **facts)
             self.publish(messages)
-            self.after_commit(partial(self._announcer.tell_hooks, event))
+            self.after_commit(partial(self._events.tell_hooks, event))
 
     def announce_ending(self, row: Row) -> None:
         """Say so if the timer has ended since this was last asked."""
@@ -71,7 +71,7 @@ class TimerTransaction:
 
     def announce_failed(self, run: Run) -> None:
         """Tell the failed topic of a run that is out of attempts."""
-        self.publish([self._announcer.failed_run(run)])
+        self.publish([self._events.failed_run(run)])
 
     async def announce_failed_runs(self, stored: Sequence[Run]) -> None:
         """Like `announce_failed`, for runs that were read without their payloads."""
@@ -80,7 +80,7 @@ class TimerTransaction:
             self.announce_failed(run)
 
     async def _before_commit(self) -> None:
-        all_events = self._announcer.wants_all_events
+        all_events = self._events.wants_all_events
         for row in self._saved:
             if all_events or row.timer.notify:
                 self.announce_ending(row)
@@ -96,9 +96,9 @@ class TimerTransaction:
 
 
 class Committer:
-    def __init__(self, store: Store, announcer: Announcer, wakeups: Wakeups) -> None:
+    def __init__(self, store: Store, events: Events, wakeups: Wakeups) -> None:
         self._store = store
-        self._announcer = announcer
+        self._events = events
         self.wakeups = wakeups
         self.turn = store.turn
 
@@ -108,7 +108,7 @@ class Committer:
         """Run `work` in a transaction, as `Store.transact` does. It must change nothing else."""
 
         async def attempt(session: Session) -> tuple[TimerTransaction, T]:
-            tx = TimerTransaction(session, self._announcer, self.wakeups)
+            tx = TimerTransaction(session, self._events, self.wakeups)
             result = await work(tx)
             await tx._before_commit()
             return tx, result

@@ -12,30 +12,31 @@ from ..bus.monitor import Monitor
 from ..bus.publisher import Publisher
 from ..errors import Unavailable
 from ..model.catalog import Catalog
-from ..model.parser import Parser
+from ..model.commands.parser import Parser
 from ..plugins import load_plugins
+from ..queries.runs import Search
 from ..schedules import format_time
 from ..settings import Settings
 from ..store.nodes import Node
 from ..store.store import Store
 from ..tasks import find_hooks
 from ..tls import client_context
-from .announcer import Announcer
 from .clock import Clock
+from .cluster.capabilities import Capabilities
 from .cluster.clocks import Clocks
-from .cluster.offers import Offers
-from .cluster.presence import Presence
+from .cluster.heartbeat import Heartbeat
 from .committer import Committer
 from .consumer import Consumer, Host
+from .events import Events
 from .firing.firing import Firing
-from .firing.horizon import Horizon
 from .firing.sweep import Sweep
 from .health import Health
 from .hooks import Hooks
-from .intake.answers import Answers
+from .horizon import Horizon
 from .intake.applying import Applier
 from .intake.intake import Intake
 from .intake.parking import Parking
+from .intake.replies import Replies
 from .intake.reply_topics import ReplyTopics
 from .intake.settling import Settler
 from .loop import Alarm, Wakeups
@@ -46,7 +47,6 @@ from .runs.leasing import Leasing
 from .runs.recorder import Recorder
 from .runs.results import Results
 from .runs.runner import Runner
-from .runs.search import Search
 from .upkeep.purger import Purger
 from .upkeep.relay import Relay
 from .upkeep.tag_walker import TagWalker
@@ -70,16 +70,16 @@ class Engine:
         self._hooks = Hooks(find_hooks(settings.task_modules))
         batch_size, connections = settings.scheduler_batch_size, store.max_connections
         wakeups = Wakeups(clock, settings.poll_every + settings.scheduler_look_ahead)
-        announcer = Announcer(settings, catalog, publisher, store, self._hooks)
-        self.committer = committer = Committer(store, announcer, wakeups)
+        events = Events(settings, catalog, publisher, store, self._hooks)
+        self.committer = committer = Committer(store, events, wakeups)
 
         node = Node(settings.node, __version__, clock.now(), settings.node_roles)
         node.instance = secrets.token_hex(4)
-        offers = Offers(node, catalog, settings)
+        capabilities = Capabilities(node, catalog, settings)
 
-        applier, parser = Applier(catalog, offers, clock), Parser(catalog, settings)
+        applier, parser = Applier(catalog, capabilities, clock), Parser(catalog, settings)
         settler, reply_topics = Settler(committer, applier), ReplyTopics(Alarm(clock), publisher)
-        answers = Answers(
+        answers = Replies(
             publisher, store, committer, metrics, reply_topics, settings.rejected_topic
         )
         parking = Parking(clock, store, parser, settler, answers)
@@ -94,8 +94,8 @@ class Engine:
             clock, settings.catch_up_limit, self.monitor, self._applied_here, self._outage
         )
         self.clocks = Clocks(clock, self.cluster, self.monitor.http)
-        self.presence = presence = Presence(
-            node, offers, clock, self.clocks, store, metrics, lambda: self.problems
+        self.heartbeat = heartbeat = Heartbeat(
+            node, capabilities, clock, self.clocks, store, metrics, lambda: self.problems
         )
         self.firing = Firing(
             settings,
@@ -114,7 +114,7 @@ class Engine:
         attempts = Attempts(settings, clock, catalog, publisher, recorder, wakeups.run_due)
         leasing = Leasing(settings, clock, catalog, node, attempts)
         self.runner = Runner(
-            settings, clock, store, committer, horizon, presence, leasing, attempts
+            settings, clock, store, committer, horizon, heartbeat, leasing, attempts
         )
         self.run_search = Search(store)
         self.by_hand = ByHand(settings.keep_failed, clock, committer, catalog, self.run_search)
@@ -150,9 +150,12 @@ class Engine:
             metrics.fires.update,
         )
         self.consumers += [consumer(host) for consumer in load_plugins("consumers").values()]
-        store.on_change += [presence.alarm.set, self.sweep.wake_all]
-        vital = [self.intake.pulse, *(loop.pulse for loop in (presence, self.firing, self.runner))]
-        self.health = Health(store, settings.poll_every, vital, [c.pulse for c in self._chores])
+        store.on_change += [heartbeat.alarm.set, self.sweep.wake_all]
+        vital = [
+            self.intake.liveness,
+            *(loop.liveness for loop in (heartbeat, self.firing, self.runner)),
+        ]
+        self.health = Health(store, settings.poll_every, vital, [c.liveness for c in self._chores])
 
     @property
     def problems(self) -> dict[str, str]:
@@ -171,17 +174,17 @@ class Engine:
         self.monitor.start()
         self.clocks.start()
         self.publisher.start()
-        for loop in (self.presence, self.firing, self.runner, *self._chores):
+        for loop in (self.heartbeat, self.firing, self.runner, *self._chores):
             loop.start()
         for consumer in self.consumers:
             consumer.start()
-        self.presence.alarm.set()
+        self.heartbeat.alarm.set()
         self.sweep.start()
 
     async def watch(self) -> None:
         """Wait until the node stops. Raises Misconfigured if the store refuses its settings."""
-        assert self.presence.task
-        await asyncio.shield(self.presence.task)
+        assert self.heartbeat.task
+        await asyncio.shield(self.heartbeat.task)
 
     async def drain(self, until: int) -> None:
         """Wait until the commands and timers up to then, and the runs now due, are dealt with."""
@@ -203,19 +206,19 @@ class Engine:
         await self._relay.flush()
 
     async def stop(self, forget: bool = False) -> None:
-        """Finish the batches in hand, and give runs SHUTDOWN_GRACE. See `Presence.leave`."""
+        """Finish the batches in hand, and give runs SHUTDOWN_GRACE. See `Heartbeat.leave`."""
         self.sweep.stop()
         await self.firing.stop()  # First: with no consumer it would miss a cancel.
         self.runner.last_time = 0
         await asyncio.gather(*(consumer.stop() for consumer in self.consumers))
-        self.presence.node.stopped = True
+        self.heartbeat.node.stopped = True
         await self.runner.finish(self.settings.shutdown_grace / 1000)
         await self.runner.attempts.close()
         await self.intake.stop()
-        await asyncio.gather(*(loop.stop() for loop in (*self._chores, self.presence)))
+        await asyncio.gather(*(loop.stop() for loop in (*self._chores, self.heartbeat)))
         with suppress(Unavailable):
             await self._relay.flush()
-            await self.presence.leave(forget)
+            await self.heartbeat.leave(forget)
         await self._hooks.close()
         self.publisher.close()
         self.cluster.close()
@@ -238,7 +241,9 @@ class Engine:
 
     def _is_quiet_and_alone(self) -> bool:
         # Then no other door can hold a cancel that an early claim would keep waiting.
-        return not self.presence.others and time.monotonic() - self.intake.active_at > QUIET_SECONDS
+        return (
+            not self.heartbeat.others and time.monotonic() - self.intake.active_at > QUIET_SECONDS
+        )
 
 
 def _bus_config(settings: Settings) -> BusConfig:

@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping
 from ..errors import Invalid
 from ..model.action import Action
 from ..model.catalog import Catalog
-from ..model.run import Run
-from ..model.timer import Timer
+from ..model.runs.run import Run
+from ..model.timers.timer import Timer
 from ..store.timers import Row
 from .committer import TimerTransaction
 

@@ -13,7 +13,7 @@ UNREADY_AFTER_SECONDS = 10
 STUCK_AFTER_SECONDS = 40
 
 
-class Pulse:
+class Liveness:
     """How one job is doing. Times are on the monotonic clock."""
 
     def __init__(self, name: str) -> None:
@@ -36,7 +36,11 @@ class Pulse:
 
 class Health:
     def __init__(
-        self, store: Store, poll_every_ms: int, vital: Sequence[Pulse], chores: Sequence[Pulse]
+        self,
+        store: Store,
+        poll_every_ms: int,
+        vital: Sequence[Liveness],
+        chores: Sequence[Liveness],
     ) -> None:
         self._store = store
         self._sweep_seconds = poll_every_ms / 1000
@@ -47,9 +51,9 @@ class Health:
     def problem(self) -> str | None:
         """Which jobs have stalled, and why. An outage of the store is reported by itself."""
         causes = [
-            f"{pulse.name}: {pulse.error or 'a step has not ended'}"
-            for pulse in self._all
-            if self._longer_than(UNREADY_AFTER_SECONDS, pulse.moved_at)
+            f"{liveness.name}: {liveness.error or 'a step has not ended'}"
+            for liveness in self._all
+            if self._longer_than(UNREADY_AFTER_SECONDS, liveness.moved_at)
         ]
         return "; ".join(causes) or None
 
@@ -57,9 +61,9 @@ class Health:
     def stuck(self) -> bool:
         """Whether a restart could help. It would not end an outage, or free another's lock."""
         return any(
-            self._longer_than(STUCK_AFTER_SECONDS, pulse.moved_at)
-            and self._longer_than(STUCK_AFTER_SECONDS, pulse.waited_at)
-            for pulse in self._vital
+            self._longer_than(STUCK_AFTER_SECONDS, liveness.moved_at)
+            and self._longer_than(STUCK_AFTER_SECONDS, liveness.waited_at)
+            for liveness in self._vital
         )
 
     def _longer_than(self, seconds: float, since: float | None) -> bool:

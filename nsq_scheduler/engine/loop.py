@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from ..errors import Misconfigured
 from .clock import NEAR_SECONDS, Clock
-from .health import Pulse
+from .health import Liveness
 
 #: A wake-up time that has always come.
 AT_ONCE = 1
@@ -91,7 +91,7 @@ class Loop(ABC):
     def __init__(self, alarm: Alarm) -> None:
         self.alarm = alarm
         self.stopping = False
-        self.pulse = Pulse(type(self).__name__)
+        self.liveness = Liveness(type(self).__name__)
         self.task: asyncio.Task[None] | None = None
 
     @abstractmethod
@@ -119,10 +119,10 @@ class Loop(ABC):
                 return
             try:
                 self.alarm.set(await self.step(wanted_at))
-                self.pulse.moved()
+                self.liveness.moved()
             except Misconfigured:
                 raise
             except Exception as error:
-                self.pulse.failed(error)
+                self.liveness.failed(error)
                 await asyncio.sleep(RETRY_EVERY_SECONDS)
                 self.alarm.set()

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from urllib.parse import unquote, unquote_plus
 
 from ..errors import Invalid
-from .run import OUTPUT_KEPT
+from .runs.run import OUTPUT_KEPT
 
 MASK = "***"
 #: Shorter values turn up in an attempt's output by chance, so they are not masked there.

@@ -8,10 +8,10 @@ from ..errors import Invalid
 from ..schedules import format_time
 from .catalog import Catalog, join
 from .fire import Fire
-from .history import Commanded, Fired, Missed
-from .run import IN_LINE, OPEN, Attempt, Job, Route, Run, RunState
+from .runs.run import IN_LINE, OPEN, Attempt, Job, Route, Run, RunState
 from .shapes import TimerShape
-from .timer import Timer
+from .timers.history import Commanded, Fired, Missed
+from .timers.timer import Timer
 
 View = dict[str, Any]
 ShownTimer = TimerShape[str, Any]

@@ -1,4 +1,4 @@
-"""Chooses the backend that the settings name."""
+"""Chooses the dialect that the settings name."""
 
 import ssl
 
@@ -8,12 +8,12 @@ from sqlalchemy.exc import ArgumentError
 from ..errors import Misconfigured
 from ..settings import Settings
 from ..tls import client_context
-from .backend import Backend
-from .mysql import MySQL
-from .sqlite import SQLite
+from .dialects.dialect import Dialect
+from .dialects.mysql import MySQL
+from .dialects.sqlite import SQLite
 
 
-def backend_for(settings: Settings) -> Backend:
+def dialect_for(settings: Settings) -> Dialect:
     url = store_url(settings)
     kind = url.get_backend_name()
     if kind == "sqlite":

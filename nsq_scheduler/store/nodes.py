@@ -4,6 +4,7 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import Delete, delete, select
 
+from ..model.runs.run import Route
 from .statements import Query, slot
 from .tables import Tables
 from .transaction import Transaction
@@ -40,6 +41,10 @@ class Node(Struct, omit_defaults=True):
 
     def is_live(self, now: int) -> bool:
         return not self.stopped and now - self.seen_at < LIVE_FOR_MS
+
+    def can_take(self, route: Route) -> bool:
+        in_place = route.role in ("", *self.roles) and route.node in ("", self.name)
+        return in_place and self.has(route.type, route.target)
 
     def has(self, kind: str, target: str) -> bool:
         targets = self.offers.get(kind, ())

@@ -7,10 +7,10 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import Update, func, select, update
 
-from ..model.instruction import Author
-from ..model.request import Request
-from ..model.stamp import Stamp
-from ..model.timer import Timer
+from ..model.commands.request import Request
+from ..model.ordering.instruction import Author
+from ..model.ordering.stamp import Stamp
+from ..model.timers.timer import Timer
 from .statements import Query, slot, slots, through
 from .tables import Tables
 from .transaction import Transaction

@@ -18,7 +18,7 @@ from sqlalchemy import (
 from sqlalchemy.schema import DropTable
 
 from ..errors import Misconfigured
-from .backend import Backend
+from .dialects.dialect import Dialect
 from .tables import Tables
 
 #: The newest migration. Comparing with it spares most start-ups the import of Alembic.
@@ -34,8 +34,8 @@ def is_current(connection: Connection, tables: Tables) -> bool:
     return _revision(connection, tables) == REVISION
 
 
-def upgrade(connection: Connection, backend: Backend, tables: Tables) -> None:
-    with backend.migration_lock(connection, tables.prefix):
+def upgrade(connection: Connection, dialect: Dialect, tables: Tables) -> None:
+    with dialect.migration_lock(connection, tables.prefix):
         _migrate(connection, tables)
     connection.commit()
 

@@ -15,8 +15,8 @@ from sqlalchemy.util import greenlet_spawn
 from ..errors import Contended, Invalid, Misconfigured, Unavailable
 from ..settings import Settings
 from . import schema
-from .backend import Fault
-from .connect import backend_for
+from .connect import dialect_for
+from .dialects.dialect import Fault
 from .session import Session
 from .tables import Tables
 from .transaction import STATEMENT_DEADLINE, Transaction, driver_errors
@@ -34,11 +34,11 @@ STALL = 0.5
 
 class Store:
     def __init__(self, settings: Settings) -> None:
-        self.backend = backend_for(settings)
-        self.tables = Tables(settings.sql_table, self.backend.engine.dialect.name)
+        self.dialect = dialect_for(settings)
+        self.tables = Tables(settings.sql_table, self.dialect.engine.dialect.name)
         #: Where it is, without a password.
-        self.address = self.backend.address
-        self.max_connections = self.backend.max_connections
+        self.address = self.dialect.address
+        self.max_connections = self.dialect.max_connections
         #: Why the database cannot be used, or None if it can.
         self.problem: str | None = "not connected yet"
         #: Called when it goes away or returns.
@@ -55,7 +55,7 @@ class Store:
     @property
     def max_value_bytes(self) -> int:
         """About the most that one row can hold. It travels as hex."""
-        return self.backend.max_statement_bytes // 2 - 4096
+        return self.dialect.max_statement_bytes // 2 - 4096
 
     async def open(self, first: Callable[[Session], Awaitable[None]] | None = None) -> None:
         """Connect, check the server and migrate. Call it again after an outage.
@@ -67,7 +67,7 @@ class Store:
         while True:
             try:
                 async with self._turns:
-                    with driver_errors(self.backend):
+                    with driver_errors(self.dialect):
                         await self._prepare()
                     if first:
                         await self._attempt(first)
@@ -85,9 +85,9 @@ class Store:
     async def probe(self) -> bool:
         """Fail as `open` would, but migrate nothing. Returns whether the tables are up to date."""
         try:
-            with driver_errors(self.backend):
+            with driver_errors(self.dialect):
                 async with self._connection() as connection, asyncio.timeout(STATEMENT_DEADLINE):
-                    await connection.run_sync(self.backend.check_server)
+                    await connection.run_sync(self.dialect.check_server)
                     await connection.run_sync(schema.check_upgradable, self.tables)
                     is_current = await connection.run_sync(schema.is_current, self.tables)
                     check = schema.check_usable if is_current else schema.check_creatable
@@ -97,7 +97,7 @@ class Store:
             raise await self._lost(error) from error
 
     async def close(self) -> None:
-        await self.backend.engine.dispose()
+        await self.dialect.engine.dispose()
 
     async def transact(self, work: Callable[[Session], Awaitable[T]], wait: bool = True) -> T:
         """Run `work` and commit. It runs again from the start after a deadlock.
@@ -150,20 +150,20 @@ class Store:
     async def _prepare(self) -> None:
         async with self._connection() as connection:
             async with asyncio.timeout(STATEMENT_DEADLINE):
-                await connection.run_sync(self.backend.check_server)
+                await connection.run_sync(self.dialect.check_server)
                 is_current = await connection.run_sync(schema.is_current, self.tables)
                 if is_current:
                     await connection.run_sync(schema.check_usable, self.tables)
                 await connection.commit()
             if not is_current:  # No deadline: a large table takes its time.
                 self.problem = "its tables are being made or migrated"
-                await connection.run_sync(schema.upgrade, self.backend, self.tables)
+                await connection.run_sync(schema.upgrade, self.dialect, self.tables)
 
     async def _attempt(self, work: Callable[[Session], Awaitable[T]], wait: bool = True) -> T:
         async with self._connection() as connection:
             assert connection.sync_connection
             driver_connection = connection.sync_connection.connection.driver_connection
-            transaction = Transaction(driver_connection, self.backend, self.tables)
+            transaction = Transaction(driver_connection, self.dialect, self.tables)
             try:
                 await transaction.begin(wait)
                 result = await work(Session(transaction, self._keep_finished_ms))
@@ -179,9 +179,9 @@ class Store:
 
     @asynccontextmanager
     async def _connection(self) -> AsyncIterator[AsyncConnection]:
-        engine = self.backend.engine
+        engine = self.dialect.engine
         pool = engine.pool
-        with driver_errors(self.backend):
+        with driver_errors(self.dialect):
             async with asyncio.timeout(STATEMENT_DEADLINE):  # SQLAlchemy sets a new one up.
                 connection = await engine.connect()
         cancelled = False
@@ -192,7 +192,7 @@ class Store:
             raise
         finally:
             # In a pool that an outage has replaced, it would stay open beside the new ones.
-            with driver_errors(self.backend):
+            with driver_errors(self.dialect):
                 if cancelled or engine.pool is not pool:
                     await connection.invalidate()
                 await connection.close()
@@ -207,7 +207,7 @@ class Store:
                 callback()
 
     def _fault(self, error: Exception) -> Fault:
-        return self.backend.classify(getattr(error, "orig", None) or error)
+        return self.dialect.classify(getattr(error, "orig", None) or error)
 
     async def _lost(self, error: Exception) -> Unavailable:
         if self._fault(error) is not Fault.GONE:
@@ -215,8 +215,8 @@ class Store:
         self.set_problem(_cause(error))
         # The idle connections may be dead too. Replace the pool before closing them, or whoever
         # reconnects meanwhile would wait in the old one for a connection that never returns.
-        stale = self.backend.engine.pool
-        await self.backend.engine.dispose(close=False)
+        stale = self.dialect.engine.pool
+        await self.dialect.engine.dispose(close=False)
         await greenlet_spawn(stale.dispose)
         return Unavailable(f"the database is unavailable: {_cause(error)}")
 

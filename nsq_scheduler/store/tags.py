@@ -11,8 +11,8 @@ from typing import NamedTuple
 import structlog
 from sqlalchemy import ColumnElement, Table, Update, and_, select, tuple_, update
 
-from ..model.record import NEWER_FORMATS, NewerRecord, decode_orders, encode_orders
-from ..model.tag_orders import TagOrders
+from ..model.timers.record import NEWER_FORMATS, NewerRecord, decode_orders, encode_orders
+from ..model.timers.tag_commands import TagCommands
 from .statements import Query, slot, slots, through
 from .tables import Tables
 from .transaction import Transaction
@@ -45,14 +45,16 @@ class Tags:
     async def close_gate(self) -> None:
         await self._tx.rows(_close_gate)
 
-    async def read_orders(self, tags: Collection[str]) -> dict[str, TagOrders]:
+    async def read_orders(self, tags: Collection[str]) -> dict[str, TagCommands]:
         """Raises NewerRecord, since to pass over such an order could lose a cancel."""
         orders, newer = await self.readable_orders(tags)
         if newer:
             raise NewerRecord(f"a newer release stored a command for the tag {min(newer)!r}")
         return orders
 
-    async def readable_orders(self, tags: Collection[str]) -> tuple[dict[str, TagOrders], set[str]]:
+    async def readable_orders(
+        self, tags: Collection[str]
+    ) -> tuple[dict[str, TagCommands], set[str]]:
         """The orders, and the tags whose orders a newer release wrote."""
         orders, newer = {}, set()
         keys = [tag.encode() for tag in tags]
@@ -70,7 +72,7 @@ class Tags:
         """Those that at least one timer has."""
         return {tag for tag in tags if await self._tx.rows(_any_timer, tag=tag.encode())}
 
-    async def write_orders(self, orders: Mapping[str, TagOrders], now: int) -> None:
+    async def write_orders(self, orders: Mapping[str, TagCommands], now: int) -> None:
         """Store orders, and start their walks afresh. The gate must be closed."""
         rows = [(tag.encode(), 1, now, b"", encode_orders(o)) for tag, o in orders.items()]
         await self._tx.insert(

@@ -10,7 +10,7 @@ from sqlalchemy import Table
 from sqlalchemy.exc import DBAPIError
 
 from ..errors import Invalid
-from .backend import Backend, Rows
+from .dialects.dialect import Dialect, Rows
 from .statements import (
     Cells,
     Statement,
@@ -32,12 +32,12 @@ STATEMENT_BYTES = 512 * 1024
 
 
 @contextmanager
-def driver_errors(backend: Backend) -> Iterator[None]:
+def driver_errors(dialect: Dialect) -> Iterator[None]:
     """Around calls to the driver alone, so that an OSError of our own is no outage."""
     try:
         yield
     # Under uvloop a write to a closed socket is a bare RuntimeError.
-    except (backend.driver_error, OSError, RuntimeError) as error:
+    except (dialect.driver_error, OSError, RuntimeError) as error:
         raise DBAPIError(None, None, error) from error
 
 
@@ -48,19 +48,19 @@ class Transaction:
     in one is raised by a later call, at the latest by `commit`.
     """
 
-    def __init__(self, driver_connection: Any, backend: Backend, tables: Tables) -> None:
-        self.backend = backend
+    def __init__(self, driver_connection: Any, dialect: Dialect, tables: Tables) -> None:
+        self.dialect = dialect
         self.tables = tables
         #: The longest that one statement took, in seconds.
         self.slowest = 0.0
         self._driver = driver_connection
         self._posted: list[str] = []
-        self._room = min(STATEMENT_BYTES, backend.max_statement_bytes // 2)
+        self._room = min(STATEMENT_BYTES, dialect.max_statement_bytes // 2)
         self._answer: Awaitable[Rows] | None = None
 
     async def begin(self, wait: bool) -> None:
         """`wait`: whether a statement waits for a locked row before it fails."""
-        self._posted = self.backend.begin(self._driver, wait)
+        self._posted = self.dialect.begin(self._driver, wait)
         await self.send()
 
     async def rows(self, statement: Statement | str, **values: Value) -> Sequence[Any]:
@@ -73,7 +73,7 @@ class Transaction:
         if not isinstance(statement, str):
             filled = {name: literal(value) for name, value in values.items()}
             statement = text_of(statement, self.tables).format_map(filled)
-        if len(statement) > self.backend.max_statement_bytes:
+        if len(statement) > self.dialect.max_statement_bytes:
             # The server would hang up, and that would look like an outage.
             needed = f"the database needs a max_allowed_packet of {len(statement) + 16:,} bytes"
             raise Invalid("", f"too large to store: {needed}")
@@ -103,7 +103,7 @@ class Transaction:
         await self._in_time(self._driver.rollback())
 
     async def time_ns(self) -> int | None:
-        query = self.backend.time_us_query
+        query = self.dialect.time_us_query
         return int((await self.rows(query))[0][0]) * 1000 if query else None
 
     async def insert(
@@ -132,18 +132,18 @@ class Transaction:
     async def _dispatch(self) -> None:
         await self._receive()
         statements, self._posted = self._posted, []
-        self._answer = await self._in_time(self.backend.send(self._driver, statements))
+        self._answer = await self._in_time(self.dialect.send(self._driver, statements))
 
     async def _receive(self) -> Rows:
         answer, self._answer = self._answer, None
         return await self._in_time(answer) if answer else ()
 
     async def _in_time(self, statement: Awaitable[T]) -> T:
-        abort: Callable[[Any], None] = self.backend.abort
+        abort: Callable[[Any], None] = self.dialect.abort
         deadline = asyncio.get_running_loop().call_later(STATEMENT_DEADLINE, abort, self._driver)
         began = time.monotonic()
         try:
-            with driver_errors(self.backend):
+            with driver_errors(self.dialect):
                 return await statement
         finally:
             deadline.cancel()

@@ -12,7 +12,7 @@ from ..engine.engine import Engine
 from ..logs import through_standard_logging
 from ..model.action import Action, Work
 from ..model.fire import Fire
-from ..model.stamp import IN_TIME_MS, NS_PER_MS
+from ..model.ordering.stamp import IN_TIME_MS, NS_PER_MS
 from ..settings import LOOPBACK
 from ..settings_sources import make_settings
 from .standin import HOST, StandIn
@@ -40,7 +40,7 @@ class Node:
         while reached < target:
             turn = await self.engine.runner.next_turn(reached)
             await self._fire_up_to(min(turn or target, target))
-            await self.engine.presence.report()  # Or the node would look long dead.
+            await self.engine.heartbeat.report()  # Or the node would look long dead.
             reached = await self._settle()
 
     async def _fire_up_to(self, limit: int) -> None:

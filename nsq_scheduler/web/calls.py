@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from ..engine.engine import Engine
-from ..engine.queries import Queries
 from ..errors import SchedulerError
 from ..model.action import Action
-from ..model.instruction import Author
-from ..model.parser import MAX_COMMAND
+from ..model.commands.parser import MAX_COMMAND
+from ..model.ordering.instruction import Author
+from ..queries.timers import Queries
 from ..settings import Access
 from ..validation import Input
 from .forecast import Forecast

@@ -3,9 +3,9 @@
 from contextlib import aclosing
 from typing import NamedTuple
 
-from ..engine.queries import Queries
-from ..model.history import Fired
-from ..model.timer import Timer
+from ..model.timers.history import Fired
+from ..model.timers.timer import Timer
+from ..queries.timers import Queries
 
 TAG = "monitored"
 #: Each adds three series for every node, and is read at every scrape.

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from .. import __version__
-from ..model.commands import COMMANDS, MAX_NAME
+from ..model.commands.fields import COMMANDS, MAX_NAME
 from .api import ROUTES
 from .api.monitoring import Problems
 from .api.shapes import Error

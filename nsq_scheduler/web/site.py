@@ -7,7 +7,7 @@ from collections.abc import Coroutine, Mapping
 from typing import Any
 
 from ..engine.engine import Engine
-from ..engine.queries import Queries
+from ..queries.timers import Queries
 from .access import Doorkeeper
 from .api import ROUTES
 from .calls import Route

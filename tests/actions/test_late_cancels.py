@@ -2,8 +2,8 @@
 
 import pytest
 
-from nsq_scheduler.model.run import Route, Run, RunState
-from nsq_scheduler.model.timer import Timer
+from nsq_scheduler.model.runs.run import Route, Run, RunState
+from nsq_scheduler.model.timers.timer import Timer
 from tests.engine.conftest import Node, start
 from tests.model import helpers as model
 

@@ -5,8 +5,7 @@ from collections import Counter
 import pytest
 
 from nsq_scheduler.client import Batch, after, every, http
-from nsq_scheduler.engine.firing import run_planner
-from nsq_scheduler.engine.runs import room
+from nsq_scheduler.engine.runs import planning, room
 from nsq_scheduler.engine.runs.leasing import Leasing
 from nsq_scheduler.engine.runs.results import Results
 from nsq_scheduler.store.runs.turns import Turns
@@ -75,8 +74,8 @@ def test_lines_that_wait_are_not_looked_at(scheduler, receiver, monkeypatch):
 
 
 def test_trimming_a_timers_runs_spares_the_failed(scheduler, receiver, monkeypatch):
-    monkeypatch.setattr(run_planner, "RUNS_KEPT", 3)
-    monkeypatch.setattr(run_planner, "TRIM_EVERY_RUNS", 2)
+    monkeypatch.setattr(planning, "RUNS_KEPT", 3)
+    monkeypatch.setattr(planning, "TRIM_EVERY_RUNS", 2)
     scheduler.client.start("a", every("1m"), http(receiver.endpoint(404, 200).url))
     scheduler.advance("8m")
     assert [run.state for run in scheduler.client.runs()] == ["succeeded"] * 4 + ["failed"]

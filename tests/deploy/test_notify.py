@@ -10,7 +10,7 @@ import pytest
 from nsq_scheduler import systemd
 from nsq_scheduler.daemon import running
 from nsq_scheduler.engine import health
-from nsq_scheduler.engine.cluster import presence
+from nsq_scheduler.engine.cluster import heartbeat
 from nsq_scheduler.settings import Settings
 from tests.faults.tools import database_name
 from tests.support.proxy import Proxy
@@ -73,7 +73,7 @@ async def test_the_watchdog_is_fed_in_a_backlog_and_an_outage_but_not_when_stuck
     # Each phase below lasts longer than this.
     monkeypatch.setattr(health, "STUCK_AFTER_SECONDS", 1)
     monkeypatch.setattr(health, "UNREADY_AFTER_SECONDS", 1)
-    monkeypatch.setattr(presence, "BEAT_EVERY_MS", 100)
+    monkeypatch.setattr(heartbeat, "BEAT_EVERY_MS", 100)
     named = {name.lower(): value for name, value in service.settings.items()}
     with Proxy(mariadb.port) as proxy:
         named["sql_url"] = named["sql_url"].replace(f":{mariadb.port}/", f":{proxy.port}/")

@@ -46,7 +46,7 @@ class Node:
         )
         self.engine = Engine(settings, self.clock)
         await self.engine.start()
-        await until_async(lambda: not self.engine.problems and self.engine.presence.node.seen_at)
+        await until_async(lambda: not self.engine.problems and self.engine.heartbeat.node.seen_at)
 
     async def close(self):
         await self.engine.stop()

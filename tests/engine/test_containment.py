@@ -23,17 +23,17 @@ def is_victim(timer):
 
 #: A function, and from its arguments whether the victim is passing through it.
 TAKING_IN = {
-    "model.parser:read_fields": lambda text: f'"{VICTIM}"'.encode() in text,
-    "model.merge:apply": lambda timer, _: is_victim(timer),
+    "model.commands.parser:read_fields": lambda text: f'"{VICTIM}"'.encode() in text,
+    "model.timers.merge:apply": lambda timer, _: is_victim(timer),
     "engine.intake.applying:show_timer": lambda timer, *_: is_victim(timer),
-    "engine.announcer:Announcer.event": lambda _, timer, *a, **k: is_victim(timer),
+    "engine.events:Events.event": lambda _, timer, *a, **k: is_victim(timer),
     "store.timers.writes:encode": is_victim,
 }
 FIRING = {
-    "model.progress:take_due": lambda timer, *_: is_victim(timer),
+    "model.timers.progress:take_due": lambda timer, *_: is_victim(timer),
     "model.fire:Fire.body": lambda fire, _: fire.timer_id == VICTIM,
     # After nsqd has confirmed the whole batch.
-    "engine.announcer:Announcer.event": lambda _, timer, name, *a, **k: (
+    "engine.events:Events.event": lambda _, timer, name, *a, **k: (
         is_victim(timer) and name == "task:success"
     ),
 }
@@ -44,7 +44,7 @@ FIRING_FOR_GOOD = {
 }
 RUNNING = {
     "engine.runs.leasing:Leasing._is_too_late": lambda _, run, *a: run.timer_id == VICTIM,
-    "model.run:Run.end_attempt": lambda run, *_: run.timer_id == VICTIM,
+    "model.runs.run:Run.end_attempt": lambda run, *_: run.timer_id == VICTIM,
 }
 
 
@@ -102,14 +102,14 @@ async def test_a_command_that_meets_a_bug_is_rejected(node, sabotage, stage):
 
 
 async def test_a_reply_that_meets_a_bug_is_left_out(node, sabotage):
-    sabotage("model.request:Request.reply", lambda request: request.id == VICTIM)
+    sabotage("model.commands.request:Request.reply", lambda request: request.id == VICTIM)
     assert set(await start_all(node)) == {"applied"}
     assert Counter(json.loads(body)["id"] for body in node.published["replies"]) == OTHERS
 
 
 async def test_a_cancel_that_meets_a_bug_still_wins(node, sabotage, monkeypatch):
     await start_all(node)
-    sabotage("model.merge:apply", TAKING_IN["model.merge:apply"], RuntimeError)
+    sabotage("model.timers.merge:apply", TAKING_IN["model.timers.merge:apply"], RuntimeError)
     await node.send({"type": "cancel", "id": VICTIM})
     await others_fire_once(node)
     monkeypatch.undo()

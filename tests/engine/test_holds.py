@@ -5,7 +5,7 @@ import asyncio
 from nsq_scheduler.engine.runs import results
 from nsq_scheduler.model.action import Failure
 from nsq_scheduler.model.fire import Fire
-from nsq_scheduler.model.run import Job, Route, Run, RunState
+from nsq_scheduler.model.runs.run import Job, Route, Run, RunState
 from nsq_scheduler.store.runs.gates import Gates
 
 

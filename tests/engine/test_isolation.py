@@ -3,9 +3,9 @@
 import gc
 import json
 
-from nsq_scheduler.model import record
-from nsq_scheduler.model.request import Request
-from nsq_scheduler.model.timer import Timer
+from nsq_scheduler.model.commands.request import Request
+from nsq_scheduler.model.timers import record
+from nsq_scheduler.model.timers.timer import Timer
 from nsq_scheduler.schedules import Schedule
 from nsq_scheduler.store.timers import reads
 from tests.support.waiting import until_async

@@ -9,7 +9,7 @@ from nsq_scheduler.engine.intake import intake
 from nsq_scheduler.engine.intake.applying import Applier
 from nsq_scheduler.engine.upkeep.tag_walker import BATCH_TIMERS
 from nsq_scheduler.errors import Contended
-from nsq_scheduler.model.run_filter import RunFilter, Span
+from nsq_scheduler.model.runs.filter import RunFilter, Span
 from tests.actions.receiver import Receiver
 from tests.faults.tools import database_name
 from tests.support.waiting import until_async
@@ -230,7 +230,7 @@ async def test_a_lock_that_is_met_after_the_publish_sends_nothing_twice(node, ad
     # In a thread, since it may have to wait for a transaction of the node, which needs this loop.
     await asyncio.to_thread(admin, "LOCK TABLES scheduler_outbox READ")
     node.clock.advance(HOUR + 10)
-    await until_async(lambda: "in the way" in node.engine.firing.pulse.error)
+    await until_async(lambda: "in the way" in node.engine.firing.liveness.error)
     admin("UNLOCK TABLES")
     await node.advance()
     assert fired(node) == ["plain", "told"]

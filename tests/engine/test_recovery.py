@@ -12,7 +12,7 @@ from nsq_scheduler.engine.cluster.clocks import Clocks
 from nsq_scheduler.engine.engine import Engine
 from nsq_scheduler.engine.loop import Alarm
 from nsq_scheduler.errors import Unavailable
-from nsq_scheduler.model.stamp import NS_PER_MS
+from nsq_scheduler.model.ordering.stamp import NS_PER_MS
 from nsq_scheduler.schedules import parse_time
 from tests.support.waiting import until_async
 

@@ -3,7 +3,7 @@
 import json
 import tracemalloc
 
-from nsq_scheduler.model.stamp import IN_TIME_MS
+from nsq_scheduler.model.ordering.stamp import IN_TIME_MS
 from nsq_scheduler.schedules import parse_time
 from tests.support.waiting import until_async
 

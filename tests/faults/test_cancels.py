@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from nsq_scheduler.model.stamp import IN_TIME_MS
+from nsq_scheduler.model.ordering.stamp import IN_TIME_MS
 from tests.support.nsq import mpub
 from tests.support.proxy import Proxy
 from tests.support.servers import Nsqd, any_nsqd

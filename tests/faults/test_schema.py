@@ -75,7 +75,7 @@ async def test_the_migrations_add_up_to_the_declared_tables(sql_url, prefix):
 
     try:
         await database.open()
-        async with database.backend.engine.connect() as connection:
+        async with database.dialect.engine.connect() as connection:
             await connection.run_sync(compare)
     finally:
         await database.close()

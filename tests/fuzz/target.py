@@ -11,8 +11,8 @@ import msgspec
 from structlog.testing import capture_logs
 
 from nsq_scheduler.engine.engine import Engine
-from nsq_scheduler.model import progress
 from nsq_scheduler.model.action import Message
+from nsq_scheduler.model.timers import progress
 from nsq_scheduler.model.views import export_timer
 from nsq_scheduler.settings import Settings
 

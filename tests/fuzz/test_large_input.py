@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nsq_scheduler.model.catalog import Catalog
-from nsq_scheduler.model.parser import Parser
+from nsq_scheduler.model.commands.parser import Parser
 from nsq_scheduler.plugins import load_plugins
 from nsq_scheduler.settings import Settings
 from nsq_scheduler.validation import punctuation

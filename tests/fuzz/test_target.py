@@ -26,6 +26,6 @@ def test_a_bad_host_beside_a_masked_header_is_rejected(feed):
 
 
 def test_a_bug_that_the_intake_contains_is_still_a_finding(feed, monkeypatch):
-    monkeypatch.setattr("nsq_scheduler.model.merge.apply", None)
+    monkeypatch.setattr("nsq_scheduler.model.timers.merge.apply", None)
     with pytest.raises(AssertionError):
         feed(SEEDS[0])

@@ -2,10 +2,10 @@
 
 import json
 
-from nsq_scheduler.model import merge, progress, record
-from nsq_scheduler.model.instruction import Author, Instruction
-from nsq_scheduler.model.stamp import Stamp
-from nsq_scheduler.model.triggers import Asked
+from nsq_scheduler.model.ordering.instruction import Author, Instruction
+from nsq_scheduler.model.ordering.stamp import Stamp
+from nsq_scheduler.model.timers import merge, progress, record
+from nsq_scheduler.model.timers.triggers import PendingTrigger
 from nsq_scheduler.schedules import read_schedule
 
 T0 = 1_800_000_000_000
@@ -48,7 +48,7 @@ def cancel(timer, second):
 
 def trigger(timer, second, span=None, key=""):
     span = span and tuple(stamp(each).received for each in span)
-    return merge.trigger(timer, Asked(stamp(second), span=span), key)
+    return merge.trigger(timer, PendingTrigger(stamp(second), span=span), key)
 
 
 def fire(timer, second):

@@ -6,8 +6,9 @@ from itertools import count
 
 import pytest
 
-from nsq_scheduler.model import journal, merge, tag_orders
-from nsq_scheduler.model.timer import Timer
+from nsq_scheduler.model.ordering import journal
+from nsq_scheduler.model.timers import merge, tag_commands
+from nsq_scheduler.model.timers.timer import Timer
 
 from .helpers import T0, due_seconds, fire, instruction, stored, trigger
 
@@ -120,10 +121,10 @@ class Daemon:
         if command["kind"] == "trigger":
             trigger(self.timer, command["second"])
         elif "tag" in command:
-            tag_orders.add(self.orders.setdefault(command["tag"], []), instruction(**command))
+            tag_commands.add(self.orders.setdefault(command["tag"], []), instruction(**command))
         else:
             merge.apply(self.timer, instruction(**command))
-        tag_orders.obey(self.timer, self.orders)
+        tag_commands.obey(self.timer, self.orders)
         self.timer = stored(self.timer)
 
     def fire(self, now):

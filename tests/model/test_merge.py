@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, strategies
 
 from nsq_scheduler.errors import Invalid
-from nsq_scheduler.model import progress, tag_orders
-from nsq_scheduler.model.timer import Timer
+from nsq_scheduler.model.timers import progress, tag_commands
+from nsq_scheduler.model.timers.timer import Timer
 
 from .helpers import HOUR, T0, cancel, fire, instruction, modify, pause, resume, start, trigger
 
@@ -207,7 +207,7 @@ def test_an_ignored_keep_start_with_no_time_left_does_not_make_the_cancel_fail(b
     start(timer, 4, over, keep=True)
     modify(timer, 1, {"every": "1h"})
     if by_tag:
-        tag_orders.obey(timer, {"t": [instruction(3, "cancel", tag="t")]})
+        tag_commands.obey(timer, {"t": [instruction(3, "cancel", tag="t")]})
     else:
         assert cancel(timer, 3) == "applied"
     assert (timer.state, fire(timer, 7200)) == ("done", [])

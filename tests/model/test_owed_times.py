@@ -3,8 +3,8 @@
 import pytest
 
 from nsq_scheduler.errors import Invalid
-from nsq_scheduler.model.history import Missed
-from nsq_scheduler.model.timer import Timer
+from nsq_scheduler.model.timers.history import Missed
+from nsq_scheduler.model.timers.timer import Timer
 
 from .helpers import T0, cancel, due_seconds, fire, modify, pause, resume, start, trigger
 

@@ -4,8 +4,8 @@ import pytest
 
 from nsq_scheduler.actions.publish import Publish
 from nsq_scheduler.model.catalog import Catalog
+from nsq_scheduler.model.commands.parser import Parser
 from nsq_scheduler.model.fire import Fire
-from nsq_scheduler.model.parser import Parser
 from nsq_scheduler.settings import Settings
 
 NOW_NS = 1_800_000_000_000_000_123

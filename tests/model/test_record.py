@@ -2,9 +2,9 @@
 
 import pytest
 
-from nsq_scheduler.model import record
-from nsq_scheduler.model.instruction import Author
-from nsq_scheduler.model.timer import Timer
+from nsq_scheduler.model.ordering.instruction import Author
+from nsq_scheduler.model.timers import record
+from nsq_scheduler.model.timers.timer import Timer
 
 from .helpers import T0, fire, pause, start, stored, trigger
 

@@ -1,18 +1,18 @@
 """Stored structs are arrays, so a field that moves would silently be read as another."""
 
-from nsq_scheduler.model import record
-from nsq_scheduler.model.definition import Definition, Stretch
-from nsq_scheduler.model.history import Commanded, Fired, History, Missed
-from nsq_scheduler.model.instruction import Author, Instruction
-from nsq_scheduler.model.journal import Journal
-from nsq_scheduler.model.run import Attempt, Job
-from nsq_scheduler.model.stamp import Stamp
-from nsq_scheduler.model.timer import Progress, Workload
-from nsq_scheduler.model.triggers import Asked, Triggers
+from nsq_scheduler.model.ordering.definition import Definition, OwedSpan
+from nsq_scheduler.model.ordering.instruction import Author, Instruction
+from nsq_scheduler.model.ordering.journal import Journal
+from nsq_scheduler.model.ordering.stamp import Stamp
+from nsq_scheduler.model.runs.run import Attempt, Job
+from nsq_scheduler.model.timers import record
+from nsq_scheduler.model.timers.history import Commanded, Fired, History, Missed
+from nsq_scheduler.model.timers.timer import Progress, Workload
+from nsq_scheduler.model.timers.triggers import PendingTrigger, Triggers
 from nsq_scheduler.schedules.terms import Terms
 
 FORMAT_1 = {
-    Stretch: "schedule first_at counts",
+    OwedSpan: "schedule first_at counts",
     Definition: (
         "stamp schedule action payload first_at tags notify note paused ending"
         " ended_at planned_by began_by created_by resumed_at owed restored_runs"
@@ -32,7 +32,7 @@ FORMAT_1 = {
     Stamp: "order received_ns source position",
     Progress: ("next_at runs last_due last_fired_at missed passed held_until error declared_once"),
     Workload: "busy generation last_success_at failures has_failed_runs called_off_before",
-    Asked: "stamp times author span",
+    PendingTrigger: "stamp times author span",
     Triggers: "waiting fired floor keys",
     Terms: (
         "after at every cron timezone start_at end_at max_runs jitter misfire grace"

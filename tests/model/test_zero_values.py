@@ -5,7 +5,7 @@ import json
 import pytest
 
 from nsq_scheduler.model.catalog import Catalog
-from nsq_scheduler.model.parser import Parser
+from nsq_scheduler.model.commands.parser import Parser
 from nsq_scheduler.plugins import load_plugins
 from nsq_scheduler.settings import Settings
 

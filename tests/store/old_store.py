@@ -7,7 +7,7 @@ from alembic.config import Config
 
 from nsq_scheduler.settings import Settings
 from nsq_scheduler.store import schema
-from nsq_scheduler.store.connect import backend_for
+from nsq_scheduler.store.connect import dialect_for
 
 DUMP = Path(__file__).with_name("dumps") / "0001.sql"
 WRITTEN_AT = "2027-01-14T10:00:01Z"
@@ -29,7 +29,7 @@ def _load(connection):
 
 async def load(url, *more):
     """`more` are statements to run afterwards."""
-    engine = backend_for(Settings(sql_url=url)).engine
+    engine = dialect_for(Settings(sql_url=url)).engine
     async with engine.connect() as connection:
         await connection.run_sync(_load)
         for statement in more:

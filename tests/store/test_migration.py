@@ -30,7 +30,7 @@ async def migrate(url, after_each_statement=None):
     store = Store(Settings(sql_url=url))
     if after_each_statement:
         sa.event.listen(
-            store.backend.engine.sync_engine, "after_cursor_execute", after_each_statement
+            store.dialect.engine.sync_engine, "after_cursor_execute", after_each_statement
         )
     try:
         await store.open()

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from nsq_scheduler.model.run import RunState
-from nsq_scheduler.model.run_filter import RunFilter, Span
+from nsq_scheduler.model.runs.filter import RunFilter, Span
+from nsq_scheduler.model.runs.run import RunState
 from nsq_scheduler.model.views import show_run
 from nsq_scheduler.schedules import parse_time
 from tests.engine.conftest import Node, start

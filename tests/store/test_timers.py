@@ -7,7 +7,7 @@ import pytest
 from structlog.testing import capture_logs
 
 from nsq_scheduler.errors import Unavailable
-from nsq_scheduler.model.record import FORMAT, NewerRecord, encode
+from nsq_scheduler.model.timers.record import FORMAT, NewerRecord, encode
 from nsq_scheduler.settings import Settings
 from nsq_scheduler.store.store import Store
 from nsq_scheduler.store.timers import reads

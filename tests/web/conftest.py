@@ -93,7 +93,7 @@ async def start_api(tmp_path, nsqd, topic):
             own = await stack.enter_async_context(AsyncExitStack())
             engine, server = await own.enter_async_context(node)
             if wait:
-                await until_async(lambda: not engine.problems and engine.presence.node.seen_at)
+                await until_async(lambda: not engine.problems and engine.heartbeat.node.seen_at)
             session = await stack.enter_async_context(aiohttp.ClientSession())
             return Api(engine, server.url, session, f"{topic}.out", own.aclose)
 

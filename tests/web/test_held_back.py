@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from nsq_scheduler.model.stamp import IN_TIME_MS
+from nsq_scheduler.model.ordering.stamp import IN_TIME_MS
 from nsq_scheduler.schedules import parse_time
 from tests.support.certs import Authority
 from tests.support.nsq import mpub

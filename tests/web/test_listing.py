@@ -9,8 +9,8 @@ from urllib.parse import urlencode
 import aiohttp
 import pytest
 
-from nsq_scheduler.engine import queries
 from nsq_scheduler.engine.upkeep.tag_walker import TagWalker
+from nsq_scheduler.queries import timers as queries
 from nsq_scheduler.store.timers import reads
 from tests.support.waiting import until_async
 

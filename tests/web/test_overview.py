@@ -18,7 +18,7 @@ async def test_fires_are_summed_over_nodes_and_outlast_a_restart(start_api):
         api = await start_api(node_name=name)
         await api.apply(api.start(name, {"after": 0}))
         await api.until_state(name, "done")
-        await api.engine.presence.report()
+        await api.engine.heartbeat.report()
         assert await fires(api) == total
         await api.stop()
 

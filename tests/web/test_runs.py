@@ -4,7 +4,8 @@ from urllib.parse import urlencode
 
 import pytest
 
-from nsq_scheduler.engine.runs import by_hand, search
+from nsq_scheduler.engine.runs import by_hand
+from nsq_scheduler.queries import runs as search
 from tests.actions.receiver import Receiver
 from tests.support.waiting import until_async
 

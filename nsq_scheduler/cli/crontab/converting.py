@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from ...errors import Invalid
-from ...model.commands import MAX_NOTE
+from ...model.commands.fields import MAX_NOTE
 from ...schedules import read_schedule
 from ...schedules.kinds.cron.fields import DAYS, HOURS, MINUTES, MONTHS, WEEKDAYS, Field, number
 from .reading import Job, Junk, Variable, split_user

@@ -90,7 +90,7 @@ def migrate(**flags: Any) -> None:
     structlog.configure(processors=[_show_progress])
     database = Store(settings_from(flags))
     uvloop.run(upgrade())
-    click.echo(f"The tables at {database.backend.address} are at revision {REVISION}.")
+    click.echo(f"The tables at {database.dialect.address} are at revision {REVISION}.")
 
 
 def _show_progress(_logger: object, _level: str, entry: Any) -> NoReturn:

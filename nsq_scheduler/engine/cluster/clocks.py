@@ -10,7 +10,7 @@ import structlog
 from ...bus.cluster import Cluster
 from ...bus.config import Address
 from ...bus.http_api import HttpApi
-from ...model.stamp import NS_PER_MS
+from ...model.ordering.stamp import NS_PER_MS
 from ...settings import host_and_port
 from ...store.session import Session
 from ..clock import Clock, Offset

@@ -7,7 +7,7 @@ the third is out.
 from collections.abc import Iterable
 from statistics import median_high, median_low
 
-from ...model.stamp import NS_PER_MS
+from ...model.ordering.stamp import NS_PER_MS
 from ..clock import Offset
 
 #: A clock that is no further than this from the agreed time counts as right.

@@ -11,19 +11,19 @@ from functools import partial
 import structlog
 
 from ...errors import Invalid
-from ...model import progress
 from ...model.action import Action, Failure, Message, Work
 from ...model.catalog import Catalog
 from ...model.fire import Fire
-from ...model.run import Route, Run, RunState
-from ...model.timer import Timer
+from ...model.runs.run import Route, Run, RunState
+from ...model.timers import progress
+from ...model.timers.timer import Timer
 from ...settings import Settings
 from ...store.timers import Row
 from ..clock import Clock
 from ..committer import SAVE_SLICE_TIMERS, TimerTransaction
 from ..containment import SendOnce
 from ..metrics import Metrics
-from .run_planner import RunPlanner
+from ..runs.planning import RunPlanner
 
 log = structlog.get_logger()
 

@@ -10,19 +10,19 @@ import structlog
 
 from ...bus.publisher import Publisher
 from ...errors import Contended, Invalid, Misconfigured, Unavailable
-from ...model import progress
 from ...model.action import Action
 from ...model.catalog import Catalog
 from ...model.fire import Fire
+from ...model.timers import progress
 from ...settings import Settings
-from ...store.timers import Row, Turn
+from ...store.timers import Cursor, Row
 from ..clock import Clock
 from ..committer import Committer, TimerTransaction
 from ..containment import SendOnce, contain
+from ..horizon import Horizon
 from ..loop import AT_ONCE, Loop
 from ..metrics import Metrics
 from .due_timers import DueTimers
-from .horizon import Horizon
 
 log = structlog.get_logger()
 
@@ -156,13 +156,13 @@ class Firing(Loop):
             if not await self._narrow(sender, after, max(self._clock.now(), at_least)):
                 raise
             result = _Pass(True, None)
-        self.pulse.moved()
+        self.liveness.moved()
         self._next_due = result.earliest
         self._passed.set()
         return result
 
     async def _claim_and_fire(
-        self, tx: TimerTransaction, sender: SendOnce, after: Turn, at_least: int
+        self, tx: TimerTransaction, sender: SendOnce, after: Cursor, at_least: int
     ) -> _Pass:
         session, clock = tx.session, self._clock
         target = max(clock.now(), at_least)
@@ -211,11 +211,11 @@ class Firing(Loop):
         await batch.publish(sender, clock, self._metrics)
         return True
 
-    async def _narrow(self, sender: SendOnce, after: Turn, target: int) -> bool:
+    async def _narrow(self, sender: SendOnce, after: Cursor, target: int) -> bool:
         """Fire a batch that failed, and fail the timer at fault. False if there is no batch."""
         commit = self._committer.commit
 
-        async def find(tx: TimerTransaction) -> tuple[int, dict[Turn, str]]:
+        async def find(tx: TimerTransaction) -> tuple[int, dict[Cursor, str]]:
             until = min(self._horizon.until(target), self.last_time)
             return until, await tx.session.timers.due_ids(after, until, self._batch_size)
 

@@ -1,20 +1,20 @@
 """Applies a batch of requests in one transaction."""
 
 from ...errors import Contended, Invalid
-from ...model import merge, recovery, tag_orders
 from ...model.action import Action, Work
 from ...model.catalog import Catalog
-from ...model.commands import NO_VERSION, Modify, Start, Trigger
-from ...model.request import Request, Status
-from ...model.stamp import NS_PER_MS, Stamp
-from ...model.tag_orders import TagOrders
-from ...model.timer import Timer
-from ...model.triggers import Asked
-from ...model.update import update
+from ...model.commands.fields import NO_VERSION, Modify, Start, Trigger
+from ...model.commands.request import Request, Status
+from ...model.commands.update import update
+from ...model.ordering.stamp import NS_PER_MS, Stamp
+from ...model.timers import merge, recovery, tag_commands
+from ...model.timers.tag_commands import TagCommands
+from ...model.timers.timer import Timer
+from ...model.timers.triggers import PendingTrigger
 from ...model.views import show_timer
 from ...store.timers import Row
 from ..clock import Clock
-from ..cluster.offers import Offers
+from ..cluster.capabilities import Capabilities
 from ..committer import SAVE_SLICE_TIMERS, TimerTransaction
 from ..following import update_open_runs
 from ..loop import TimeSlice
@@ -24,9 +24,9 @@ SHOWN_BYTES = 4 * 1024 * 1024
 
 
 class Applier:
-    def __init__(self, catalog: Catalog, offers: Offers, clock: Clock) -> None:
+    def __init__(self, catalog: Catalog, capabilities: Capabilities, clock: Clock) -> None:
         self._catalog = catalog
-        self._offers = offers
+        self._capabilities = capabilities
         self._clock = clock
 
     async def by_tag(
@@ -46,8 +46,8 @@ class Applier:
             known, order = orders.setdefault(name, []), request.instruction(request.stamp, None)
             recovery.pull_back_orders(known, order.stamp, self._clock.latest_ns() // NS_PER_MS)
             if request.direct and request.command.sent_at is None:
-                order.stamp = order.stamp.later_than(tag_orders.latest(known, order.kind))
-            request.status = tag_orders.add(known, order)
+                order.stamp = order.stamp.later_than(tag_commands.latest(known, order.kind))
+            request.status = tag_commands.add(known, order)
             if request.status != "unchanged":
                 changed[name] = known
             if name in unused:
@@ -97,7 +97,7 @@ class Applier:
                 action = request.action
                 try:
                     if action is not None and isinstance(action, Work):
-                        await self._offers.check(session, action)
+                        await self._capabilities.check(session, action)
                     request.status, request.error = self._apply(tx, row, request, orders), None
                 except Invalid as error:
                     request.reject(error)
@@ -107,7 +107,7 @@ class Applier:
         return left
 
     def _apply(
-        self, tx: TimerTransaction, row: Row, request: Request, orders: dict[str, TagOrders]
+        self, tx: TimerTransaction, row: Row, request: Request, orders: dict[str, TagCommands]
     ) -> Status:
         timer, action = row.timer, request.action
         if row.obeyed:
@@ -122,7 +122,7 @@ class Applier:
             if replanned and status == "unchanged":
                 status = "applied"
         if orders:
-            tag_orders.obey(timer, orders)
+            tag_commands.obey(timer, orders)
         if status == "applied" and request.command.type == "start" and not _only_changed(request):
             if timer.ending == "cancelled" and not _in_same_message(
                 timer.newest_stamp(), request.stamp
@@ -187,7 +187,7 @@ def _merge(timer: Timer, request: Request, action: Action | None, catalog: Catal
         return update(timer, request, request.instruction(stamp, action), catalog)
     if type(command) is not Trigger:
         return merge.apply(timer, request.instruction(stamp, action))
-    asked = Asked(stamp, author=request.author())
+    asked = PendingTrigger(stamp, author=request.author())
     if command.since is not None and command.until is not None:
         asked.span = command.since, command.until
     status = merge.trigger(timer, asked, command.key or "")

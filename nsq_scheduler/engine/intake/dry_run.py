@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from ...errors import Invalid
-from ...model.request import Request
+from ...model.commands.request import Request
 from ..committer import Committer, TimerTransaction
 from .applying import Applier, tags_given
 

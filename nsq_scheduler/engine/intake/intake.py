@@ -11,19 +11,19 @@ from itertools import count
 
 from ...bugs import report_bug
 from ...errors import Contended, Invalid, Unavailable
-from ...model.instruction import Author
-from ...model.parser import Parser
-from ...model.recovery import FAR_AHEAD_MS
-from ...model.request import Request
-from ...model.stamp import NS_PER_MS
+from ...model.commands.parser import Parser
+from ...model.commands.request import Request
+from ...model.ordering.instruction import Author
+from ...model.ordering.stamp import NS_PER_MS
+from ...model.timers.recovery import FAR_AHEAD_MS
 from ..clock import Clock
 from ..committer import Committer, TimerTransaction
-from ..health import Pulse
+from ..health import Liveness
 from ..loop import TimeSlice
-from .answers import Answers
 from .applying import Applier
 from .dry_run import rehearse
 from .parking import Parking
+from .replies import Replies
 from .settling import Settler
 
 #: Two batches keep Python and the database both busy. More would only overtake each other.
@@ -71,7 +71,7 @@ class Intake:
         clock: Clock,
         settler: Settler,
         parking: Parking,
-        answers: Answers,
+        answers: Replies,
         batch_size: int,
         connections: int,
     ) -> None:
@@ -91,8 +91,8 @@ class Intake:
         self._tasks: set[asyncio.Task[None]] = set()
         self._writing: dict[asyncio.Event, set[str]] = {}
         self._serial = count()
-        self.pulse = Pulse("Intake")
-        self.pulse.moved_at = None
+        self.liveness = Liveness("Intake")
+        self.liveness.moved_at = None
 
     def caught_up_to(self, now: int) -> int:
         """Of all that was handed in, what was sent before this time is committed."""
@@ -159,7 +159,7 @@ class Intake:
                     await self._write(self._next_batch())
         self._tasks.discard(asyncio.current_task())
         if not self._tasks:
-            self.pulse.moved_at = None
+            self.liveness.moved_at = None
 
     def _next_batch(self) -> list[_Submission]:
         waiting = self._waiting
@@ -176,7 +176,7 @@ class Intake:
         return batch
 
     async def _write(self, batch: list[_Submission]) -> None:
-        self.pulse.moved()
+        self.liveness.moved()
         requests, failure = [request for each in batch for request in each.requests], None
         try:
             await self._commit_in_order(requests, batch[0].handed_in_at)
@@ -221,4 +221,4 @@ class Intake:
             requests, left = left, await self._settler.settle(left, wait=False)
             if len(left) < len(requests):
                 moved_at = time.monotonic()
-                self.pulse.moved()
+                self.liveness.moved()

@@ -6,15 +6,15 @@ A parked command is like a message in nsqd: it is removed only after its commit 
 import structlog
 
 from ...errors import Invalid
-from ...model.parser import Parser
-from ...model.request import Request
+from ...model.commands.parser import Parser
+from ...model.commands.request import Request
 from ...store.parked import read_command
 from ...store.session import Session
 from ...store.store import Store
 from ..clock import Clock
 from ..containment import contain
 from ..loop import AT_ONCE, Alarm, Loop
-from .answers import Answers
+from .replies import Replies
 from .settling import Settler
 
 log = structlog.get_logger()
@@ -27,7 +27,7 @@ LEASE_MS = 5000
 
 class Parking(Loop):
     def __init__(
-        self, clock: Clock, store: Store, parser: Parser, settler: Settler, answers: Answers
+        self, clock: Clock, store: Store, parser: Parser, settler: Settler, answers: Replies
     ) -> None:
         super().__init__(Alarm(clock))
         self._clock = clock

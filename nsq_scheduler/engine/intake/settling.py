@@ -1,8 +1,8 @@
 """Brings each request of a batch to an outcome, or says that it must wait."""
 
 from ...errors import Contended, Invalid
-from ...model.record import NewerRecord
-from ...model.request import Request
+from ...model.commands.request import Request
+from ...model.timers.record import NewerRecord
 from ..committer import Committer, TimerTransaction
 from ..containment import contain
 from .applying import Applier, tags_given

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ...bus.publisher import Publisher
 from ...model.action import Failure, Message, Work
 from ...model.catalog import Catalog
-from ...model.run import OUTPUT_KEPT, Run
+from ...model.runs.run import OUTPUT_KEPT, Run
 from ...schedules import format_duration
 from ...settings import Settings
 from ...store.runs.rows import Lease

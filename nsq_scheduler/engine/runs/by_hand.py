@@ -8,18 +8,18 @@ from functools import partial
 from msgspec.structs import replace
 
 from ...errors import Invalid, Unavailable
-from ...model import progress
 from ...model.action import Work
 from ...model.catalog import Catalog
-from ...model.run import Run, RunState
-from ...model.run_filter import LAST, Place, RunFilter, RunOrder, Span, Verb
+from ...model.runs.filter import LAST, Place, RunFilter, RunOrder, Span, Verb
+from ...model.runs.run import Run, RunState
+from ...model.timers import progress
+from ...queries.runs import WINDOW_RUNS, Search
 from ...store.timers import Row
 from ..clock import Clock
 from ..committer import Committer, TimerTransaction
 from ..following import action_of, follow
 from ..loop import AT_ONCE, Alarm, Loop
 from .results import settle
-from .search import WINDOW_RUNS, Search
 
 #: Small, so that a timer which falls due meanwhile does not wait long for the connection.
 BATCH_RUNS = 100

@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 from ...model.catalog import Catalog
 from ...model.limit import Gate
-from ...model.run import Route, Run, RunState
-from ...model.timer import Timer
+from ...model.runs.run import Route, Run, RunState
+from ...model.timers.timer import Timer
 from ...settings import Settings
 from ...store.nodes import Node
 from ...store.runs.turns import Head
 from ...store.session import Session
 from ..clock import Clock
-from ..cluster.offers import can_take
 from ..committer import TimerTransaction
 from ..loop import AT_ONCE
 from .attempts import Attempts
@@ -99,7 +98,7 @@ class Leasing:
 
     def can_run(self, route: Route) -> bool:
         if route.type in self._catalog.work_types:
-            return can_take(self._node, route)
+            return self._node.can_take(route)
         # A refused message that was retried by hand, or a damaged run that must fail.
         return route.type in self._catalog.types or not route.type
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import structlog
 
 from ...errors import Invalid
-from ...model import progress
 from ...model.action import Failure, Work
 from ...model.catalog import Catalog
 from ...model.limit import Gate
-from ...model.run import LEASED, OPEN, Run, RunState
-from ...model.timer import Timer
+from ...model.runs.run import LEASED, OPEN, Run, RunState
+from ...model.timers import progress
+from ...model.timers.timer import Timer
 from ...store.runs.rows import OpenRun
 from ...store.session import Session
 from ...store.timers import Row

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from ...model.run import Route, Run
+from ...model.runs.run import Route, Run
 from ...settings import Settings
 
 #: For the payloads of attempts under way. Each is copied a few times on its way out.

@@ -9,10 +9,10 @@ from ...model.action import Failure
 from ...settings import Settings
 from ...store.store import Store
 from ..clock import Clock
-from ..cluster.presence import Presence
+from ..cluster.heartbeat import Heartbeat
 from ..committer import Committer, TimerTransaction
 from ..containment import contain
-from ..firing.horizon import Horizon
+from ..horizon import Horizon
 from ..loop import Loop
 from .attempts import Attempts
 from .leasing import LOOK_AGAIN_MS, Leased, Leasing
@@ -36,7 +36,7 @@ class Runner(Loop):
         store: Store,
         committer: Committer,
         horizon: Horizon,
-        presence: Presence,
+        heartbeat: Heartbeat,
         leasing: Leasing,
         attempts: Attempts,
     ) -> None:
@@ -45,7 +45,7 @@ class Runner(Loop):
         self._store = store
         self._committer = committer
         self._horizon = horizon
-        self._presence = presence
+        self._heartbeat = heartbeat
         self._leasing = leasing
         self.attempts = attempts
         self._lease_ms = settings.run_lease
@@ -78,7 +78,7 @@ class Runner(Loop):
             if not self._leasing.chosen:
                 raise
             await contain(self._leasing.chosen, self._start_runs, self._set_aside)
-        if attempts.crowded or attempts.leases or self._presence.others:
+        if attempts.crowded or attempts.leases or self._heartbeat.others:
             return self._clock.now() + self._look_around_ms
         return None
 
@@ -94,7 +94,7 @@ class Runner(Loop):
         self.alarm.set(leased.next_at)
 
     async def _set_aside(self, run_id: int, fault: Invalid) -> None:
-        node, now = self._presence.node.name, self._clock.now()
+        node, now = self._heartbeat.node.name, self._clock.now()
         failure = Failure(f"it could not be started: {fault}", final=True)
         for run in await self._store.transact(lambda session: seize(session, [run_id], node, now)):
             self.attempts.recorder.add(Result(run, now, failure=failure))

@@ -7,7 +7,7 @@ import structlog
 from ...model.action import Failure
 from ..clock import Clock
 from ..committer import Committer, TimerTransaction
-from ..firing.horizon import Horizon
+from ..horizon import Horizon
 from ..loop import AT_ONCE, Alarm, Loop
 from ..runs.results import Result, Results, seize
 

@@ -8,10 +8,10 @@ import structlog
 
 from ...bus.publisher import Publisher
 from ...errors import Invalid
-from ...model import merge, progress
 from ...model.catalog import Catalog
-from ...model.instruction import Author, Instruction
-from ...model.stamp import NS_PER_MS, Stamp
+from ...model.ordering.instruction import Author, Instruction
+from ...model.ordering.stamp import NS_PER_MS, Stamp
+from ...model.timers import merge, progress
 from ...schedules import Schedule
 from ...settings import Settings
 from ...store.store import Store

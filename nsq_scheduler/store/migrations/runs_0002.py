@@ -7,7 +7,7 @@ import msgspec
 import sqlalchemy as sa
 from alembic import op
 
-from ...model.run import Route
+from ...model.runs.run import Route
 from ..runs.keys import gate_of, line_of, placement_of
 from ..statements import Cells
 from .changes import NAME, RECORD, SERIAL, Changes

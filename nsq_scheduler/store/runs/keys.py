@@ -5,7 +5,7 @@ from hashlib import blake2b
 
 import msgspec
 
-from ...model.run import Route
+from ...model.runs.run import Route
 
 
 @lru_cache(maxsize=4096)

@@ -3,7 +3,7 @@
 import msgspec
 from sqlalchemy import select
 
-from ...model.run_filter import RunOrder
+from ...model.runs.filter import RunOrder
 from ..statements import Query, through
 from ..tables import Tables
 from ..transaction import Transaction

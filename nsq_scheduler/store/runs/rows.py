@@ -11,8 +11,8 @@ import msgspec
 from sqlalchemy import Update, select, update
 
 from ...model.fire import Fire
-from ...model.run import IN_LINE, LEASED, OPEN, OVER, Attempt, Job, Route, Run, RunState
-from ...model.timer import Timer
+from ...model.runs.run import IN_LINE, LEASED, OPEN, OVER, Attempt, Job, Route, Run, RunState
+from ...model.timers.timer import Timer
 from ..statements import Cells, Query, Statement, slot, slots, through
 from ..tables import Tables
 from ..transaction import Transaction

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, and_, func, or_, select
 
-from ...model.run import RunState
-from ...model.run_filter import Group, Place, RunFilter, Span
+from ...model.runs.filter import Group, Place, RunFilter, Span
+from ...model.runs.run import RunState
 from ..statements import Query, Statement, slot, slots, through
 from ..tables import Tables
 from ..transaction import Transaction

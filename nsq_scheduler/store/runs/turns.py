@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 from sqlalchemy import func, select
 
-from ...model.run import Route
+from ...model.runs.run import Route
 from ..statements import Query, slot, slots, through
 from ..tables import Tables
 from ..transaction import Transaction

@@ -1,5 +1,5 @@
 """Timers in the store: one row each, with their history, counts and ways to find them."""
 
-from .rows import Row, Turn
+from .rows import Cursor, Row
 
-__all__ = ["Row", "Turn"]
+__all__ = ["Cursor", "Row"]

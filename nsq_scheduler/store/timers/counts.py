@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from sqlalchemy import func, select
 
-from ...model.timer import State
+from ...model.timers.timer import State
 from ..statements import Query, through
 from ..tables import Tables
 from ..transaction import Transaction

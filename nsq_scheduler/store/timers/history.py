@@ -10,10 +10,10 @@ from typing import Any
 
 from sqlalchemy import Delete, select
 
-from ...model import history
-from ...model.history import Commanded, Fired, Missed
-from ...model.record import decode_commands, decode_fires, encode_entries
-from ...model.timer import Timer
+from ...model.timers import history
+from ...model.timers.history import Commanded, Fired, Missed
+from ...model.timers.record import decode_commands, decode_fires, encode_entries
+from ...model.timers.timer import Timer
 from ..statements import Cells, Query, delete_through_key, slot, slots, through
 from ..tables import Tables
 from ..transaction import Transaction

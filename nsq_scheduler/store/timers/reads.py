@@ -7,14 +7,14 @@ import structlog
 from sqlalchemy import ColumnElement, Table, and_, func, or_, select
 
 from ...errors import Unavailable
-from ...model import tag_orders
-from ...model.record import NEWER_FORMATS, NewerRecord
-from ...model.timer import Timer
+from ...model.timers import tag_commands
+from ...model.timers.record import NEWER_FORMATS, NewerRecord
+from ...model.timers.timer import Timer
 from ..statements import Query, slot, slots, through
 from ..tables import Tables
 from ..tags import Tags
 from ..transaction import Transaction
-from .rows import DUE, Row, Turn, stored_row
+from .rows import DUE, Cursor, Row, stored_row
 
 log = structlog.get_logger()
 
@@ -67,7 +67,7 @@ class TimerReads:
             raise Unavailable(f"a newer release stored the timer {newer[0]!r}; upgrade this node")
         return _by_id(keys, rows, {each[1] for each in found})
 
-    async def claim(self, after: Turn, until: int, limit: int) -> tuple[list[Row], Turn | None]:
+    async def claim(self, after: Cursor, until: int, limit: int) -> tuple[list[Row], Cursor | None]:
         """Lock timers due by `until` that no one else holds.
 
         If there may be more, it also says where to go on. That is past the large timers that did
@@ -82,7 +82,7 @@ class TimerReads:
         more = len(due) == limit or len(rows) + len(newer) < len(due)
         return rows, due[-1][:2] if more else None
 
-    async def due_ids(self, after: Turn, until: int, limit: int) -> dict[Turn, str]:
+    async def due_ids(self, after: Cursor, until: int, limit: int) -> dict[Cursor, str]:
         """The ids that `claim` would look at, by turn. It takes no lock."""
         since, last = after
         due = await self._tx.rows(_due_ids, since=since, last=last, until=until, most=limit)
@@ -151,7 +151,7 @@ class TimerReads:
         if orders:
             for row, tags in tagged:
                 if not orders.keys().isdisjoint(tags):
-                    tag_orders.obey(row.timer, orders)
+                    tag_commands.obey(row.timer, orders)
                     row.obeyed = True
         return {row.timer.id for row, tags in tagged if newer and not newer.isdisjoint(tags)}
 

@@ -4,10 +4,10 @@ from enum import IntEnum
 
 from msgspec import Struct
 
-from ...model import progress
-from ...model.definition import Ending
-from ...model.record import decode
-from ...model.timer import State, Timer
+from ...model.ordering.definition import Ending
+from ...model.timers import progress
+from ...model.timers.record import decode
+from ...model.timers.timer import State, Timer
 
 
 class Lane(IntEnum):
@@ -40,7 +40,7 @@ _ENDED: dict[Ending, int] = {"done": Lane.DONE, "failed": Lane.FAILED, "cancelle
 
 
 #: Where a timer stands in its lane: its time, and its serial to break ties.
-Turn = tuple[int, int]
+Cursor = tuple[int, int]
 _KEPT = _ENDED | {"done": Lane.DONE_KEPT, "failed": Lane.FAILED_KEPT}
 
 

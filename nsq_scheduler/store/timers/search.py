@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, and_, func, select
 
-from ...model.timer import State
+from ...model.timers.timer import State
 from ..statements import Query, Statement, slot, slots, through
 from ..tables import Tables
 from ..tags import has_tag
@@ -25,7 +25,7 @@ class Place(NamedTuple):
     key: bytes
 
 
-class Stretch(NamedTuple):
+class Page(NamedTuple):
     """The timers found in one look, and where the next look begins, if there is more."""
 
     found: list[Place]
@@ -36,7 +36,7 @@ class Search:
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
 
-    async def by_time(self, state: State, after: Place | None, most: int) -> Stretch:
+    async def by_time(self, state: State, after: Place | None, most: int) -> Page:
         """Scheduled timers soonest first, or those in another state newest first."""
         backwards = state != "scheduled"
         at, serial, _ = after or (2**62 if backwards else -1, 0, b"")
@@ -50,7 +50,7 @@ class Search:
                 if len(rows) == most:
                     break
         found = sorted(found, reverse=backwards)[:most]
-        return Stretch(found, found[-1] if len(found) == most else None)
+        return Page(found, found[-1] if len(found) == most else None)
 
     async def by_id(
         self,
@@ -62,7 +62,7 @@ class Search:
         rare: bool,
         tag: str,
         prefix: str,
-    ) -> Stretch:
+    ) -> Page:
         """Up to `most` matches among the next `window` ids. `rare` states are read whole."""
         values: dict[str, Any] = {
             "lanes": [lane for state in states for lane in LANES[state]],
@@ -75,7 +75,7 @@ class Search:
         if tagged or not rare:
             [(seen, last)] = await self._tx.rows(_span(tagged), **values, last=end, most=window)
             if not seen:
-                return Stretch([], None)
+                return Page([], None)
             more = seen == window
             rare = rare and more  # What is left of the tag is less to look through.
         if rare:
@@ -83,8 +83,8 @@ class Search:
         rows = await self._tx.rows(_matches(tagged, rare), **values, last=last, most=most)
         found = [Place(0, 0, key) for (key,) in rows]
         if len(found) == most:
-            return Stretch(found, found[-1])
-        return Stretch(found, Place(0, 0, last) if more else None)
+            return Page(found, found[-1])
+        return Page(found, Place(0, 0, last) if more else None)
 
     async def count_tagged(self, tag: str) -> tuple[dict[State, int], bool]:
         """A tag's timers by state, and whether that is all of them. If not, there are more."""

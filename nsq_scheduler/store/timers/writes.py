@@ -7,8 +7,8 @@ from itertools import count
 
 from sqlalchemy import Delete, Update, case, select, update
 
-from ...model.record import encode
-from ...model.timer import Timer
+from ...model.timers.record import encode
+from ...model.timers.timer import Timer
 from ..runs.rows import Runs
 from ..statements import Cells, Query, delete_through_key, slot, slots, through
 from ..tables import Tables

@@ -10,8 +10,8 @@ from msgspec import Raw
 from pydantic import Field, RootModel
 
 from ...errors import Invalid
-from ...model.parser import MAX_ARRAY, MAX_COMMAND
-from ...model.request import Status
+from ...model.commands.parser import MAX_ARRAY, MAX_COMMAND
+from ...model.commands.request import Status
 from ...model.views import View
 from ...validation import Input
 from ..calls import Call, Route

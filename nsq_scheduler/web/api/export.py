@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 from pydantic import Field
 
-from ...model.commands import MAX_NAME
+from ...model.commands.fields import MAX_NAME
 from ...model.views import View, export_timer
 from ...validation import Input
 from ..calls import JSON_LINES, Call, Content, Route

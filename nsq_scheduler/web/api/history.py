@@ -6,11 +6,11 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
-from ...model import run as runs
-from ...model.history import Commanded, Fired, Missed, Verb, Why
-from ...model.run import RunState
-from ...model.run_filter import LAST, Place, RunFilter, Span
-from ...model.timer import Timer
+from ...model.runs import run as runs
+from ...model.runs.filter import LAST, Place, RunFilter, Span
+from ...model.runs.run import RunState
+from ...model.timers.history import Commanded, Fired, Missed, Verb, Why
+from ...model.timers.timer import Timer
 from ...model.views import View, fire_of, published_run, show_entry, show_run
 from ...schedules import Time
 from ...schedules.times import EndTime

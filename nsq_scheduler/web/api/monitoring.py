@@ -10,11 +10,11 @@ from pydantic import Field, RootModel
 
 from ... import __version__
 from ...engine.metrics import LATENESS_BOUNDS
-from ...engine.runs.search import COUNT_LIMIT
 from ...errors import Unavailable
-from ...model.commands import COMMANDS
-from ...model.request import Status
+from ...model.commands.fields import COMMANDS
+from ...model.commands.request import Status
 from ...model.views import View
+from ...queries.runs import COUNT_LIMIT
 from ...schedules import format_time
 from ...settings import Access
 from ..calls import JSON, Call, Content, Route
@@ -59,7 +59,7 @@ async def ready(call: Call) -> Content:
 
 
 async def info(call: Call) -> View:
-    engine, node = call.engine, call.engine.presence.node
+    engine, node = call.engine, call.engine.heartbeat.node
     return {
         "name": "nsq-scheduler",
         "version": __version__,
@@ -89,7 +89,7 @@ async def stats(call: Call) -> View:
     for (kind, status), number in counted.commands.items():
         commands[kind][status] = number
     return {
-        "node": engine.presence.node.name,
+        "node": engine.heartbeat.node.name,
         "now": format_time(now),
         "problems": engine.problems,
         "commands": commands,

@@ -9,7 +9,7 @@ from msgspec import Raw
 from pydantic import Field, StrictInt, ValidationError
 
 from ...errors import Invalid
-from ...model.parser import read_fields
+from ...model.commands.parser import read_fields
 from ...model.views import View
 from ...schedules import EndTime, Schedule, read_schedule, show_preview
 from ...validation import Input, explain

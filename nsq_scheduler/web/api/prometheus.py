@@ -9,9 +9,9 @@ from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
 from ... import __version__
-from ...engine.runs.search import COUNT_LIMIT
 from ...errors import Unavailable
 from ...model.views import View
+from ...queries.runs import COUNT_LIMIT
 from ..calls import Call, Content, Route
 from ..monitored import Monitored, read_monitored
 from .monitoring import stats

@@ -8,9 +8,9 @@ from typing import Annotated, Literal
 from pydantic import Field, ValidationError
 
 from ...errors import Invalid
-from ...model.commands import MAX_NAME
-from ...model.run import ERROR_KEPT, RunState
-from ...model.run_filter import LAST, Place, RunFilter, Span, Verb
+from ...model.commands.fields import MAX_NAME
+from ...model.runs.filter import LAST, Place, RunFilter, Span, Verb
+from ...model.runs.run import ERROR_KEPT, RunState
 from ...model.views import View, show_run
 from ...schedules import Time, format_time
 from ...validation import AnyCase, Input, explain

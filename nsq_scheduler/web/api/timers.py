@@ -11,8 +11,8 @@ from pydantic import Field
 
 from ...engine.loop import TimeSlice
 from ...errors import Invalid
-from ...model.commands import MAX_NAME, NO_VERSION
-from ...model.parser import read_fields
+from ...model.commands.fields import MAX_NAME, NO_VERSION
+from ...model.commands.parser import read_fields
 from ...model.shapes import State, TimerShape
 from ...model.views import ShownTimer, View, show_timer
 from ...schedules import Schedule

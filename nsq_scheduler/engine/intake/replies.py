@@ -1,0 +1,126 @@
+"""Reports how requests came out: in the metrics, in the log, and to senders on the bus."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+
+import msgspec
+import structlog
+
+from ...bus.publisher import Publisher, Refusal
+from ...errors import Unavailable
+from ...model.commands.fields import COMMANDS
+from ...model.commands.request import Request
+from ...model.masks import mask_command
+from ...store.store import Store
+from ..committer import Committer, TimerTransaction
+from ..metrics import Metrics
+from .reply_topics import ReplyTopics
+
+log = structlog.get_logger()
+
+#: About the most that is encoded and published at once.
+SEND_BYTES = 4 * 1024 * 1024
+
+#: A topic, and what writes the body within a limit.
+_Answer = tuple[str, Callable[[Request, int], bytes], Request]
+
+
+class Replies:
+    def __init__(
+        self,
+        publisher: Publisher,
+        store: Store,
+        committer: Committer,
+        metrics: Metrics,
+        reply_topics: ReplyTopics,
+        rejected_topic: str,
+    ) -> None:
+        self._publisher = publisher
+        self._store = store
+        self._committer = committer
+        self._metrics = metrics
+        self._reply_topics = reply_topics
+        self._rejected_topic = rejected_topic
+
+    async def give(self, requests: list[Request]) -> None:
+        """Raises Unavailable if neither nsqd nor the outbox takes an answer."""
+        self._count(requests)
+        answers: list[_Answer] = []
+        for request in requests:
+            if (request.command.reply_to or request.error) and not (
+                request.direct or request.parked
+            ):
+                if request.command.reply_to:
+                    answers.append((request.command.reply_to, _reply, request))
+                if request.error:
+                    answers.append((self._rejected_topic, _rejection, request))
+        while answers:
+            answers = await self._send_some(answers)
+
+    async def _send_some(self, answers: list[_Answer]) -> list[_Answer]:
+        """Returns the rest."""
+        limit, size, rest = self._publisher.max_msg_size, 0, iter(answers)
+        bodies: dict[str, list[bytes]] = defaultdict(list)
+        sent: dict[str, list[_Answer]] = defaultdict(list)
+        for answer in rest:
+            topic, write, request = answer
+            try:
+                body = write(request, limit)
+            except Exception:  # The command is committed, so it must not be delivered again.
+                log.exception("unexpected error", job="a reply", id=request.id)
+                continue
+            bodies[topic].append(body)
+            sent[topic].append(answer)
+            if (size := size + len(body)) > SEND_BYTES:
+                break
+        self._reply_topics.note(bodies)
+        try:
+            refusals = await self._publisher.publish(bodies)
+        except Unavailable as error:
+            refusals = [
+                Refusal(t, i, str(error), True) for t in bodies for i in range(len(bodies[t]))
+            ]
+        again, later = [], []
+        for refusal in refusals:
+            topic, write, request = answer = sent[refusal.topic][refusal.index]
+            if refusal.temporary:
+                later.append((topic, write(request, min(limit, self._store.max_value_bytes))))
+            elif self._publisher.max_msg_size < limit:  # nsqd takes less than we were told.
+                again.append(answer)
+            else:
+                log.error("nsqd refused a reply", topic=topic, cause=refusal.reason)
+
+        async def keep(tx: TimerTransaction) -> None:
+            tx.publish(later)
+
+        if later:
+            await self._committer.commit(keep)
+        return [*again, *rest]
+
+    def _count(self, requests: list[Request]) -> None:
+        outcomes = Counter([(r.command.type, "parked" if r.parked else r.status) for r in requests])
+        for (kind, status), number in outcomes.items():
+            self._metrics.commands[kind if kind in COMMANDS else "unknown", status] += number
+            log.debug("commands handled", type=kind, status=status, count=number)
+        if any(status == "rejected" for _, status in outcomes):
+            for name, error in ((r.command.id, r.error) for r in requests if r.error):
+                log.warning("command rejected", id=name, field=error.field, cause=error.message)
+
+
+def _reply(request: Request, limit: int) -> bytes:
+    reply = request.reply()
+    body = msgspec.json.encode(reply)
+    if len(body) > limit:
+        del reply["timer"]
+        body = msgspec.json.encode(reply)
+    return body
+
+
+def _rejection(request: Request, limit: int) -> bytes:
+    error, text = request.reply()["error"], mask_command(request.text.decode(errors="replace"))
+    while True:
+        body = msgspec.json.encode({"error": error, "command": text})
+        if len(body) <= limit or not text:
+            return body
+        # Escaping lengthens the text unevenly, so one cut may not be enough.
+        text = text[: min(len(text) * limit // len(body), len(text) - 16)] if len(text) > 16 else ""

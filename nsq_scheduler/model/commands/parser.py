@@ -1,0 +1,249 @@
+"""From the bytes of a message to requests. A bad command becomes a rejected request."""
+
+from array import array
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from contextlib import suppress
+from hashlib import blake2b
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec import Raw
+from pydantic import ValidationError
+
+from ...bugs import report_bug
+from ...errors import Invalid
+from ...schedules import read_schedule
+from ...validation import MAX_VALUES, check_breadth, explain, punctuation, together, unknown
+from ..action import Action
+from ..catalog import Catalog
+from ..ordering.stamp import NS_PER_MS, Stamp
+from .fields import COMMANDS, Command
+from .request import Request
+from .zero_values import command_without_zeros, is_empty_schedule
+
+if TYPE_CHECKING:
+    from ...settings import Settings
+
+MAX_COMMAND = 1024 * 1024
+MAX_NESTING = 100
+#: More than fit in 1 MiB, unless they are junk.
+MAX_ARRAY = 50_000
+
+_read_array = msgspec.json.Decoder(list[Raw]).decode
+_read_object = msgspec.json.Decoder(dict[str, Raw]).decode
+_read_text = msgspec.json.Decoder(str).decode
+_read_value = msgspec.json.Decoder().decode
+_NULL = Raw(b"null")
+_TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
+#: A level of objects takes five bytes at least.
+_SURELY_SHALLOW_BYTES = 5 * MAX_NESTING
+_OPEN_BRACKET = ord("[")
+
+_VALIDATORS = {
+    kind: model.__pydantic_validator__.validate_python for kind, model in COMMANDS.items()
+}
+
+_BRACKET_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+
+
+class Parser:
+    def __init__(self, catalog: Catalog, settings: "Settings") -> None:
+        self._catalog = catalog
+        self._settings = settings
+
+    def parse(self, body: bytes, received_ns: int, source: bytes) -> Iterator[Request]:
+        """One request for a command, or one for each in an array. Never raises."""
+        received = received_ns // NS_PER_MS
+        body = body.removeprefix(BOM_UTF8)
+        texts: list[Raw] | list[bytes] = [body]
+        if body.lstrip()[:1] == b"[":
+            # An array that does not split is refused below, whole and with the cause.
+            with suppress(msgspec.DecodeError, RecursionError):
+                texts = _read_array(body)
+        if len(texts) > MAX_ARRAY:
+            error = Invalid("", f"an array may hold {MAX_ARRAY:,} commands at most")
+            yield Request(body, Stamp(received, received_ns, source, 0), _salvage(b""), error=error)
+            return
+        for position, text in enumerate(texts):
+            yield self.parse_one(bytes(text), Stamp(received, received_ns, source, position))
+
+    def parse_one(self, text: bytes, stamp: Stamp) -> Request:
+        try:
+            command, action, payload = self._validate(*_take_apart(text))
+        except Invalid as error:
+            return Request(text, stamp, _salvage(text), error=error.bare())
+        except Exception as error:
+            return Request(text, stamp, _salvage(text), error=report_bug(error, "Parser"))
+        timer_id, sent_at = command.id, command.sent_at
+        if timer_id is None:
+            timer_id = _derive_id(text, stamp) if command.type == "start" else ""
+        if sent_at is not None and sent_at < stamp.order:
+            stamp = msgspec.structs.replace(stamp, order=sent_at)
+        wants_timer = command.reply_to is not None
+        return Request(text, stamp, command, timer_id, action, payload, False, wants_timer)
+
+    def _validate(
+        self, values: dict[str, Any], schedule: Raw, given_action: Raw | dict[str, Raw] | None
+    ) -> tuple[Command, Action | None, bytes]:
+        kind, action, payload = values["type"], None, b""
+        faults: dict[str, Invalid] = {}
+        try:
+            if schedule != _NULL and (
+                kind == "start" or not is_empty_schedule(_read_narrow(schedule), kind)
+            ):
+                values["schedule"] = read_schedule(bytes(schedule))
+        except Exception as error:
+            faults["schedule"] = _fault_in("schedule", error)
+        try:
+            if given_action is not None:
+                action, payload = self._catalog.split(given_action)
+            if action is not None:
+                action.check(payload, self._settings)
+                values["action"] = action
+        except Exception as error:  # A fault in a plug-in must not stop the intake.
+            faults["action"] = _fault_in("action", error)
+        rest: list[Invalid] = []
+        try:
+            command = _VALIDATORS[kind](values)
+            if not faults:
+                return command, action, payload
+        except ValidationError as error:
+            found = explain(error, COMMANDS[kind])
+            # A field that could not be read is missing too, and so the whole may seem empty.
+            known = (*faults, "") if faults else ()
+            rest = [
+                Invalid(each.field, each.message)
+                for each in (found, *found.others)
+                if each.field not in known
+            ]
+        raise together([*faults.values(), *rest])
+
+
+def _fault_in(field: str, error: Exception) -> Invalid:
+    if isinstance(error, Invalid):
+        return error.under(field)
+    if isinstance(error, ValueError):
+        return Invalid(field, str(error))
+    return Invalid(field, f"could not be checked: {type(error).__name__}")
+
+
+class _Usual(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    """Most commands have only these fields, and can be taken apart in one pass."""
+
+    type: str
+    id: str
+    schedule: Raw = _NULL
+    action: dict[str, Raw] | None = None
+    tags: list[str] | None = None
+
+
+_read_usual = msgspec.json.Decoder(_Usual).decode
+
+
+def _take_apart(text: bytes) -> tuple[dict[str, Any], Raw, Raw | dict[str, Raw] | None]:
+    """A command's plain values, its schedule and its action. Only `type` has been checked."""
+    if len(text) > MAX_COMMAND:
+        raise Invalid("", f"a command may be 1 MiB at most; this one has {len(text)} bytes")
+    if len(text) < MAX_VALUES and text.isascii():
+        try:
+            usual = _read_usual(text)
+        except (msgspec.DecodeError, RecursionError):
+            pass
+        else:
+            if usual.type in COMMANDS and usual.id and usual.tags != []:
+                _check_nesting(text)
+                values: dict[str, Any] = {"type": usual.type, "id": usual.id}
+                if usual.tags:
+                    values["tags"] = usual.tags
+                return values, usual.schedule, usual.action
+
+    fields = read_fields(text)
+    _check_nesting(text)
+    if len(fields) > MAX_VALUES:
+        raise Invalid("", f"holds more than {MAX_VALUES:,} fields")
+    kind = _read_kind(fields.pop("type", _NULL))
+    schedule, action = fields.pop("schedule", _NULL), fields.pop("action", None)
+    ref = fields.pop("ref", None)
+    values = {"type": kind}
+    for name, raw in fields.items():
+        try:
+            values[name] = _read_narrow(raw)
+        except ValueError as error:
+            raise _fault_in(name, error) from None
+    values = command_without_zeros(values, COMMANDS[kind])
+    if ref is not None:
+        values["ref"] = ref.copy()
+    return values, schedule, action
+
+
+def _read_kind(text: Raw) -> str:
+    try:
+        kind = _read_text(text).strip().lower()
+    except ValueError:
+        raise Invalid("type", f"give one of: {', '.join(COMMANDS)}") from None
+    if kind not in COMMANDS:
+        raise Invalid("type", unknown("command", kind, COMMANDS))
+    return kind
+
+
+def read_fields(text: bytes) -> dict[str, Raw]:
+    try:
+        if not text.isascii():
+            text.decode()  # Raw JSON is not checked for this, and it is shown to users later.
+        return _read_object(text)
+    except RecursionError:
+        raise Invalid("", _TOO_DEEP) from None
+    except UnicodeDecodeError as error:
+        raise Invalid("", f"not UTF-8 at byte {error.start}") from None
+    except msgspec.DecodeError:
+        pass
+    try:
+        msgspec.json.decode(text, type=Raw)
+    except RecursionError:
+        raise Invalid("", _TOO_DEEP) from None
+    except msgspec.DecodeError as error:
+        raise Invalid("", f"not valid JSON: {error}") from None
+    raise Invalid("", "a command should be a JSON object")
+
+
+def _read_narrow(raw: Raw) -> Any:
+    if len(raw) > MAX_VALUES:
+        check_breadth(bytes(raw))
+    return _read_value(raw)
+
+
+def _check_nesting(text: bytes) -> None:
+    if len(text) <= _SURELY_SHALLOW_BYTES and _OPEN_BRACKET not in text:
+        return
+    if text.count(b"{") + text.count(b"[") > MAX_NESTING:
+        steps = punctuation(text, b"[{]}").translate(_BRACKET_STEPS)
+        if max(accumulate(array("b", steps)), default=0) > MAX_NESTING:
+            raise Invalid("", _TOO_DEEP)
+
+
+class _Sender(msgspec.Struct):
+    type: Raw = _NULL
+    id: Raw = _NULL
+    reply_to: Raw = _NULL
+    ref: Raw = _NULL
+
+
+def _salvage(text: bytes) -> Command:
+    """What can be read of a bad command, so that its sender still gets a reply."""
+    sender = _Sender()
+    with suppress(ValueError, RecursionError):
+        sender = msgspec.json.decode(text.decode(), type=_Sender)
+    values: dict[str, Any] = {"type": None, "ref": sender.ref}
+    for name in ("type", "id", "reply_to"):
+        with suppress(ValueError, RecursionError):
+            value = _read_narrow(getattr(sender, name))
+            attempt = Command.model_validate({"type": "", name: value})
+            values[name] = getattr(attempt, name)
+    return Command.model_construct(**values)
+
+
+def _derive_id(text: bytes, stamp: Stamp) -> str:
+    key = b"%d:%b:%d:%b" % (stamp.received_ns, stamp.source, stamp.position, text)
+    return blake2b(key, digest_size=16).hexdigest()

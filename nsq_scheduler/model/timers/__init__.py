@@ -1,0 +1,1 @@
+"""A timer: how commands and fires change it, and how it is stored."""

@@ -1,0 +1,153 @@
+"""A timer: what commands made of it, how far it has come, and what it remembers."""
+
+from msgspec import Struct, field
+
+from ...schedules import Schedule
+from ..ordering.definition import Definition, Ending
+from ..ordering.journal import Journal
+from ..ordering.stamp import Stamp
+from ..shapes import State as State
+from .history import History
+from .triggers import PendingTrigger, Triggers
+
+
+class Progress(Struct, array_like=True, gc=False):
+    """How far the timer has come along its schedule. Stored: see `record`."""
+
+    next_at: int | None = None
+    runs: int = 0
+    #: The last scheduled time that fired.
+    last_due: int = 0
+    last_fired_at: int | None = None
+    missed: int = 0
+    #: Times up to here are over as well, though later than `last_due`.
+    passed: int = 0
+    #: Firing is put off until then, because too many runs are waiting.
+    held_until: int = 0
+    #: Why the last run failed, or why the timer cannot be read.
+    error: str = ""
+    #: A file or a task declares it, and no date in its schedule would show that it is over.
+    declared_once: bool = False
+
+    @property
+    def reached(self) -> int:
+        """No repeating schedule fires a time up to here, whatever commands arrive."""
+        return max(self.last_due, self.passed)
+
+
+class Workload(Struct, array_like=True, gc=False):
+    """What the timer knows of its runs. Stored: see `record`."""
+
+    #: True while a run is waiting or under way. That keeps a one-shot live.
+    busy: bool = False
+    #: Counts cancels. A run from an earlier generation is not started or retried.
+    generation: int = 0
+    last_success_at: int = 0
+    #: In a row.
+    failures: int = 0
+    #: A timer is kept while it has a failed run, so that the run can be retried.
+    has_failed_runs: bool = False
+    #: Runs that fired before this are called off too: a late cancel lies between them and the rest.
+    called_off_before: int = 0
+
+
+class Timer(Struct, gc=False):
+    id: str
+    #: None if there are only commands that overtook their start, or if it cannot be read.
+    definition: Definition | None = None
+    progress: Progress = field(default_factory=Progress)
+    history: History = field(default_factory=History)
+    work: Workload = field(default_factory=Workload)
+    #: None while one plain start is all that it has been told.
+    journal: Journal | None = None
+    triggers: Triggers | None = None
+
+    @property
+    def defined(self) -> Definition:
+        assert self.definition is not None
+        return self.definition
+
+    @property
+    def live(self) -> bool:
+        return self.definition is not None and self.definition.ending is None
+
+    @property
+    def ending(self) -> Ending | None:
+        if self.definition is None:
+            return "failed" if self.progress.error else None
+        return self.definition.ending
+
+    @property
+    def ended_at(self) -> int:
+        return self.definition.ended_at if self.definition else self.progress.held_until
+
+    @property
+    def state(self) -> State | None:
+        if not self.live:
+            return self.ending
+        return "paused" if self.paused else "scheduled"
+
+    @property
+    def next_at(self) -> int | None:
+        return self.progress.next_at if self.live else None
+
+    @property
+    def schedule(self) -> Schedule:
+        return self.defined.schedule
+
+    @property
+    def action(self) -> str:
+        return self.defined.action
+
+    @property
+    def payload(self) -> bytes:
+        return self.defined.payload
+
+    @property
+    def paused(self) -> bool:
+        return self.defined.paused
+
+    @property
+    def began(self) -> Stamp:
+        return self.defined.began
+
+    @property
+    def tags(self) -> tuple[str, ...]:
+        return self.definition.tags if self.definition else ()
+
+    @property
+    def notify(self) -> str:
+        return self.definition.notify if self.definition else ""
+
+    @property
+    def note(self) -> str:
+        return self.definition.note if self.definition else ""
+
+    @property
+    def updated_at(self) -> int:
+        return (self.journal and self.journal.updated_at) or self.defined.stamp.received
+
+    @property
+    def version(self) -> str:
+        """The time is in it so that a later timer with the same id has other versions."""
+        return f"{self.updated_at:x}.{self.journal.changes if self.journal else 1}"
+
+    def waiting_triggers(self) -> list[PendingTrigger]:
+        return self.triggers.since(self.defined.created) if self.triggers and self.live else []
+
+    def tags_at_stake(self) -> tuple[str, ...]:
+        """Its tags, and those that a late command could give it."""
+        return tuple(self.journal.tags()) if self.journal else self.tags
+
+    def former_tags(self) -> tuple[str, ...]:
+        """The tags at stake that it does not have now."""
+        at_stake = self.journal and self.journal.tags()
+        return tuple(sorted(at_stake.difference(self.tags))) if at_stake else ()
+
+    def newest_stamp(self) -> Stamp | None:
+        newest = self.definition.stamp if self.definition else None
+        if self.journal:
+            newest = self.journal.newest()
+        if self.triggers:
+            return max(filter(None, (newest, *self.triggers.newest())), default=None)
+        return newest

@@ -1,0 +1,1 @@
+"""Reads for people and their tools, in transactions too short to make a timer late."""

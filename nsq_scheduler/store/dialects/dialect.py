@@ -1,0 +1,54 @@
+"""What differs between MySQL and SQLite."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Sequence
+from contextlib import AbstractContextManager
+from enum import Enum, auto
+from typing import Any, ClassVar
+
+from sqlalchemy import Connection
+from sqlalchemy.ext.asyncio import AsyncEngine
+
+Rows = Sequence[tuple[Any, ...]]
+
+
+class Fault(Enum):
+    """What an error from the driver means."""
+
+    CONFLICT = auto()  # Another transaction was in the way for a moment. Trying again will do.
+    LOCKED = auto()  # A lock was held for longer than we wait.
+    BAD_VALUE = auto()  # One of the rows can never be stored.
+    REFUSED = auto()  # The server is there and will not work: read-only, full, a table missing.
+    GONE = auto()
+
+
+class Dialect(ABC):
+    engine: AsyncEngine
+    #: Where the store is, without a password.
+    address: str
+    max_connections: int
+    #: The most SQL that the server takes at once.
+    max_statement_bytes = 1_000_000_000
+    driver_error: ClassVar[type[Exception]]
+    #: Reads the database's clock, if it has one of its own.
+    time_us_query: ClassVar[str] = ""
+
+    @abstractmethod
+    def begin(self, driver_connection: Any, wait: bool) -> list[str]:
+        """The statements that open a transaction."""
+
+    @abstractmethod
+    async def send(self, driver_connection: Any, statements: list[str]) -> Awaitable[Rows]:
+        """Start the statements. Await the result, the last one's rows, before sending more."""
+
+    @abstractmethod
+    def classify(self, error: BaseException) -> Fault: ...
+
+    @abstractmethod
+    def migration_lock(self, connection: Connection, name: str) -> AbstractContextManager[None]: ...
+
+    def check_server(self, connection: Connection) -> None:  # noqa: B027
+        """Raise Misconfigured if the server cannot keep our guarantees."""
+
+    def abort(self, driver_connection: Any) -> None:  # noqa: B027
+        """Make a statement that hangs fail now."""

@@ -1,0 +1,213 @@
+"""MySQL and MariaDB, through aiomysql."""
+
+import asyncio
+import ssl
+import time
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager
+from hashlib import blake2b
+from typing import Any
+
+import aiomysql
+from pymysql.constants import CLIENT, COMMAND, ER
+from sqlalchemy import URL, Connection, event, func, select
+from sqlalchemy.exc import DisconnectionError
+from sqlalchemy.ext.asyncio import create_async_engine
+
+from ...errors import Misconfigured
+from .dialect import Dialect, Fault, Rows
+from .mysql_rows import BufferedRows
+
+CONNECT_DEADLINE = 2.5
+#: Seconds after which the server drops a silent client, and so frees a frozen node's locks.
+IDLE_TIMEOUT = 10
+#: A migration waits this long for a dump to end.
+MIGRATION_LOCK_WAIT_SECONDS = 3600
+
+_SESSION = (
+    "SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', time_zone = '+00:00',"
+    f" wait_timeout = {IDLE_TIMEOUT}, net_write_timeout = {IDLE_TIMEOUT},"
+    f" net_read_timeout = {IDLE_TIMEOUT}, innodb_lock_wait_timeout = 1,"
+    # For the locks of a dump or an ALTER. The server would wait on, long after we had left.
+    " lock_wait_timeout = 1"
+    # MariaDB would turn a long IN list into a subquery, and lock more rows than it names.
+    " /*M! , in_predicate_conversion_threshold = 0 */"
+    # MySQL would scan, and so wait for every lock, once such a list outgrows its planner's memory.
+    " /*!80000 , range_optimizer_max_mem_size = 0 */"
+)
+#: With a lock wait of 0, MariaDB fails the transaction where SKIP LOCKED should skip a row.
+_MAY_SKIP = "/*M! SET STATEMENT innodb_lock_wait_timeout = 1 FOR */ "
+_IS_GALERA = "SHOW VARIABLES WHERE Variable_name = 'wsrep_on' AND Value = 'ON'"
+_FAULTS = {
+    ER.DUP_ENTRY: Fault.CONFLICT,
+    ER.LOCK_DEADLOCK: Fault.CONFLICT,
+    ER.LOCK_WAIT_TIMEOUT: Fault.LOCKED,
+    1644: Fault.BAD_VALUE,  # Raised by a trigger.
+}
+_DENIED = (ER.ACCESS_DENIED_ERROR, ER.DBACCESS_DENIED_ERROR, 1698)
+
+
+class _Connection(aiomysql.Connection):  # type: ignore[misc]
+    waits_for_locks = True
+
+    def escape(self, value: object) -> Any:
+        # The driver's own escaping of bytes is broken with current PyMySQL.
+        return f"x'{value.hex()}'" if isinstance(value, bytes) else super().escape(value)
+
+    async def _read_query_result(self, unbuffered: bool = False) -> BufferedRows:
+        self._result = None
+        result = BufferedRows(self)
+        await result.read()
+        self._result, self._affected_rows = result, result.affected_rows
+        if result.server_status is not None:
+            self.server_status = result.server_status
+        return result
+
+    async def _request_authentication(self) -> None:
+        # The driver would carry on in plaintext.
+        if self._ssl_context and not self.server_capabilities & CLIENT.SSL:
+            raise Misconfigured("SQL_CA: TLS is required, and the server does not offer it")
+        await super()._request_authentication()
+
+
+class MySQL(Dialect):
+    driver_error = aiomysql.MySQLError
+    # Not UNIX_TIMESTAMP, which ends in 2038 on older servers.
+    time_us_query = "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))"
+
+    def __init__(self, url: URL, tls: ssl.SSLContext | None, max_connections: int) -> None:
+        self._url = url
+        self._tls = tls
+        self.address = f"mysql://{url.username}@{url.host}:{url.port or 3306}/{url.database}"
+        self.max_connections = max_connections
+        self.engine = create_async_engine(
+            "mysql+aiomysql://",
+            async_creator=self._connect,
+            # REPEATABLE READ locks gaps, which blocks inserts and deadlocks on missing ids.
+            isolation_level="READ COMMITTED",
+            pool_size=max_connections,
+            max_overflow=0,
+            pool_use_lifo=True,
+            # Every transaction is ended by then, and this ROLLBACK would have no deadline.
+            pool_reset_on_return=None,
+            hide_parameters=True,
+        )
+        event.listen(self.engine.sync_engine, "checkin", _note_use)
+        event.listen(self.engine.sync_engine, "checkout", _refuse_if_timed_out)
+
+    async def _connect(self) -> _Connection:
+        url = self._url
+        connection = _Connection(
+            host=url.host or "localhost",
+            port=url.port or 3306,
+            unix_socket=url.query.get("unix_socket"),
+            user=url.username,
+            # The driver encodes it as Latin-1, and the server expects UTF-8.
+            password=(url.password or "").encode().decode("latin-1"),
+            charset="utf8mb4",
+            ssl=self._tls,
+            init_command=_SESSION,
+            # Else an UPDATE that changes nothing counts no row, as if the row were missing.
+            client_flag=CLIENT.FOUND_ROWS,
+            program_name="nsq-scheduler",
+        )
+        try:
+            async with asyncio.timeout(CONNECT_DEADLINE):
+                await connection._connect()
+                await self._select_database(connection)
+                if await connection.query(_IS_GALERA):
+                    # After a failover, Galera's new writer may not yet have applied a cancel.
+                    await connection.query("SET SESSION wsrep_sync_wait = 1")
+        except BaseException as error:
+            connection.close()
+            cause = error.__cause__
+            if isinstance(cause, ssl.SSLCertVerificationError):
+                raise Misconfigured(f"SQL_CA: {cause.verify_message}") from None
+            if isinstance(error, aiomysql.OperationalError) and error.args[0] in _DENIED:
+                raise Misconfigured(f"{error.args[1]}; check SQL_USER and SQL_PASSWORD") from None
+            if isinstance(cause, OSError):  # The driver's own text leaves out why.
+                raise aiomysql.OperationalError(error.args[0], f"cannot connect: {cause}") from None
+            raise
+        return connection
+
+    async def _select_database(self, connection: _Connection) -> None:
+        name = self._url.database or ""
+        try:
+            await connection.select_db(name)
+        except aiomysql.MySQLError as error:
+            if error.args[0] != ER.BAD_DB_ERROR:
+                raise
+            await connection.query(f"CREATE DATABASE IF NOT EXISTS `{name.replace('`', '``')}`")
+            await connection.select_db(name)
+
+    def check_server(self, connection: Connection) -> None:
+        # SHOW leaves out a variable that the server lacks, and MySQL is to drop binlog_format.
+        names = "'version', 'log_bin', 'binlog_format', 'max_allowed_packet'"
+        query = f"SHOW VARIABLES WHERE Variable_name IN ({names})"
+        found: dict[str, str] = dict(map(tuple, connection.exec_driver_sql(query)))
+        version = found["version"]
+        self.max_statement_bytes = int(found["max_allowed_packet"]) - 16
+        needed = (10, 6) if "mariadb" in version.lower() else (8, 0, 1)
+        if (connection.dialect.server_version_info or ()) < needed:
+            raise Misconfigured(f"the server is {version}; MariaDB 10.6 or MySQL 8.0 is the least")
+        if found.get("log_bin") == "ON" and found.get("binlog_format") == "STATEMENT":
+            raise Misconfigured("the server's binlog_format is STATEMENT; set it to ROW or MIXED")
+
+    def begin(self, driver_connection: Any, wait: bool) -> list[str]:
+        # Autocommit is off, so any statement opens a transaction.
+        if driver_connection.waits_for_locks == wait:
+            return []
+        driver_connection.waits_for_locks = wait
+        seconds = "1" if wait else "1 /*M! - 1 */"  # MySQL's least is a second.
+        return [f"SET SESSION innodb_lock_wait_timeout = {seconds}"]
+
+    async def send(self, driver_connection: Any, statements: list[str]) -> Awaitable[Rows]:
+        if not driver_connection.waits_for_locks:
+            statements = [_MAY_SKIP * each.endswith("SKIP LOCKED") + each for each in statements]
+        await driver_connection._execute_command(COMMAND.COM_QUERY, ";".join(statements))
+        return _last_rows(driver_connection)
+
+    def classify(self, error: BaseException) -> Fault:
+        if not (isinstance(error, aiomysql.DatabaseError) and error.args):
+            return Fault.GONE
+        if (code := error.args[0]) in _FAULTS:
+            return _FAULTS[code]
+        if isinstance(error, aiomysql.DataError | aiomysql.IntegrityError):
+            return Fault.BAD_VALUE
+        # Codes from 2000 to 2999 are the driver's own.
+        from_server = isinstance(code, int) and not 2000 <= code < 3000
+        return Fault.REFUSED if from_server else Fault.GONE
+
+    @contextmanager
+    def migration_lock(self, connection: Connection, name: str) -> Iterator[None]:
+        # The name holds for the whole server, and may be 64 characters at most.
+        digest = blake2b(f"{self._url.database}.{name}".encode(), digest_size=16).hexdigest()
+        lock = f"nsq-scheduler:{digest}"
+        while not connection.scalar(select(func.get_lock(lock, 1))):
+            pass
+        connection.exec_driver_sql(f"SET lock_wait_timeout = {MIGRATION_LOCK_WAIT_SECONDS}")
+        yield
+        connection.commit()
+        connection.exec_driver_sql(_SESSION)
+        connection.execute(select(func.release_lock(lock)))
+
+    def abort(self, driver_connection: Any) -> None:
+        if driver_connection._writer:
+            driver_connection._writer.transport.abort()
+
+
+async def _last_rows(connection: _Connection) -> Rows:
+    while (result := await connection._read_query_result()).has_next:
+        pass
+    connection._result = None  # Or it would hold the rows while the connection is idle.
+    return result.rows or ()
+
+
+def _note_use(_connection: object, record: Any) -> None:
+    record.info["used_at"] = time.monotonic()
+
+
+def _refuse_if_timed_out(_connection: object, record: Any, _proxy: object) -> None:
+    """Has the pool replace a connection that the server may have dropped, without a ping."""
+    if time.monotonic() - record.info.pop("used_at", time.monotonic()) > IDLE_TIMEOUT - 2:
+        raise DisconnectionError

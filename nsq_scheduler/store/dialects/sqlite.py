@@ -1,0 +1,69 @@
+"""SQLite, through aiosqlite. A transaction locks the whole file, so rows need no locks."""
+
+import asyncio
+import sqlite3
+from collections.abc import Awaitable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from sqlalchemy import URL, Connection, event
+from sqlalchemy.ext.asyncio import create_async_engine
+
+from ...errors import Misconfigured
+from .dialect import Dialect, Fault, Rows
+
+_BEGIN = "BEGIN IMMEDIATE"
+
+
+class SQLite(Dialect):
+    max_connections = 1
+    driver_error = sqlite3.Error
+
+    def __init__(self, path: str) -> None:
+        self.address = f"sqlite:///{path}"
+        self.engine = create_async_engine(
+            URL.create("sqlite+aiosqlite", database=path),
+            # We send BEGIN ourselves. Statements hold their rows, so caching them wastes memory.
+            connect_args={"isolation_level": None, "timeout": 1, "cached_statements": 0},
+            pool_size=1,
+            max_overflow=0,
+            pool_reset_on_return=None,  # Every transaction is ended by then.
+            hide_parameters=True,
+        )
+        event.listen(self.engine.sync_engine, "connect", _make_durable)
+        event.listen(self.engine.sync_engine, "begin", _lock_for_writing)
+
+    def check_server(self, connection: Connection) -> None:
+        if sqlite3.sqlite_version_info < (3, 35):
+            raise Misconfigured(f"SQLite is {sqlite3.sqlite_version}; 3.35 is the least")
+
+    def begin(self, driver_connection: Any, wait: bool) -> list[str]:
+        return [_BEGIN]
+
+    async def send(self, driver_connection: Any, statements: list[str]) -> Awaitable[Rows]:
+        async def run() -> Rows:
+            results = [await driver_connection.execute_fetchall(each) for each in statements]
+            return list(results[-1])
+
+        return asyncio.create_task(run())
+
+    def classify(self, error: BaseException) -> Fault:
+        if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
+            return Fault.CONFLICT
+        if isinstance(error, sqlite3.DataError | sqlite3.IntegrityError):
+            return Fault.BAD_VALUE
+        return Fault.REFUSED
+
+    def migration_lock(self, connection: Connection, name: str) -> AbstractContextManager[None]:
+        return nullcontext()
+
+
+def _make_durable(connection: Any, _record: object) -> None:
+    cursor = connection.cursor()
+    cursor.execute("PRAGMA journal_mode = WAL")
+    cursor.execute("PRAGMA synchronous = FULL")
+    cursor.close()
+
+
+def _lock_for_writing(connection: Connection) -> None:
+    connection.exec_driver_sql(_BEGIN)
