@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator
 
-from .units import EPOCH, LAST_TIME, MILLISECOND
+from .units import DAY, EPOCH, LAST_TIME, MILLISECOND, MINUTE, SECOND, date_of
 from .zones import parse_timezone, zone_named
 
 #: 1973 in milliseconds and 5138 in seconds: a smaller number is surely seconds.
@@ -23,6 +23,12 @@ _ISO = re.compile(
     r"(?:(?<= [+-]\d{4}) (?:[A-Z]{1,5}|[+-]\d{2,4})(?: M=[+-][\d.]+)?|\[!?([\w/+:-]+)\])?",
     re.ASCII,
 )
+# The part of `_ISO` that programs write, RFC 3339. The group is a fraction of a millisecond.
+_match_rfc_3339 = re.compile(
+    r"\d\d\d\d-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,3}+0{0,6}+(\d{1,6})?)?(?:Z|[+-]\d\d:[0-5]\d)",
+    re.ASCII,
+).fullmatch
+_from_iso = datetime.fromisoformat
 _ZERO = re.compile(r"0001-01-01([T ]00:00:00(\.0+)?(Z| ?\+00(:?00)?( UTC)?)?)?")
 _UTC_EPOCH = EPOCH.replace(tzinfo=UTC)
 _MAX_LENGTH = 100
@@ -39,24 +45,41 @@ def parse_time(value: object, timezone: str | None = None, *, round_up: bool = T
 
     A time that has no offset and names no zone is read in `timezone`, or refused without one.
     """
-    time: float
-    if isinstance(value, str) and len(value) <= _MAX_LENGTH:
+    if type(value) is str and (match := _match_rfc_3339(value)):
+        try:
+            since = _from_iso(value) - _UTC_EPOCH
+        except ValueError as error:
+            raise _not_real(value, error) from None
+        time = since.days * DAY + since.seconds * SECOND + since.microseconds // 1000
+        if match.lastindex and round_up:
+            time += 1
+    elif isinstance(value, str) and len(value) <= _MAX_LENGTH:
         time = _read(value.strip(), timezone, round_up)
     elif isinstance(value, bool):
         raise ValueError(f"a boolean is not a time; {_EXPECTED}")
-    elif isinstance(value, int | float):
-        if 0 <= value < SMALLEST_NUMBER:
-            raise ValueError(f"{value} is too small for epoch milliseconds; is it in seconds?")
-        time = value
+    elif isinstance(value, (int, float)):
+        if not SMALLEST_NUMBER <= value <= LAST_TIME:  # NaN too
+            raise _out_of_range(value)
+        return ceil(value) if round_up else floor(value)
     elif isinstance(value, date):
         time = _read(value.isoformat(), timezone, round_up)
     else:
         raise ValueError(_EXPECTED)
+    if not 0 <= time <= LAST_TIME:
+        raise _out_of_range(time)
+    return time
+
+
+def _out_of_range(time: float) -> ValueError:
     if time < 0:
-        raise ValueError("times before 1970 are not accepted")
-    if not time <= LAST_TIME:  # NaN too
-        raise ValueError("times after the year 9000 are not accepted; a number is milliseconds")
-    return ceil(time) if round_up else floor(time)
+        return ValueError("times before 1970 are not accepted")
+    if time < SMALLEST_NUMBER:
+        return ValueError(f"{time} is too small for epoch milliseconds; is it in seconds?")
+    return ValueError("times after the year 9000 are not accepted; a number is milliseconds")
+
+
+def _not_real(text: str, cause: ValueError) -> ValueError:
+    return ValueError(f"{text!r} is not a real time: {cause}")
 
 
 def zone_in(value: object) -> str | None:
@@ -79,9 +102,9 @@ def _read(text: str, timezone: str | None, round_up: bool) -> int:
     if clock[1:2] == ":":
         clock = f"0{clock}"
     try:
-        moment = datetime.fromisoformat(f"{day}T{clock or '00'}{offset.replace('UTC', 'Z')}")
+        moment = _from_iso(f"{day}T{clock or '00'}{offset.replace('UTC', 'Z')}")
     except ValueError as error:
-        raise ValueError(f"{text!r} is not a real time: {error}") from None
+        raise _not_real(text, error) from None
     part = int(fraction[:3].ljust(3, "0")) + (round_up and bool(fraction[3:].strip("0")))
     if offset and not named:
         return (moment - _UTC_EPOCH) // MILLISECOND + part
@@ -108,10 +131,24 @@ def _why_unreadable(text: str) -> str:
     return f"cannot read {text!r}; {_EXPECTED}"
 
 
-@lru_cache(maxsize=256)  # The timers of a batch share most of their times.
+# Looking the parts up takes a third of the time of `isoformat`.
+_MINUTES = [f"T{hour:02}:{minute:02}" for hour in range(24) for minute in range(60)]
+_SECONDS = [f":{second:02}" for second in range(60)]
+_MILLISECONDS = [f".{ms:03}Z" for ms in range(SECOND)]
+
+
+@lru_cache(maxsize=4096)
+def _format_day(day: int) -> str:
+    return date_of(day).isoformat()
+
+
 def format_time(ms: int) -> str:
     """Such as "2027-03-04T09:00:00.000Z"."""
-    return (EPOCH + ms * MILLISECOND).isoformat("T", "milliseconds") + "Z"
+    clock = ms % DAY
+    return (
+        f"{_format_day(ms // DAY)}{_MINUTES[clock // MINUTE]}"
+        f"{_SECONDS[clock // SECOND % 60]}{_MILLISECONDS[clock % SECOND]}"
+    )
 
 
 # The lambda hides `timezone`, which pydantic would otherwise take for its own second argument.

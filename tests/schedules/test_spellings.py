@@ -1,6 +1,7 @@
 """Durations, times and zones, as people write them."""
 
 from datetime import UTC, date, datetime, timedelta
+from itertools import product
 
 import pytest
 from hypothesis import given, settings
@@ -111,6 +112,25 @@ def test_bad_times(written, cause):
 def test_output_parses_back(ms):
     assert parse_time(format_time(ms)) == ms
     assert parse_duration(format_duration(ms)) == ms
+
+
+def test_rfc_3339_is_read_like_any_other_spelling():
+    def outcome(text, round_up):
+        try:
+            return parse_time(text, round_up=round_up)
+        except ValueError as error:
+            return str(error).lower()
+
+    for *parts, round_up in product(
+        ("2027-03-04T", "2027-02-30 ", "1970-01-01T", "1969-12-31T", "9000-12-31T", "0001-01-01T"),
+        ("00:00:00", "23:59:59", "23:59:60", "24:00:00"),
+        ("", ".5", ".999", ".9991", ".120000", ".000001", ".000000001", ".1230000000001", "."),
+        ("Z", "+00:00", "-00:00", "+05:45", "-23:59", "+24:00", "+01:60"),
+        (True, False),
+    ):
+        text = "".join(parts)
+        # The space keeps it off the short road.
+        assert outcome(text, round_up) == outcome(f" {text}", round_up), text
 
 
 @pytest.mark.parametrize("written", ["america/new_york", " AMERICA/NEW YORK "])
