@@ -26,7 +26,7 @@ MESSAGE_TIMEOUT_SECONDS = 2.0
 SECOND_LOOK_SECONDS = 0.05
 
 _TOO_SLOW = "no answer in time"
-#: We answered for a message that had timed out. Every other error ends the connection.
+#: These mean that we answered for a message that had timed out. Others end the connection.
 _HARMLESS = (b"E_FIN_FAILED", b"E_REQ_FAILED", b"E_TOUCH_FAILED")
 
 
@@ -37,7 +37,7 @@ class Request:
     commands: int
     done: asyncio.Future[None]
     confirmed: int = 0
-    #: The connection was lost while nsqd's next answer was ours.
+    #: Whether this was the oldest unanswered request when the connection was lost.
     was_first: bool = False
 
 
@@ -78,14 +78,14 @@ class Connection(nsq.AsyncConn, asyncio.Protocol):  # type: ignore[misc]
         self._upgrade: asyncio.Task[None] | None = None
         self._during_upgrade: list[bytes] | None = None
         self._watchdog: asyncio.TimerHandle | None = None
-        #: Its result is the cause.
+        #: Set when the connection ends, to the cause.
         self.lost: asyncio.Future[str] = self._loop.create_future()
         #: nsqd hung up on a command, which is how it refuses one.
         self.hung_up = False
         self.last_heard = time.monotonic()
         self.on(event.IDENTIFY, self._introduce)
         self.on(event.IDENTIFY_RESPONSE, self._check_offer)
-        self.on(event.READY, lambda conn: _settle(self._handshake))
+        self.on(event.READY, lambda conn: _resolve(self._handshake))
 
     async def open(self) -> None:
         """Connect and shake hands, or raise Unavailable with the cause."""
@@ -113,11 +113,11 @@ class Connection(nsq.AsyncConn, asyncio.Protocol):  # type: ignore[misc]
         if self._transport:
             self._transport.abort()
             self._transport = None
-        _settle(self._handshake)
+        _resolve(self._handshake)
         if self._requests:
             self._requests[0].was_first = True
         while self._requests:
-            _settle(self._requests.popleft().done)
+            _resolve(self._requests.popleft().done)
 
     def send(self, data: bytes) -> None:
         if self._transport and not self._transport.is_closing():
@@ -218,15 +218,15 @@ class Connection(nsq.AsyncConn, asyncio.Protocol):  # type: ignore[misc]
             request = self._requests[0]
             request.confirmed += 1
             if request.confirmed == request.commands:
-                _settle(self._requests.popleft().done)
+                _resolve(self._requests.popleft().done)
             self._unanswered -= 1
             self._send_round()
         elif not self._handshake.done():
             self.trigger(event.RESPONSE, conn=self, data=content)
 
     def _send_round(self) -> None:
-        # Not while answers are due: had nsqd hung up on an earlier command, this write would
-        # fail and take its unread OKs with it, and what they confirmed would be sent twice.
+        # Wait for the answers that are due. If nsqd has hung up on an earlier command, a write
+        # resets the socket and loses the unread OKs, so confirmed messages would be sent again.
         if self._unsent and not self._unanswered:
             commands, self._unsent = self._unsent, []
             self._unanswered = len(commands)
@@ -246,7 +246,7 @@ class Connection(nsq.AsyncConn, asyncio.Protocol):  # type: ignore[misc]
             )
 
 
-def _settle(future: asyncio.Future[None]) -> None:
+def _resolve(future: asyncio.Future[None]) -> None:
     if not future.done():
         future.set_result(None)
 

@@ -1,4 +1,4 @@
-"""Cuts what nsqd sends into frames, a whole socket read at a time."""
+"""Splits the bytes that nsqd sends into frames, all of one socket read at once."""
 
 import struct
 from typing import Protocol

@@ -12,9 +12,9 @@ from nsq import protocol
 
 from .config import BusConfig
 
-#: Long enough to spare nsqd a reconnect per publish, short enough to notice a new permission.
+#: How long we remember that nsqd did not authorise a topic. Each new try costs a reconnect.
 DENIAL_SECONDS = 10.0
-#: How long nsqd is spared a topic that it failed to write.
+#: After nsqd has failed to write a topic, we send it nothing for that topic for this long.
 REST_SECONDS = 1.0
 #: For how long after that failure the topic's messages go one to an MPUB.
 CAUTION_SECONDS = 60.0
@@ -54,7 +54,7 @@ class Chunk(NamedTuple):
         """Of the messages in an MPUB, where each has its length before it."""
         return sum(map(len, self.bodies), 4 * len(self.bodies))
 
-    def put_off(self, reason: str) -> list[Refusal]:
+    def refuse_for_now(self, reason: str) -> list[Refusal]:
         return [Refusal(self.topic, index, reason, temporary=True) for index in self.indexes]
 
 
@@ -98,8 +98,8 @@ class Limits:
                 packed += self._split(self._sift(chunk, refusals))
         return packed
 
-    def question(self, topic: str) -> bytes:
-        """An MPUB that sends no message and fails, naming the first limit in `topic`'s way."""
+    def failing_mpub(self, topic: str) -> bytes:
+        """An MPUB that sends no message. Its error names the first limit that applies."""
         most = min(self._sizes["body"], 2**31 - 1)
         return _head(topic) + _size(most) + _size(1) + _size(2**31 - 1)
 

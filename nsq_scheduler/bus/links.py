@@ -15,7 +15,7 @@ RETRY_EVERY_SECONDS = 0.25
 
 
 class Link:
-    """Our standing with one nsqd, across connections."""
+    """The connection to one nsqd, which is made again whenever it is lost."""
 
     purpose: ClassVar[str]
 
@@ -61,7 +61,7 @@ class Link:
             was_up, self.problem = self.problem is None, cause
             if was_up:
                 on_change()
-            # At once after a connection that lasted, so that even a quick restart is seen.
+            # No pause after a connection that lasted, so that even a quick restart is seen.
             await asyncio.sleep(dialled_at + RETRY_EVERY_SECONDS - time.monotonic())
 
 

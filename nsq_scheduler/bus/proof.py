@@ -1,8 +1,12 @@
 """Proves from one nsqd's statistics that all messages it accepted before some time are finished.
 
-Each reading starts a mark, which follows the messages before it through the topic's queue, the
-channel's queue and the clients. A reading is not atomic, and a message is in no count while it
-moves between two of these, so a mark enters the next one only at the next reading.
+A message passes three stages: the topic's queue, the channel's queue and a client. Each reading
+puts a watermark, the time of the reading, behind all the messages in the first stage. It moves on
+when the counts show that those have left the stage. Once it has passed the clients, all messages
+from before its time are finished.
+
+A reading is not atomic, and a message is in no count while it moves between two stages. So a
+watermark that leaves one stage enters the next only at the next reading.
 
 Clients must finish the messages of a connection in the order received. There is no I/O here.
 """
@@ -12,18 +16,20 @@ from math import inf
 
 from .reading import Channel, Client, Queue, Reading
 
-#: Finishes during a reading can hide a lost message by chance, but not this many times running.
+#: A reading is balanced if the clients account for all that the channel has in flight. One can be
+#: so by chance, as the counts are taken at different moments, but not this many in a row.
 BALANCED_READINGS = 3
-#: How much of what seems to have left a queue that is not empty is believed.
+#: The counts of a busy queue can overstate how many messages have left it. We believe this share.
 COUNTED_SHARE = 0.9
 #: For each stage. Losing the oldest only makes the proof move in larger steps.
-MAX_MARKS = 10_000
+MAX_WATERMARKS = 10_000
 
 _ClientKey = tuple[str, int]
+_FinishCounts = dict[_ClientKey, int]
 
 
-class _Line:
-    """Marks that wait in one of nsqd's queues.
+class _QueueStage:
+    """Watermarks that wait in one of nsqd's queues.
 
     That is two queues, memory and disk, each first in, first out. A message goes to disk only
     while memory is full, and nsqd does not say from which of them it has delivered.
@@ -32,9 +38,10 @@ class _Line:
     def __init__(self) -> None:
         #: At least this many have left each of them.
         self._left_memory = self._left_disk = 0.0
-        #: The time of each mark, and what those two counts must reach for it to be through.
-        self._marks: deque[tuple[float, float, float]] = deque(maxlen=MAX_MARKS)
-        self._memory_holds = 0
+        #: Each watermark, and what those two counts must reach before it leaves the queue.
+        self._watermarks: deque[tuple[float, float, float]] = deque(maxlen=MAX_WATERMARKS)
+        #: The most that has been seen in memory, which is at most nsqd's --mem-queue-size.
+        self._memory_size = 0
         self._is_disk_only = False
 
     def move(self, was: Queue, now: Queue, delivered: int) -> None:
@@ -42,25 +49,26 @@ class _Line:
         arrived = now.message_count - was.message_count
         left = COUNTED_SHARE * min(delivered, arrived + was.depth - now.depth)
         disk_fell = was.backend_depth - now.backend_depth
-        self._memory_holds = max(self._memory_holds, was.memory_depth, now.memory_depth)
-        # As with --mem-queue-size=0. In such a topic, deferred messages still go past the disk.
+        self._memory_size = max(self._memory_size, was.memory_depth, now.memory_depth)
+        # With --mem-queue-size=0, all of a channel's messages go by the disk. Not so a topic's,
+        # which keeps deferred ones in memory.
         is_disk_only = self._is_disk_only or (disk_fell < 0 and not delivered)
         self._is_disk_only = is_disk_only and not now.memory_depth and isinstance(now, Channel)
         self._left_disk += max(disk_fell, left if self._is_disk_only else 0, 0)
         # Either nothing went to disk, or memory was full and has lost what now fits in it.
-        room = self._memory_holds - now.memory_depth
+        room = self._memory_size - now.memory_depth
         self._left_memory += max(min(left - max(disk_fell, 0), room), 0)
-        if self._marks and not now.memory_depth:
-            self._left_memory = max(self._left_memory, self._marks[-1][1])
+        if self._watermarks and not now.memory_depth:
+            self._left_memory = max(self._left_memory, self._watermarks[-1][1])
 
     def pass_on(self, joining: float | None, now: Queue) -> float | None:
-        """Put a mark behind all that waits now. Returns the latest mark that has come through."""
-        memory, disk, marks = self._left_memory, self._left_disk, self._marks
+        """Put a watermark behind all that waits. Returns the latest one that has left the queue."""
+        memory, disk, waiting = self._left_memory, self._left_disk, self._watermarks
         if joining is not None:
-            marks.append((joining, memory + now.memory_depth, disk + now.backend_depth))
+            waiting.append((joining, memory + now.memory_depth, disk + now.backend_depth))
         through = None
-        while marks and (not now.depth or (marks[0][1] <= memory and marks[0][2] <= disk)):
-            through = marks.popleft()[0]
+        while waiting and (not now.depth or (waiting[0][1] <= memory and waiting[0][2] <= disk)):
+            through = waiting.popleft()[0]
         return through
 
 
@@ -70,15 +78,15 @@ class Proof:
         self.finished_before = -inf
         self._last: Reading | None = None
         self._clients: dict[_ClientKey, Client] = {}
-        self._forget_marks()
+        self._forget_watermarks()
 
-    def _forget_marks(self) -> None:
-        self._topic, self._channel = _Line(), _Line()
-        #: The marks that came through each queue at the last reading.
+    def _forget_watermarks(self) -> None:
+        self._topic, self._channel = _QueueStage(), _QueueStage()
+        #: The watermarks that left each queue at the last reading.
         self._left_topic: float | None = None
         self._left_channel: float | None = None
-        #: The time of each mark, and the finish count that each client must reach.
-        self._with_clients: deque[tuple[float, dict[_ClientKey, int]]] = deque(maxlen=MAX_MARKS)
+        #: Each watermark, and the finish count that each client must reach.
+        self._with_clients: deque[tuple[float, _FinishCounts]] = deque(maxlen=MAX_WATERMARKS)
         self._balanced = self._unchanged = 0
 
     def note(self, asked_at: float, reading: Reading) -> None:
@@ -93,7 +101,7 @@ class Proof:
             self._topic.move(last.topic, topic, channel.message_count - last.channel.message_count)
             self._channel.move(last.channel, channel, sent)
         else:
-            self._forget_marks()  # Older messages may be back in the queue.
+            self._forget_watermarks()  # Older messages may be back in the queue.
 
         if self._left_channel is not None:
             owed = {key: c.finish_count + c.in_flight_count for key, c in clients.items()}
@@ -105,14 +113,14 @@ class Proof:
         is_balanced = channel.in_flight_count in (0, _held(channel.clients))
         self._balanced = self._balanced + 1 if is_balanced else 0
         while self._with_clients and self._balanced >= BALANCED_READINGS:
-            mark, owed = self._with_clients[0]
+            watermark, owed = self._with_clients[0]
             if channel.in_flight_count and any(clients[k].finish_count < owed[k] for k in owed):
                 break
-            self.finished_before = max(self.finished_before, mark)
+            self.finished_before = max(self.finished_before, watermark)
             self._with_clients.popleft()
         self._unchanged = self._unchanged + 1 if reading == last else 0
         if self._unchanged >= 2 and not (topic.depth or channel.depth or channel.in_flight_count):
-            self.finished_before = asked_at  # Nothing can be on its way for three readings.
+            self.finished_before = asked_at  # No message stays uncounted for three readings.
 
     @property
     def obstacle(self) -> str:
@@ -133,6 +141,7 @@ class Proof:
 
 
 def _setbacks(reading: Reading) -> tuple[int, int, int]:
+    """These change whenever messages may have gone back into the queue."""
     return reading.start_time, reading.channel.requeue_count, reading.channel.timeout_count
 
 

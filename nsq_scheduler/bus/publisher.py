@@ -24,13 +24,13 @@ __all__ = ["Publisher", "Refusal"]
 TIMEOUT_SECONDS = 8.0
 #: A publish that takes this long may be waiting for nsqlookupd.
 SLOW_SECONDS = 0.5
-QUESTION_SECONDS = 0.5
+PROBE_SECONDS = 0.5
 #: The most topics that are opened at once, each on a connection of its own.
-MAX_OPENED = 100
+MAX_OPENED_TOPICS = 100
 FAILURES_PER_NSQD = 2
 
 
-class _Outlet(Link):
+class _PublishLink(Link):
     purpose = "publish"
 
     def __init__(self, address: Address, config: BusConfig) -> None:
@@ -50,20 +50,21 @@ class _Outlet(Link):
     async def probe(self, command: bytes) -> str:
         """Try a command on a connection of its own. Returns nsqd's error, if it gives one."""
         with suppress(Unavailable, TimeoutError):
-            async with asyncio.timeout(QUESTION_SECONDS):
+            async with asyncio.timeout(PROBE_SECONDS):
                 with closing(await super().dial()) as spare:
-                    await spare.request([command], QUESTION_SECONDS)
+                    await spare.request([command], PROBE_SECONDS)
                     return spare.lost.result() if spare.hung_up else ""
         return ""
 
     async def ask(self, topic: str) -> str:
         """Have nsqd open a topic, and name the first limit in the way of publishing to it."""
-        return await self.probe(self.limits.question(topic))
+        return await self.probe(self.limits.failing_mpub(topic))
 
     async def send(self, connection: Connection, chunks: list[Chunk], seconds: float) -> Request:
         def open_the_rest() -> None:
-            # Each new topic would wait for nsqlookupd in turn. Once opened elsewhere, none does.
-            for topic in list(dict.fromkeys(chunk.topic for chunk in chunks))[1:MAX_OPENED]:
+            # On one connection, each new topic would wait 5 s for a hung nsqlookupd. Creating
+            # them on separate connections makes those waits overlap.
+            for topic in list(dict.fromkeys(chunk.topic for chunk in chunks))[1:MAX_OPENED_TOPICS]:
                 asking.append(asyncio.create_task(self.ask(topic)))
 
         asking: list[asyncio.Task[str]] = []
@@ -78,7 +79,7 @@ class _Outlet(Link):
     async def learn(self, topic: str, cause: str) -> bool:
         """Find out whether nsqd hung up on an MPUB because of a limit that we did not know."""
         if not cause.startswith("E_"):
-            # It closes with our bytes unread, and the reset can overtake its error: ask again.
+            # nsqd closed with our bytes unread, and the reset overtook its error. Ask again.
             cause = await self.ask(topic) or cause
         learnt = self.limits.learn(topic, cause)
         text = "nsqd refused a publish" if learnt else "publish interrupted"
@@ -92,15 +93,15 @@ class Publisher:
     def __init__(self, cluster: Cluster, on_change: Callable[[], None] = lambda: None) -> None:
         self._config = cluster.config
         self._on_change = on_change
-        self._outlets = Links(cluster, lambda at: _Outlet(at, cluster.config), self._changed)
+        self._links = Links(cluster, lambda at: _PublishLink(at, cluster.config), self._changed)
         self._change = asyncio.Event()
         self._reported: dict[str, bool] = {}
 
     def start(self) -> None:
-        self._outlets.start()
+        self._links.start()
 
     def close(self) -> None:
-        self._outlets.close()
+        self._links.close()
         self._wake()
 
     @property
@@ -109,16 +110,16 @@ class Publisher:
 
     @property
     def problem(self) -> str | None:
-        return self._outlets.problem
+        return self._links.problem
 
     @property
     def max_msg_size(self) -> int:
         """The largest message that every nsqd takes, as far as is known."""
-        known = [outlet.limits for outlet in self._outlets] or [Limits(self._config)]
+        known = [link.limits for link in self._links] or [Limits(self._config)]
         return min(limits.max_msg_size for limits in known)
 
     def connections(self) -> dict[str, bool]:
-        return self._outlets.states()
+        return self._links.states()
 
     async def wait_ready(self) -> None:
         while not self.ready:
@@ -135,60 +136,63 @@ class Publisher:
             Chunk(topic, range(len(bodies)), bodies) for topic, bodies in messages.items() if bodies
         ]
         refusals: list[Refusal] = []
-        failures: Counter[_Outlet] = Counter()
+        failures: Counter[_PublishLink] = Counter()
         cause, any_confirmed = "no answer in time", False
         while chunks:
             left = deadline - time.monotonic()
-            hopeful = [
-                outlet
-                for outlet in self._outlets
-                if outlet.problem is None and failures[outlet] < FAILURES_PER_NSQD
+            candidates = [
+                link
+                for link in self._links
+                if link.problem is None and failures[link] < FAILURES_PER_NSQD
             ]
-            if not hopeful or left <= 0:
+            if not candidates or left <= 0:
                 reason = self.problem or f"nsqd did not confirm a publish: {cause}"
                 if not any_confirmed:
                     raise Unavailable(reason)
-                return refusals + [each for chunk in chunks for each in chunk.put_off(reason)]
-            willing = [each for each in hopeful if not each.limits.cannot_write(chunks[0].topic)]
-            if not willing:
+                return refusals + [x for chunk in chunks for x in chunk.refuse_for_now(reason)]
+            writable = [
+                each for each in candidates if not each.limits.cannot_write(chunks[0].topic)
+            ]
+            if not writable:
                 chunk = chunks.pop(0)
-                refusals += chunk.put_off(hopeful[0].limits.cannot_write(chunk.topic) or cause)
+                reason = candidates[0].limits.cannot_write(chunk.topic) or cause
+                refusals += chunk.refuse_for_now(reason)
                 continue
-            outlet = min(willing, key=lambda outlet: (not outlet.usable, outlet.failed_at))
-            if not (outlet.usable and (connection := outlet.connection)):
+            link = min(writable, key=lambda link: (not link.usable, link.failed_at))
+            if not (link.usable and (connection := link.connection)):
                 with suppress(TimeoutError):  # it hung up on someone, and is being redialled
                     async with asyncio.timeout(left):
                         await self._change.wait()
                 continue
 
-            elsewhere = [chunk for chunk in chunks if outlet.limits.cannot_write(chunk.topic)]
+            elsewhere = [chunk for chunk in chunks if link.limits.cannot_write(chunk.topic)]
             spared = {chunk.topic for chunk in elsewhere}
-            chunks = outlet.limits.pack([c for c in chunks if c.topic not in spared], refusals)
+            chunks = link.limits.pack([c for c in chunks if c.topic not in spared], refusals)
             if chunks:
-                request = await outlet.send(connection, chunks, left)
+                request = await link.send(connection, chunks, left)
                 any_confirmed |= request.confirmed > 0
                 del chunks[: request.confirmed]
             if chunks and request.was_first:
                 cause, topic = connection.lost.result(), chunks[0].topic
-                if not (connection.hung_up and await outlet.learn(topic, cause)):
-                    failures[outlet] += 1
-                    outlet.failed_at = time.monotonic()
-                    chunks.sort(key=lambda chunk: chunk.topic == topic)  # It may be the cause.
+                if not (connection.hung_up and await link.learn(topic, cause)):
+                    failures[link] += 1
+                    link.failed_at = time.monotonic()
+                    chunks.sort(key=lambda chunk: chunk.topic == topic)  # Try that topic last.
             chunks += elsewhere
         return refusals
 
     async def check(self, topics: Iterable[str]) -> None:
         """Raise Misconfigured if an nsqd does not authorise one of these. It sends no message."""
-        for outlet, topic in product(list(self._outlets), topics):
-            outlet.limits.learn(topic, await outlet.ask(topic))
-            if fault := outlet.limits.topic_fault(topic):
-                raise Misconfigured(f"{outlet.name}: {fault}")
+        for link, topic in product(list(self._links), topics):
+            link.limits.learn(topic, await link.ask(topic))
+            if fault := link.limits.topic_fault(topic):
+                raise Misconfigured(f"{link.name}: {fault}")
 
     async def visit(self, topic: str, channel: str) -> list[str]:
         """Subscribe on every nsqd, ask for no message, and leave. Returns nsqd's errors."""
-        outlets, command = list(self._outlets), protocol.subscribe(topic, channel)
-        errors = await asyncio.gather(*(outlet.probe(command) for outlet in outlets))
-        return [f"{o.name}: {error}" for o, error in zip(outlets, errors, strict=True) if error]
+        links, command = list(self._links), protocol.subscribe(topic, channel)
+        errors = await asyncio.gather(*(link.probe(command) for link in links))
+        return [f"{x.name}: {error}" for x, error in zip(links, errors, strict=True) if error]
 
     def _changed(self) -> None:
         self._wake()

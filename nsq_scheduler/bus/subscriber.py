@@ -16,19 +16,20 @@ from .subscription import Subscription
 
 __all__ = ["Message", "Subscriber"]
 
-MAX_BYTES_IN_HAND = 16 * 1024 * 1024
+MAX_UNFINISHED_BYTES = 16 * 1024 * 1024
 #: What a message costs us in memory besides its body.
-MESSAGE_OVERHEAD = 256
+MESSAGE_OVERHEAD_BYTES = 256
 TOUCH_EVERY_SECONDS = 0.5
-#: With no progress for this long, it takes no more and lets nsqd give what it holds to others.
+#: After this long without progress, we ask for no more messages and stop touching ours, so that
+#: they time out and nsqd gives them to another node.
 STUCK_AFTER_SECONDS = 1.5
 CLOSE_TIMEOUT_SECONDS = 1.0
 #: nsqd may be in the middle of sending one more message when it confirms a CLS.
-STRAGGLER_WAIT_SECONDS = 0.05
+LAST_MESSAGE_WAIT_SECONDS = 0.05
 
 
 class Subscriber:
-    """Starts paused. A message is in hand from `on_messages` until `finish` or `requeue`.
+    """Starts paused. A message is unfinished from `on_messages` until `finish` or `requeue`.
 
     One of those two must be called for every message, even if its connection has gone.
     Messages must be finished in the order received: `Proof` counts on that.
@@ -48,14 +49,15 @@ class Subscriber:
         self._subscriptions = Links(
             cluster,
             lambda address: Subscription(address, cluster.config, command, self._received),
-            self._regulate,
+            self._update_rdy,
         )
         self._on_messages = on_messages
         self._paused = True
         self._closing = False
-        self._in_hand: dict[Message, float] = {}  # and since when
+        #: With the time that each arrived, oldest first.
+        self._unfinished: dict[Message, float] = {}
         self._body_bytes = 0
-        self._moved_at = 0.0
+        self._progress_at = 0.0
         self._is_stuck = False
         self._touch_timer: asyncio.TimerHandle | None = None
 
@@ -64,16 +66,16 @@ class Subscriber:
 
     def resume(self) -> None:
         self._paused = False
-        self._regulate()
+        self._update_rdy()
 
     def pause(self) -> None:
         """Ask for no more. What nsqd has already sent still arrives."""
         self._paused = True
-        self._regulate()
+        self._update_rdy()
 
     def note_progress(self) -> None:
-        """Work on the messages in hand is going on, although none is finished yet."""
-        self._moved_at, self._is_stuck = time.monotonic(), False
+        """Work on the unfinished messages is going on, although none is finished yet."""
+        self._progress_at, self._is_stuck = time.monotonic(), False
 
     def finish(self, messages: Iterable[Message]) -> None:
         self._release(messages, b"FIN ", b"\n")
@@ -88,12 +90,12 @@ class Subscriber:
         self._closing = True
         self._subscriptions.stop()
         self.pause()
-        self.requeue(list(self._in_hand))
+        self.requeue(list(self._unfinished))
         try:
             await asyncio.gather(
                 *(each.leave(CLOSE_TIMEOUT_SECONDS) for each in self._subscriptions)
             )
-            await asyncio.sleep(STRAGGLER_WAIT_SECONDS)
+            await asyncio.sleep(LAST_MESSAGE_WAIT_SECONDS)
         finally:
             self._subscriptions.close()
             if self._touch_timer:
@@ -107,50 +109,51 @@ class Subscriber:
     def connections(self) -> dict[str, bool]:
         return self._subscriptions.states()
 
-    def _regulate(self) -> None:
-        held = self._body_bytes + MESSAGE_OVERHEAD * len(self._in_hand)
-        wanted = not (self._paused or self._closing or self._is_stuck) and held < MAX_BYTES_IN_HAND
+    def _update_rdy(self) -> None:
+        size = self._body_bytes + MESSAGE_OVERHEAD_BYTES * len(self._unfinished)
+        is_stopped = self._paused or self._closing or self._is_stuck
+        wanted = not is_stopped and size < MAX_UNFINISHED_BYTES
         for subscription in self._subscriptions:
             subscription.set_flow(wanted)
 
     def _received(self, messages: list[Message]) -> None:
-        if not self._in_hand:
+        if not self._unfinished:
             self.note_progress()
-        self._in_hand.update(dict.fromkeys(messages, time.monotonic()))
+        self._unfinished.update(dict.fromkeys(messages, time.monotonic()))
         self._body_bytes += sum([len(message.body) for message in messages])
         messages[0].connection.in_flight += len(messages)
         if self._closing:
             self.requeue(messages)
             return
-        self._regulate()
+        self._update_rdy()
         self._touch_later()
         self._on_messages(messages)
 
     def _release(self, messages: Iterable[Message], verb: bytes, end: bytes) -> None:
-        released = [each for each in messages if self._in_hand.pop(each, None) is not None]
+        released = [each for each in messages if self._unfinished.pop(each, None) is not None]
         self._body_bytes -= sum([len(message.body) for message in released])
         self.note_progress()
         ids = _ids_by_connection(released)
         for connection in ids:
             connection.in_flight -= len(ids[connection])
-        # The windows first, or nsqd would refill a bulk connection that is about to close.
-        self._regulate()
+        # RDY goes before FIN, or nsqd would refill a bulk connection that is no longer needed.
+        self._update_rdy()
         _answer(ids, verb, end)
 
     def _touch_later(self) -> None:
-        if self._in_hand and not self._touch_timer:
+        if self._unfinished and not self._touch_timer:
             self._touch_timer = asyncio.get_running_loop().call_later(
                 TOUCH_EVERY_SECONDS, self._touch
             )
 
     def _touch(self) -> None:
-        now, oldest = time.monotonic(), next(iter(self._in_hand), None)
-        # Each delivery gets longer, so that a message which is merely slow is finished in the end.
-        if oldest and now - self._moved_at > STUCK_AFTER_SECONDS * oldest.attempts:
+        now, oldest = time.monotonic(), next(iter(self._unfinished), None)
+        # Each redelivery is allowed more time, so that a slow message is finished in the end.
+        if oldest and now - self._progress_at > STUCK_AFTER_SECONDS * oldest.attempts:
             self._is_stuck = True
-            self._regulate()
+            self._update_rdy()
         else:
-            old = [m for m, since in self._in_hand.items() if since <= now - TOUCH_EVERY_SECONDS]
+            old = [m for m, at in self._unfinished.items() if at <= now - TOUCH_EVERY_SECONDS]
             _answer(_ids_by_connection(old), b"TOUCH ", b"\n")
         self._touch_timer = None
         self._touch_later()

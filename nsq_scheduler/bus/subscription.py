@@ -18,9 +18,10 @@ BULK_WINDOW = 2500
 class Subscription(Link):
     """Two connections that live and die together.
 
-    Unbuffered output costs nsqd three writes a message, and buffered output can hold a cancel
-    back. So the express connection is unbuffered, with a small window. The bulk one is buffered,
-    and open only while that window is full; closing its window makes nsqd flush it.
+    Unbuffered output costs nsqd three writes a message, and buffered output can delay a cancel by
+    250 ms. So the express connection is unbuffered, and has a small window (its RDY count). The
+    bulk one is buffered, and has a window only while the express one is full. Setting a window to
+    0 makes nsqd flush its buffer.
     """
 
     purpose = "subscribe"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..errors import Unavailable
 from ..model.ordering.stamp import NS_PER_MS
 
-#: No wait that may hold a transaction open is meant to be longer.
+#: The longest wait in `sleep_until`, whose caller may have a transaction open.
 NEAR_SECONDS = 1
 
 

@@ -33,7 +33,7 @@ class Queue:
 class Connection:
     port: int
     #: What the node has received and not answered, in order. nsqd may have taken some back.
-    in_hand: deque = field(default_factory=deque)
+    received: deque = field(default_factory=deque)
     frozen: bool = False
     in_flight_count: int = 0
     message_count: int = 0
@@ -66,7 +66,7 @@ class SimulatedNsqd:
         self.topic.message_count += 1
 
     def defer(self):
-        """It waits its turn in the topic's memory, or, if there is none, goes past the disk."""
+        """It waits in the topic's memory, or, if there is none, goes past the disk."""
         self.topic.message_count += 1
         if self.memory_size:
             self.topic.put(None)
@@ -89,7 +89,7 @@ class SimulatedNsqd:
             self.in_flight[message] = client
             client.in_flight_count += 1
             client.message_count += 1
-            client.in_hand.append(message)
+            client.received.append(message)
 
         client = self.random.choice(self.clients)
         is_ready = client.in_flight_count < self.window and not self.channel.paused
@@ -99,8 +99,8 @@ class SimulatedNsqd:
 
     def finish(self):
         client = self.random.choice(self.clients)
-        if client.in_hand and not client.frozen:
-            self.unfinished.discard(message := client.in_hand.popleft())
+        if client.received and not client.frozen:
+            self.unfinished.discard(message := client.received.popleft())
             if self.in_flight.get(message) is client:
                 del self.in_flight[message]
                 client.in_flight_count -= 1
@@ -108,8 +108,8 @@ class SimulatedNsqd:
 
     def requeue(self):
         client = self.random.choice(self.clients)
-        if client.in_hand:
-            client.in_hand.remove(message := self.random.choice(client.in_hand))
+        if client.received:
+            client.received.remove(message := self.random.choice(client.received))
             if self.in_flight.get(message) is client:
                 self.requeue_count += 1
                 self._take_back(message)

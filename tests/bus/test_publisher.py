@@ -142,7 +142,7 @@ async def test_an_outage_does_not_hide_what_was_confirmed(bus, flaky_port):
 
 
 @pytest.mark.real_nsqd
-async def test_a_topic_that_nsqd_cannot_write_is_put_off_alone(bus, launch, monkeypatch):
+async def test_a_topic_that_nsqd_cannot_write_is_the_only_one_refused(bus, launch, monkeypatch):
     nsqd = launch("--mem-queue-size=2")
     nsqd.spoil("bad")
     publisher = await bus.ready_publisher(nsqd.tcp_port)

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from nsq_scheduler.bus.subscriber import MAX_BYTES_IN_HAND
+from nsq_scheduler.bus.subscriber import MAX_UNFINISHED_BYTES
 from nsq_scheduler.errors import Misconfigured
 from tests.bus.eager import EagerNsqd
 from tests.support.nsq import mpub
@@ -31,7 +31,7 @@ async def test_pause_resume_and_requeue(bus, nsqd, topic):
     assert received == []
     subscriber.resume()
     await until_async(lambda: received)
-    subscriber.pause()  # with a message in hand, which stalls pynsq's Reader for good
+    subscriber.pause()  # with a message unfinished, which stalls pynsq's Reader for good
     subscriber.resume()
     subscriber.requeue(received)
     await until_async(lambda: len(received) == 2, timeout=3)
@@ -79,7 +79,7 @@ async def test_a_low_max_rdy_count_is_respected(bus, launch):
 
 
 @pytest.mark.real_nsqd
-async def test_messages_in_hand_do_not_time_out(bus, launch, monkeypatch):
+async def test_unfinished_messages_do_not_time_out(bus, launch, monkeypatch):
     monkeypatch.setattr("nsq_scheduler.bus.connection.MESSAGE_TIMEOUT_SECONDS", 1)
     monkeypatch.setattr("nsq_scheduler.bus.subscriber.TOUCH_EVERY_SECONDS", 0.2)
     nsqd = launch(kind=EagerNsqd)
@@ -90,7 +90,7 @@ async def test_messages_in_hand_do_not_time_out(bus, launch, monkeypatch):
 
 
 @pytest.mark.real_nsqd
-async def test_a_redelivery_while_in_hand_is_harmless(bus, launch, monkeypatch, logs):
+async def test_a_redelivery_of_an_unfinished_message_is_harmless(bus, launch, monkeypatch, logs):
     monkeypatch.setattr("nsq_scheduler.bus.connection.MESSAGE_TIMEOUT_SECONDS", 1)
     monkeypatch.setattr("nsq_scheduler.bus.subscriber.TOUCH_EVERY_SECONDS", 60)
     nsqd = launch(kind=EagerNsqd)
@@ -109,7 +109,7 @@ async def test_memory_is_bounded_by_bytes(bus, launch):
     nsqd = launch()
     mpub(nsqd.tcp_address, "t", [b"x" * 1024 * 1024] * 120)
     subscriber, received = bus.subscriber(bus.cluster(nsqd.tcp_port), "t")
-    limit = MAX_BYTES_IN_HAND // 2**20
+    limit = MAX_UNFINISHED_BYTES // 2**20
     await until_async(lambda: len(received) >= limit)
     await asyncio.sleep(0.3)
     assert len(received) < limit + 48  # and what the sockets held

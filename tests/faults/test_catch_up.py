@@ -28,7 +28,7 @@ def store_and_interrupt(service, interrupt):
 
 
 def bury(service, due, others=OTHERS):
-    """Cancel or put off all but the last timer, among other commands, and let them fall due."""
+    """Cancel or postpone all but the last timer, among other commands, and let them fall due."""
     commands = [{"type": "cancel", "id": f"other{n}"} for n in range(others)]
     commands += [{"type": "cancel", "id": f"t{n}"} for n in range(0, DOOMED, 2)]
     later = {"type": "modify", "schedule": {"after": "1h"}}

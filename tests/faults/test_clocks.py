@@ -159,7 +159,7 @@ def test_a_wrong_nsqd_has_its_timestamps_put_right(tmp_path, false_nsqd, mysql_u
         assert sent_at + 15_000 <= next_at <= now_ms() + 15_000 + 2000
         assert wrong_clock(daemon) == (nsqd.tcp_address, pytest.approx(offset, abs=1100))
 
-        # A cancel through that nsqd still outranks an earlier start through another door.
+        # A cancel through that nsqd still outranks an earlier start over HTTP.
         command = service.start("paid", {"after": "1h"})
         assert daemon.request("POST", "/api/commands", command)[0] == 200
         assert service.statuses({"type": "cancel", "id": "paid"}) == ["applied"]

@@ -22,7 +22,7 @@ log = structlog.get_logger()
 #: A doubtful timestamp has its nsqd's clock read again, if the last reading is older than this.
 FRESH_FOR_SECONDS = 1
 #: The longest wait for nsqd's clock. An exact reading takes up to a second.
-PATIENCE_SECONDS = 1.5
+MAX_WAIT_SECONDS = 1.5
 
 
 class Clocks:
@@ -33,7 +33,7 @@ class Clocks:
         self._nsqds: dict[Address, NsqdClock] = {}
         #: How far each clock is ahead of the agreed time: "host", "database" and each nsqd.
         self.skews_ms: dict[str, int] = {}
-        #: By nsqd, what this node adds to its timestamps; and the same of all nodes, eldest first.
+        #: By nsqd, what this node adds to its timestamps; and the same of all nodes, oldest first.
         self.corrections_ms: dict[str, int] = {}
         self.shared_corrections_ms: list[dict[str, int]] = []
 
@@ -53,9 +53,9 @@ class Clocks:
             reading = Offset(shown_ns - time.monotonic_ns(), shown_ns - asked_ns)
             self._database = (self._database or reading).narrowed_by(reading)
         if not self._wrong() and vote.differ(Offset.of_host(), self._second_opinion()):
-            # Only a fresh reading of the third can say which of the two has moved.
-            await _patiently(asyncio.gather(*(each.read_now() for each in self._nsqds.values())))
-        self._settle()
+            # The host and the database disagree. nsqd's clock shows which of them has moved.
+            await _wait_briefly(asyncio.gather(*(each.read_now() for each in self._nsqds.values())))
+        self._vote()
 
     async def correction_ns(self, address: Address, timestamp_ns: int) -> int:
         """What to add to the timestamps of an nsqd that has just delivered this one."""
@@ -63,7 +63,7 @@ class Clocks:
         is_fresh = abs(self._clock.now() - timestamp_ns // NS_PER_MS) <= vote.TOLERANCE_MS
         if nsqd is None or (is_fresh and name not in self._wrong()):
             return 0
-        await _patiently(self._make_sure(name, nsqd))
+        await _wait_briefly(self._make_sure(name, nsqd))
         in_use = [c[name] for c in (*self.shared_corrections_ms, self.corrections_ms) if name in c]
         correction_ms = vote.correction_ms(nsqd.offset, self._clock.offset, in_use)
         if correction_ms and not nsqd.is_narrowing:
@@ -82,7 +82,7 @@ class Clocks:
         # SQLite has no clock. The time agreed so far stands in, so that a step is not followed.
         return self._clock.offset if vote.differ(self._host, self._clock.offset) else self._host
 
-    def _settle(self) -> None:
+    def _vote(self) -> None:
         self._host = self._host.narrowed_by(Offset.of_host())
         nsqds = {
             host_and_port(address): nsqd.offset
@@ -105,7 +105,7 @@ class Clocks:
 
     def _nsqd_was_read(self) -> None:
         if self.skews_ms:  # Else the database's clock has yet to be read.
-            self._settle()
+            self._vote()
 
     def _follow_cluster(self) -> None:
         urls = self._cluster.http_urls
@@ -117,6 +117,6 @@ class Clocks:
             self._nsqds[address].url = url
 
 
-async def _patiently(wait: Awaitable[object]) -> None:
+async def _wait_briefly(wait: Awaitable[object]) -> None:
     with suppress(TimeoutError):
-        await asyncio.wait_for(wait, PATIENCE_SECONDS)
+        await asyncio.wait_for(wait, MAX_WAIT_SECONDS)

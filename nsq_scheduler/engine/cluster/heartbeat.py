@@ -99,14 +99,14 @@ class Heartbeat(Loop):
         for other in live:
             # Before our first heartbeat, it may be that of a process which was just killed.
             if other.name == node.name and self._was_open:
-                self._part_from(other)
+                self._resolve_name_clash(other)
         self.others = [each for each in live if each.name != node.name]
         by_age = sorted([node, *self.others], key=lambda each: each.started_at)
         clocks.shared_corrections_ms = [each.corrections_ms for each in by_age]
         node.clock_skews_ms, node.corrections_ms = clocks.skews_ms, clocks.corrections_ms
 
-    def _part_from(self, namesake: Node) -> None:
-        """Of two live nodes with one name, the younger takes another, or one that is stopping."""
+    def _resolve_name_clash(self, namesake: Node) -> None:
+        """Of two live nodes with one name, the younger or a stopping one takes another name."""
         node = self.node
         if node.stopped or (node.started_at, node.instance) > (
             namesake.started_at,

@@ -13,7 +13,7 @@ from ..clock import Clock, Offset
 from .vote import UNKNOWN
 
 READ_EVERY_SECONDS = 10
-#: The header has whole seconds, so it is read this often until one has been seen to turn.
+#: The header has whole seconds, so it is read this often until one has been seen to change.
 NARROW_EVERY_SECONDS = 0.02
 _SECOND_NS = 1_000_000_000
 
@@ -22,7 +22,7 @@ class NsqdClock:
     def __init__(self, url: str, http: HttpApi, clock: Clock, on_read: Callable[[], None]) -> None:
         self.url = url
         self.offset = UNKNOWN
-        #: Whether it is being read again and again, to find when its seconds turn.
+        #: Whether it is being read again and again, to find when its second changes.
         self.is_narrowing = False
         #: When a request was last answered, or failed, on the monotonic clock.
         self.tried_at = -inf

@@ -1,4 +1,4 @@
-"""Settles the time between the host's clock, the database's and nsqd's, with no I/O.
+"""Chooses the time from the host's clock, the database's and nsqd's, with no I/O.
 
 The agreed time is the middle one of the three. So it lies between two right clocks, however far
 the third is out.
