@@ -1,11 +1,13 @@
 """Stored structs are arrays, so a field that moves would silently be read as another."""
 
+import msgspec
+import pytest
+
 from nsq_scheduler.model.ordering.definition import Definition, OwedSpan
 from nsq_scheduler.model.ordering.instruction import Author, Instruction
 from nsq_scheduler.model.ordering.journal import Journal
 from nsq_scheduler.model.ordering.stamp import Stamp
 from nsq_scheduler.model.runs.run import Attempt, Job
-from nsq_scheduler.model.timers import record
 from nsq_scheduler.model.timers.history import Commanded, Fired, History, Missed
 from nsq_scheduler.model.timers.timer import Progress, Workload
 from nsq_scheduler.model.timers.triggers import PendingTrigger, Triggers
@@ -41,6 +43,9 @@ FORMAT_1 = {
 }
 
 
-def test_fields_keep_their_places_until_the_format_is_raised():
-    assert record.FORMAT == 1
-    assert {struct: " ".join(struct.__struct_fields__) for struct in FORMAT_1} == FORMAT_1
+@pytest.mark.parametrize("struct", FORMAT_1)
+def test_the_fields_of_format_1_keep_their_places_and_later_ones_have_defaults(struct):
+    released = FORMAT_1[struct].split()
+    fields = msgspec.structs.fields(struct)
+    assert [field.name for field in fields[: len(released)]] == released
+    assert not any(field.required for field in fields[len(released) :])

@@ -1,7 +1,7 @@
-"""Timers, history and tag orders as they are stored: a byte for the format, then MessagePack.
+"""Timers, history and commands by tag as they are stored: a format byte, then MessagePack.
 
-Structs are arrays, so a field is known by its place. Any change to a struct that is marked
-"Stored" needs a new FORMAT, and a migration or a reader for the one before.
+Structs are arrays, so a field is known by its place. A release that changes a struct marked
+"Stored" needs a new FORMAT. Format 2 only adds fields at the ends, so one decoder reads both.
 """
 
 import msgspec
@@ -16,7 +16,7 @@ from .history import Commanded, Fired, History, Missed
 from .timer import Progress, Timer, Workload
 from .triggers import Triggers
 
-FORMAT = 1
+FORMAT = 2
 #: A record from the first of these up to the second is a later release's. Any other is damaged.
 NEWER_FORMATS = bytes([FORMAT + 1]), b"\x80"
 #: A repeating timer's record is padded to a multiple of this. Each fire adds to its history, and
@@ -24,10 +24,10 @@ NEWER_FORMATS = bytes([FORMAT + 1]), b"\x80"
 GROWTH_STEP_BYTES = 128
 
 _PADDING = b"\0"
-_FORMAT_BYTE = bytes([FORMAT])
+_FORMAT_1, _FORMAT_BYTE = b"\x01", bytes([FORMAT])
 _Parts = tuple[Definition | None, Progress, History, Workload, Journal | None, Triggers | None]
 #: Begins the short form, which is half the size. MessagePack has no use for the second byte.
-_PLAIN = _FORMAT_BYTE + b"\xc1"
+_PLAIN = _FORMAT_1 + b"\xc1"
 _Plain = tuple[Stamp, int | None, int, str, bytes, tuple[str, ...], Author | None]
 _ON_THE_BUS, _IDLE = Author(), Workload()
 
@@ -116,7 +116,7 @@ def decode_fires(record: bytes) -> list[Fired | Missed]:
 
 
 def _body(record: bytes) -> bytes:
-    if record[:1] == _FORMAT_BYTE:
+    if record[:1] in (_FORMAT_BYTE, _FORMAT_1):
         return record[1:]
     if NEWER_FORMATS[0] <= record[:1] < NEWER_FORMATS[1]:
         raise NewerRecord(f"a newer release stored it, in format {record[0]}; upgrade this node")
