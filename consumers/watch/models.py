@@ -23,7 +23,7 @@ from ...settings import Settings, WatchRules
 from ...store.watch.column import Source
 from ...store.watch.connect import database_at, schedulers_database
 from ...store.watch.database import UserDatabase
-from ...store.watch.model import as_stored
+from ...store.watch.model import as_operand, as_stored
 from ...tasks import members
 from ...validation import explain, unknown
 from .subject import Arrival, Subject, show_key
@@ -165,7 +165,10 @@ def _subject(
         attribute=attribute,
         key_column=keys[0],
         date_column=column,
-        conditions=conditions,
+        conditions={
+            other: [as_operand(database, other, value) for value in values]
+            for other, values in conditions.items()
+        },
     )
 
 

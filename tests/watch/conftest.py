@@ -12,10 +12,10 @@ import psycopg
 import pytest
 
 from tests.conftest import unique_name
+from tests.support.postgres import PgBouncer, Postgres, programs
+from tests.support.process import find_program
 from tests.support.service import Service, now_ms
 from tests.support.waiting import until
-
-from .postgres import Postgres, programs
 
 PAST = "2020-01-02 03:04:05"
 FUTURE = "2999-01-01 00:00:00"
@@ -49,6 +49,12 @@ class Shop:
             found = list(cursor.fetchall()) if cursor.description else []
             connection.commit()
             return found
+
+    def run_lax(self, sql):
+        """In a mode in which MySQL stores a date with zeros in it."""
+        with closing(self._connect()) as connection, connection.cursor() as cursor:
+            cursor.execute("SET sql_mode = ''")
+            cursor.execute(sql)
 
     def quote(self, name):
         mark = '"' if self.is_postgres else "`"
@@ -107,15 +113,26 @@ def mysql_shop(mariadb, mysql_service):
     mariadb.query(f"DROP DATABASE {name}")
 
 
-@pytest.fixture(scope="session")
-def postgres(tmp_path_factory):
-    if not programs():
-        reason = "needs PostgreSQL, which is not installed (apt-get install postgresql)"
+def need(package, found):
+    if not found:
+        reason = f"needs {package}, which is not installed (apt-get install {package})"
         if os.environ.get("REQUIRE_POSTGRES") == "1":
             pytest.fail(reason, pytrace=False)
         pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    need("postgresql", programs())
     with Postgres(tmp_path_factory.mktemp("postgres")) as server:
         yield server
+
+
+@pytest.fixture
+def pgbouncer(postgres, tmp_path):
+    need("pgbouncer", find_program("pgbouncer"))
+    with PgBouncer(tmp_path, postgres) as pooler:
+        yield pooler
 
 
 @pytest.fixture

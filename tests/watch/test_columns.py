@@ -1,8 +1,5 @@
 """The types, names and values that real tables have, and the mistakes that people make."""
 
-import pytest
-
-from nsq_scheduler.store.watch.connect import database_at
 from tests.support.waiting import until
 
 from .conftest import PAST, logged
@@ -18,8 +15,8 @@ def test_mysql_types(mysql_shop):
         "CREATE TABLE times (id VARCHAR(20) PRIMARY KEY, wall DATETIME, stamp TIMESTAMP NULL,"
         " day DATE, epoch BIGINT, words VARCHAR(40))"
     )
-    shop.run(
-        "INSERT IGNORE INTO times VALUES"
+    shop.run_lax(
+        "INSERT INTO times VALUES"
         " ('é☃', '2020-07-01 12:00', FROM_UNIXTIME(1600000000), '2020-07-01', 1600000000123,"
         "  '2020-07-01T12:00+05:30'),"
         " ('zero', '0000-00-00', '0000-00-00', '0000-00-00', 0, ''),"
@@ -108,14 +105,6 @@ def test_junk_in_sqlite_harms_no_other_row(sqlite_shop):
 
     shop.run(f"UPDATE orders SET due = '{PAST}' WHERE id = 1")
     until(lambda: still_skipped() == {"2", "3", "6", "7"})
-
-
-def test_the_watchers_connection_cannot_write(shop):
-    shop.create((1, PAST))
-    engine = database_at(shop.url).reader()
-    with engine.connect() as connection, pytest.raises(Exception, match=r"(?i)read.?only"):
-        connection.exec_driver_sql("DELETE FROM orders")
-    engine.dispose()
 
 
 def test_check_says_which_columns_can_be_watched(mysql_shop):

@@ -119,6 +119,18 @@ def test_a_model_with_a_condition_and_an_offset(sqlite_shop, tmp_path, calls):
     assert calls() == ["4"]
 
 
+def test_a_model_with_a_zero_date_in_its_condition(mysql_shop, tmp_path, calls):
+    body = "paid_at: Mapped[datetime]\nscheduler_where = {'paid_at': '0000-00-00 00:00:00'}\n"
+    body += "def on_scheduler_event(self, name, value): open('calls', 'a').write(f'{self.id}')"
+    (tmp_path / "unpaid.py").write_text(HEADER + indent(body, "    "))
+    shop = mysql_shop
+    shop.run("CREATE TABLE orders (id INT PRIMARY KEY, due DATETIME, paid_at DATETIME)")
+    shop.run_lax(f"INSERT INTO orders VALUES (1, '{PAST}', '{PAST}'), (2, '{PAST}', 0)")
+    settings = {"TASK_MODULES": "unpaid", "SHOP_URL": shop.url}
+    assert shop.service.daemon("run-due", wait=False, **settings).wait() == 0
+    assert calls() == ["2"]
+
+
 def test_a_crash_does_not_lose_the_call(sqlite_shop, calls):
     shop = sqlite_shop
     shop.create((4, PAST))
@@ -174,6 +186,8 @@ def test_a_wrong_model_stops_start_up(tmp_path, monkeypatch, body, message):
         (["mysql://me:p@ss@127.0.0.1/shop"], "write @ as %40"),
         (["postgres://127.0.0.1/shop?sslmod=require"], "sslmod"),
         (["mysql://127.0.0.1/shop?sslmode=require"], "unknown option 'sslmode'"),
+        (["mysql://127.0.0.1/shop?ssl_verify_name=false"], "only with a CA of your own"),
+        (["postgres://127.0.0.1/shop?ssl_verify_name=maybe"], "should be true or false"),
         (["sqlite:///east/shop.db", "sqlite:///west/shop.db"], "give each entry a name"),
     ],
 )

@@ -1,9 +1,8 @@
 """The statements themselves. On a small table the walk would hide a fault in any other."""
 
-import ssl
+from contextlib import closing
 
 import pytest
-from sqlalchemy import make_url
 
 from nsq_scheduler.consumers.watch.dates import Dates
 from nsq_scheduler.schedules import parse_time
@@ -13,7 +12,7 @@ from nsq_scheduler.store.watch.column import Source, WatchedColumn
 from nsq_scheduler.store.watch.connect import database_at
 from nsq_scheduler.store.watch.database import Unreadable
 from nsq_scheduler.store.watch.marks import Marks, Memory
-from nsq_scheduler.store.watch.mysql import MySql
+from tests.support.certs import Authority
 from tests.support.proxy import Proxy
 from tests.support.servers import MariaDB
 
@@ -100,6 +99,17 @@ def test_values_in_a_condition_are_compared_as_they_are(shop):
             meeting(paid="maybe")
 
 
+@pytest.mark.parametrize("declared", ["DATE", "DATETIME(3)", "TIMESTAMP NULL"])
+def test_a_zero_date_in_a_condition(mysql_shop, declared):
+    shop = mysql_shop
+    shop.run(f"CREATE TABLE orders (id INT, due DATETIME, paid_at {declared})")
+    shop.run_lax(f"INSERT INTO orders VALUES (1, '{PAST}', 0), (2, '{PAST}', '{PAST}')")
+    for zero in ("0000-00-00", "0000-00-00 00:00:00", 0):
+        with closing(orders(database_at(shop.url), where={"paid_at": [zero]})) as column:
+            column.inspect()
+            assert keys(column.by_key([1, 2])[0]) == [1]
+
+
 def test_a_postgres_that_goes_silent_is_given_up(postgres_shop, postgres, monkeypatch):
     postgres_shop.create((1, PAST))
     with Proxy(postgres.port) as proxy:
@@ -127,9 +137,28 @@ def test_a_server_in_another_zone_and_without_tls(tmp_path):
         assert [dates.due(due) for _, due in column.within(dates.spans(NOON, NOON), 9)] == [NOON]
         column.close()
 
-        database = MySql(make_url(server.url("shop")), ssl.create_default_context())
-        with pytest.raises(Unreadable, match="TLS is required"):
-            orders(database).inspect()
+        authority = Authority(tmp_path)
+        with pytest.raises(Unreadable, match="SSL is required"):
+            orders(database_at(f"{server.url('shop')}?ssl_ca={authority.cert}")).inspect()
+
+
+@pytest.mark.own_mariadb
+def test_a_certificate_that_names_no_host(tmp_path):
+    authority, other = Authority(tmp_path), Authority(tmp_path, "other")
+    identity = authority.server(names=("self-made",), addresses=())
+    with MariaDB(tmp_path, f"--ssl-cert={identity.cert}", f"--ssl-key={identity.key}") as server:
+        server.query("CREATE DATABASE shop")
+        server.query("CREATE TABLE shop.orders (id INT PRIMARY KEY, due DATETIME)")
+
+        def inspect(options):
+            with closing(orders(database_at(f"{server.url('shop')}?{options}"))) as column:
+                return column.inspect()
+
+        assert inspect(f"ssl_ca={authority.cert}&ssl_verify_name=false") == "wall"
+        with pytest.raises(Unreadable, match="not valid for"):
+            inspect(f"ssl_ca={authority.cert}")
+        with pytest.raises(Unreadable, match="certificate verify failed"):
+            inspect(f"ssl_ca={other.cert}&ssl_verify_name=false")
 
 
 async def test_a_node_that_stalled_cannot_act_on_what_it_read(sql_url):

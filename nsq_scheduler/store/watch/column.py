@@ -63,8 +63,8 @@ def _raw_column(name: str) -> ColumnClause[Any]:
 
 
 def is_any_of(cell: ColumnElement[Any], values: Sequence[object]) -> ColumnElement[bool]:
-    given = cell.in_([value for value in values if value is not None])
-    return or_(given, cell.is_(None)) if None in values else given
+    given = [value for value in values if value is not None]
+    return cell.in_(given) if len(given) == len(values) else or_(cell.in_(given), cell.is_(None))
 
 
 class WatchedColumn:

@@ -1,6 +1,6 @@
 """From a URL to the user's database."""
 
-from pydantic import SecretStr
+from pydantic import SecretStr, TypeAdapter, ValidationError
 from sqlalchemy import URL
 
 from ...errors import Misconfigured
@@ -21,8 +21,10 @@ def database_at(address: str | URL) -> UserDatabase:
     backend = url.get_backend_name()
     if url.database in (None, "", ":memory:"):
         raise Misconfigured(_EXPECTED)
+    verify_name = _verifies_name(url)
+    url = url.difference_update_query(["ssl_verify_name"])
     if backend in ("postgresql", "postgres"):
-        return _postgres(url)
+        return _postgres(url, verify_name)
     if backend not in ("mysql", "mariadb", "sqlite"):
         raise Misconfigured(_EXPECTED)
     if options := url.query.keys() - {"unix_socket", "charset", *_TLS_OPTIONS}:
@@ -32,7 +34,8 @@ def database_at(address: str | URL) -> UserDatabase:
     ca, cert, key = (url.normalized_query.get(name, [""])[0] for name in _TLS_OPTIONS)
     if not (ca or cert or key):
         return MySql(url, None)
-    return MySql(url, client_context(", ".join(_TLS_OPTIONS), ca, cert, SecretStr(key)))
+    names = ", ".join(_TLS_OPTIONS)
+    return MySql(url, client_context(names, ca, cert, SecretStr(key), verify_name))
 
 
 def schedulers_database(settings: Settings) -> UserDatabase:
@@ -40,9 +43,19 @@ def schedulers_database(settings: Settings) -> UserDatabase:
     return Sqlite(url) if url.get_backend_name() == "sqlite" else MySql(url, store_tls(settings))
 
 
-def _postgres(url: URL) -> UserDatabase:
+def _verifies_name(url: URL) -> bool:
+    try:
+        verify = TypeAdapter(bool).validate_python(url.query.get("ssl_verify_name", True))
+    except ValidationError:
+        raise Misconfigured("ssl_verify_name should be true or false") from None
+    if not (verify or url.query.get("ssl_ca")):
+        raise Misconfigured("ssl_verify_name may be false only with a CA of your own in ssl_ca")
+    return verify
+
+
+def _postgres(url: URL, verify_name: bool) -> UserDatabase:
     try:
         from .postgres import Postgres
     except ImportError:
         raise Misconfigured("PostgreSQL needs: pip install 'nsq-scheduler[postgres]'") from None
-    return Postgres(url)
+    return Postgres(url, verify_name)

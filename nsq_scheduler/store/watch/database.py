@@ -1,4 +1,8 @@
-"""A user's database. Its connections block, so they are used from threads."""
+"""A user's database. Its connections block, so they are used from threads.
+
+A setting lasts for one transaction, never for a session: a pooler such as PgBouncer lends the
+same server connection to the user's own application as soon as our transaction has ended.
+"""
 
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -36,12 +40,12 @@ class UserDatabase(ABC):
         self.name = Path(url.database or "").name
 
     def reader(self) -> Engine:
-        """One connection that cannot write, holds no snapshot, and gives dates as text."""
-        return self._engine(True, pool_size=1, max_overflow=0, isolation_level="AUTOCOMMIT")
+        """One connection that cannot write, and gives dates as text."""
+        return self._engine(read_only=True, pool_size=1, max_overflow=0, pool_pre_ping=True)
 
     def for_models(self) -> Engine:
         """Ordinary connections, for a user's own code."""
-        return self._engine(False, poolclass=NullPool)
+        return self._engine(read_only=False, poolclass=NullPool)
 
     @abstractmethod
     def kind_of(self, declared: str) -> Kind | None:
@@ -56,4 +60,4 @@ class UserDatabase(ABC):
         return value
 
     @abstractmethod
-    def _engine(self, reading: bool, **options: Any) -> Engine: ...
+    def _engine(self, read_only: bool, **options: Any) -> Engine: ...

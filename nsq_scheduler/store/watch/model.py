@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import Column, Engine, select, type_coerce
+from sqlalchemy import Column, Date, DateTime, Engine, select, type_coerce
 
 from .column import Cell, Raw, is_any_of
 from .database import UserDatabase, Wanted
@@ -19,6 +19,13 @@ def as_stored(database: UserDatabase, column: Column[Any], value: object) -> Wan
     except (LookupError, TypeError) as error:
         raise ValueError(f"where: {column.key}: {error}") from None
     return stored if isinstance(stored, Wanted | None) else str(stored)
+
+
+def as_operand(database: UserDatabase, column: Column[Any], value: object) -> object:
+    """What to compare a model's column with. Text may name a date that Python has no value for."""
+    if isinstance(value, str) and isinstance(column.type, Date | DateTime):
+        return type_coerce(database.operand(value, "datetime"), Raw())
+    return value
 
 
 @contextmanager

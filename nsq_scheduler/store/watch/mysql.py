@@ -2,11 +2,12 @@
 
 import re
 import ssl
-from typing import Any
+from typing import Any, cast
 
 import pymysql
 from pymysql.constants import CLIENT, FIELD_TYPE
-from sqlalchemy import URL, Engine, create_engine
+from sqlalchemy import URL, Connection, Engine, create_engine, event
+from sqlalchemy.dialects.mysql.base import MySQLDialect
 
 from .database import DEADLINE_SECONDS, Kind, UserDatabase, Wanted
 
@@ -30,16 +31,14 @@ _NUMBERS = {
     "double",
 }
 _THIS_TABLE = "table_schema = COALESCE(:schema, DATABASE()) AND table_name = :table"
-
-
-class _Connection(pymysql.Connection):  # type: ignore[misc]
-    tls_required = False
-
-    def _request_authentication(self) -> None:
-        # Before 1.2 the driver would carry on in plaintext.
-        if self.tls_required and not self.server_capabilities & CLIENT.SSL:
-            raise pymysql.OperationalError("TLS is required, and the server does not offer it")
-        super()._request_authentication()
+_ZERO_DATE = re.compile(r"0|0000-00-00([ T]00:00(:00(\.0+)?)?)?")
+#: wait_timeout frees the table's lock if this node freezes inside a transaction.
+_READING_MARIADB = {"wait_timeout": DEADLINE_SECONDS, "max_statement_time": DEADLINE_SECONDS}
+_READING_MYSQL = {
+    "wait_timeout": DEADLINE_SECONDS,
+    "max_execution_time": DEADLINE_SECONDS * 1000,
+    "information_schema_stats_expiry": 0,  # Else a table's update_time is cached for a day.
+}
 
 
 class MySql(UserDatabase):
@@ -60,6 +59,9 @@ class MySql(UserDatabase):
         return _KINDS.get(declared)
 
     def operand(self, value: Wanted, declared: str) -> object:
+        # MySQL's default mode refuses a zero date as text, and takes it as the number 0.
+        if _KINDS.get(declared) in ("wall", "utc") and _ZERO_DATE.fullmatch(str(value)):
+            return 0
         # MySQL compares text with a number by reading the text as one, so that 'paid' equals 0.
         if declared not in _NUMBERS:
             return str(value).lower() if isinstance(value, bool) else str(value)
@@ -67,18 +69,19 @@ class MySql(UserDatabase):
             raise ValueError(f"it holds numbers, so it cannot be {value[:40]!r}")
         return value
 
-    def _engine(self, reading: bool, **options: Any) -> Engine:
-        return create_engine(
-            "mysql+pymysql://",
-            creator=lambda: self._connect(reading),
-            pool_pre_ping=True,
-            **options,
+    def _engine(self, read_only: bool, **options: Any) -> Engine:
+        engine = create_engine(
+            "mysql+pymysql://", creator=lambda: self._connect(read_only), **options
         )
+        event.listen(engine, "begin", lambda connection: _begin(connection, read_only))
+        event.listen(engine, "commit", _restore_variables)
+        event.listen(engine, "rollback", _restore_variables)
+        return engine
 
-    def _connect(self, reading: bool) -> _Connection:
+    def _connect(self, read_only: bool) -> pymysql.Connection:
         url = self._url
         conversions = pymysql.converters.conversions
-        connection = _Connection(
+        return pymysql.connect(
             host=url.host or "localhost",
             port=url.port or 3306,
             unix_socket=url.query.get("unix_socket"),
@@ -87,22 +90,34 @@ class MySql(UserDatabase):
             database=url.database,
             charset="utf8mb4",
             ssl=self._tls,
-            init_command="SET SESSION time_zone = '+00:00'",  # So that a TIMESTAMP reads as UTC.
-            conv={k: v for k, v in conversions.items() if not (reading and k in _AS_TEXT)},
+            autocommit=None,  # Leaves the session's own value alone.
+            conv={k: v for k, v in conversions.items() if not (read_only and k in _AS_TEXT)},
             client_flag=CLIENT.FOUND_ROWS,  # The ORM counts on it.
             connect_timeout=DEADLINE_SECONDS,
-            read_timeout=DEADLINE_SECONDS + 1 if reading else None,
+            read_timeout=DEADLINE_SECONDS + 1 if read_only else None,
             write_timeout=DEADLINE_SECONDS,
             program_name="nsq-scheduler",
-            defer_connect=True,
         )
-        connection.tls_required = self._tls is not None
-        connection.connect()
-        if reading:
-            connection.query("SET SESSION TRANSACTION READ ONLY")
-            if "mariadb" in connection.get_server_info().lower():
-                connection.query(f"SET SESSION max_statement_time = {DEADLINE_SECONDS}")
-            else:
-                connection.query(f"SET SESSION max_execution_time = {DEADLINE_SECONDS * 1000}")
-                connection.query("SET SESSION information_schema_stats_expiry = 0")
-        return connection
+
+
+def _begin(connection: Connection, read_only: bool) -> None:
+    """MySQL has no SET LOCAL, so a transaction sets its variables and restores them at its end."""
+    variables: dict[str, object] = {"time_zone": "+00:00"}  # So that a TIMESTAMP reads as UTC.
+    if read_only:
+        is_mariadb = cast(MySQLDialect, connection.dialect).is_mariadb
+        variables |= _READING_MARIADB if is_mariadb else _READING_MYSQL
+    connection.exec_driver_sql("START TRANSACTION" + " READ ONLY" * read_only)
+    if "original" not in connection.info:
+        query = "SELECT " + ", ".join(f"@@{name} AS {name}" for name in variables)
+        connection.info["original"] = dict(connection.exec_driver_sql(query).mappings().one())
+    _set_variables(connection, variables)
+
+
+def _restore_variables(connection: Connection) -> None:
+    if not connection.invalidated:
+        _set_variables(connection, connection.info["original"])
+
+
+def _set_variables(connection: Connection, variables: dict[str, object]) -> None:
+    assignments = ", ".join(f"{name} = %({name})s" for name in variables)
+    connection.exec_driver_sql(f"SET SESSION {assignments}", variables)

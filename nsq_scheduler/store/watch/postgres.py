@@ -9,7 +9,7 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import make_conninfo
 from psycopg.types.string import TextLoader
-from sqlalchemy import TIMESTAMP, URL, Engine, cast, create_engine
+from sqlalchemy import TIMESTAMP, URL, Engine, cast, create_engine, event
 
 from ...errors import Misconfigured
 from .database import DEADLINE_SECONDS, Kind, UserDatabase, Wanted
@@ -23,11 +23,17 @@ _KINDS: dict[str, Kind] = {
 }
 #: libpq's names for the options that all watched databases share.
 _TLS_OPTIONS = {"ssl_ca": "sslrootcert", "ssl_cert": "sslcert", "ssl_key": "sslkey"}
-_DEFAULTS: dict[str, Any] = {
-    "application_name": "nsq-scheduler",
-    "client_encoding": "UTF8",
-    "connect_timeout": DEADLINE_SECONDS,
-}
+#: No application_name: PgBouncer would leave it in force for a client that sends none.
+_DEFAULTS: dict[str, Any] = {"client_encoding": "UTF8", "connect_timeout": DEADLINE_SECONDS}
+_SETTINGS = (
+    "SET LOCAL TIME ZONE 'UTC'; SET LOCAL DateStyle = ISO;"
+    " SET LOCAL application_name = 'nsq-scheduler'"
+)
+#: The second frees the table's lock if this node freezes inside a transaction.
+_DEADLINES = (
+    f"SET LOCAL statement_timeout = '{DEADLINE_SECONDS}s';"
+    f" SET LOCAL idle_in_transaction_session_timeout = '{DEADLINE_SECONDS}s'"
+)
 
 
 class _Reader(psycopg.Connection[Any]):
@@ -60,12 +66,13 @@ class Postgres(UserDatabase):
     version_query = "SELECT CAST(pg_current_snapshot() AS text)"
     names_ignore_case = False
 
-    def __init__(self, url: URL) -> None:
+    def __init__(self, url: URL, verify_name: bool) -> None:
         super().__init__(url)
         given = {
             _TLS_OPTIONS.get(name, name): last for name, (*_, last) in url.normalized_query.items()
         }
-        verify = {"sslmode": "verify-full"} if url.query.keys() & _TLS_OPTIONS else {}
+        mode = "verify-full" if verify_name else "verify-ca"
+        verify = {"sslmode": mode} if url.query.keys() & _TLS_OPTIONS else {}
         place = url.translate_connect_args(username="user", database="dbname")
         try:
             self._address = make_conninfo(**_DEFAULTS | verify | place | given)
@@ -83,25 +90,20 @@ class Postgres(UserDatabase):
         # Read as a date, the bound would lose its time of day.
         return cast(value, TIMESTAMP) if declared == "date" else value
 
-    def _engine(self, reading: bool, **options: Any) -> Engine:
-        return create_engine(
-            "postgresql+psycopg://",
-            creator=lambda: self._connect(reading),
-            pool_pre_ping=True,
-            **options,
+    def _engine(self, read_only: bool, **options: Any) -> Engine:
+        engine = create_engine(
+            "postgresql+psycopg://", creator=lambda: self._connect(read_only), **options
         )
+        settings = f"{_SETTINGS}; {_DEADLINES}" if read_only else _SETTINGS
+        event.listen(engine, "begin", lambda connection: connection.exec_driver_sql(settings))
+        return engine
 
-    def _connect(self, reading: bool) -> psycopg.Connection[Any]:
-        # Nothing is prepared: a pooler may lose it, and a plan for all dates suits none.
-        kind = _Reader if reading else psycopg.Connection
+    def _connect(self, read_only: bool) -> psycopg.Connection[Any]:
+        # A prepared statement would stay on a pooler's connection.
+        kind = _Reader if read_only else psycopg.Connection
         connection = kind.connect(self._address, prepare_threshold=None)
-        connection.execute("SET TIME ZONE 'UTC'; SET DateStyle = ISO")
-        if reading:
-            connection.execute(
-                "SET default_transaction_read_only = on;"
-                f" SET statement_timeout = '{DEADLINE_SECONDS}s'"
-            )
+        if read_only:
+            connection.read_only = True  # Each transaction starts with BEGIN READ ONLY.
             for name in ("date", "timestamp", "timestamptz"):
                 connection.adapters.register_loader(name, TextLoader)
-        connection.commit()
         return connection

@@ -17,20 +17,20 @@ class Sqlite(UserDatabase):
     def kind_of(self, declared: str) -> Kind:
         return "any"
 
-    def _engine(self, reading: bool, **options: Any) -> Engine:
+    def _engine(self, read_only: bool, **options: Any) -> Engine:
         url = URL.create("sqlite", database=self._url.database)
-        engine = create_engine(url, creator=lambda: self._connect(reading), **options)
-        if reading:
+        engine = create_engine(url, creator=lambda: self._connect(read_only), **options)
+        if read_only:
             event.listen(engine, "before_cursor_execute", _limit_time)
         return engine
 
-    def _connect(self, reading: bool) -> sqlite3.Connection:
-        # Neither mode creates the file, so a wrong path is an error.
+    def _connect(self, read_only: bool) -> sqlite3.Connection:
+        # This mode creates no file, so a wrong path is an error. It opens a protected file too.
         uri = Path(self._url.database or "").absolute().as_uri()
-        connection = sqlite3.connect(
-            f"{uri}?mode={'ro' if reading else 'rw'}", uri=True, check_same_thread=False
-        )
-        if reading:
+        connection = sqlite3.connect(f"{uri}?mode=rw", uri=True, check_same_thread=False)
+        if read_only:
+            # Not mode=ro, with which the last connection to close leaves -wal and -shm files.
+            connection.execute("PRAGMA query_only = ON")
             # Else one value that is not UTF-8 fails the whole statement.
             connection.text_factory = lambda text: text.decode(errors="replace")
         return connection

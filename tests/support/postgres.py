@@ -1,4 +1,4 @@
-"""Debian's PostgreSQL on a free loopback port."""
+"""Debian's PostgreSQL and PgBouncer, each on a free loopback port."""
 
 import os
 import shutil
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psycopg
 
-from tests.support.process import Process, free_port
+from .process import Process, find_program, free_port
 
 
 def programs():
@@ -18,12 +18,27 @@ def programs():
     return max((path.parent for path in found), default=None)
 
 
-class Postgres(Process):
+class Server(Process):
+    def __init__(self, directory):
+        super().__init__(directory)
+        self.port = free_port()
+
+    def url(self, database="postgres"):
+        return f"postgresql://tester@127.0.0.1:{self.port}/{database}"
+
+    def answers(self):
+        try:
+            psycopg.connect(self.url()).close()
+        except psycopg.OperationalError:
+            return False
+        return True
+
+
+class Postgres(Server):
     """Its zone and date style are not the usual ones, since a watch must not depend on them."""
 
     def __init__(self, directory):
         super().__init__(directory)
-        self.port = free_port()
         # It refuses to run as root, and no other account can enter pytest's directories.
         self._data = tempfile.TemporaryDirectory(prefix="postgres-")
         self._as_owner = []
@@ -34,9 +49,6 @@ class Postgres(Process):
         initdb = [*self._as_owner, programs() / "initdb", *options, self._data.name]
         subprocess.run(initdb, cwd="/", check=True, capture_output=True)
 
-    def url(self, database="postgres"):
-        return f"postgresql://tester@127.0.0.1:{self.port}/{database}"
-
     def command(self):
         return [
             *(*self._as_owner, programs() / "postgres", "-D", self._data.name),
@@ -44,15 +56,25 @@ class Postgres(Process):
             *("--fsync=off", "--timezone=Asia/Tokyo", "--datestyle=German"),
         ]
 
-    def answers(self):
-        try:
-            psycopg.connect(self.url()).close()
-        except psycopg.OperationalError:
-            return False
-        return True
-
     def kill(self):
         if self.running:
             self.process.send_signal(signal.SIGQUIT)  # SIGKILL would leave its shared memory.
             self.process.wait()
         self._data.cleanup()
+
+
+class PgBouncer(Server):
+    """In transaction mode. By default all clients of a database share one server connection."""
+
+    def __init__(self, directory, postgres, pool_size=1):
+        super().__init__(directory)
+        self._config = self.directory / f"pgbouncer-{self.port}.ini"
+        self._config.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=tester\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            f"auth_type = any\npool_mode = transaction\ndefault_pool_size = {pool_size}\n"
+        )
+
+    def command(self):
+        account = ["--user=nobody"] if os.geteuid() == 0 else []  # It refuses to run as root.
+        return [find_program("pgbouncer"), *account, self._config]
