@@ -34,6 +34,7 @@ class Times(Output):
     description: str
     next: list[datetime.datetime]
     closed: list[ClosedDay]
+    timezone: Annotated[str, Field(description="The schedule's, by its IANA name.")]
 
 
 async def preview(call: Call) -> View:
@@ -53,9 +54,10 @@ async def preview(call: Call) -> View:
         raise explain(error, Preview) from None
     after = call.engine.clock.now() if asked.after is None else asked.after
     try:
-        return show_preview(asked.schedule, after, asked.count)
+        shown = show_preview(asked.schedule, after, asked.count)
     except Invalid as error:
         raise error.under("schedule") from None
+    return shown | {"timezone": asked.schedule.timezone}
 
 
 ROUTES = (

@@ -2,8 +2,12 @@
 
 import json
 import re
+from datetime import UTC, datetime
 
 from playwright.async_api import expect
+
+from tests.support.process import free_port
+from tests.support.waiting import until_async
 
 from ..conftest import path_of
 
@@ -37,6 +41,14 @@ async def test_create_a_timer_and_steer_it_by_keyboard(api, user):
     for culprit in ("Tags", "Expression", "Topic", "Message"):
         await expect(user.box(culprit)).to_have_attribute("aria-invalid", "true")
     await expect(user.box("Tags")).to_be_focused()
+
+    # The scheduler finds each of these at another stage, and takes a zero for no value at all.
+    await page.get_by_text("More options").first.click()
+    wrong = {"Not before": "soon", "Not after": "late", "Most runs": "0", "Jitter": "5"}
+    await user.fill(wrong)
+    await user.press("Start timer")
+    await expect(page.locator("[aria-invalid]")).to_have_count(4 + len(wrong))
+    await user.fill(dict.fromkeys(wrong, ""))
 
     await user.fill({"Expression": "0 9 * * mon-fri", "Tags": " a , b", "Note": "Ask Sam"})
     await expect(page.locator("aside li")).to_contain_text(["09:00:00 CE"] * 5)
@@ -115,6 +127,24 @@ async def test_times_and_arguments_come_back_as_they_were_typed(start_api, user,
     assert stored["action"]["args"] == ["a", "", "two\nlines", ""]
     assert stored["next_at"] == "2100-07-01T00:00:00.000Z"
 
+    fortnightly = {
+        "rrule": "FREQ=WEEKLY;INTERVAL=2;BYDAY=MO;BYHOUR=9",
+        "start_at": "2100-01-04T00:00Z",
+    }
+    for schedule in (fortnightly, {"at": "2100-01-04T09:00Z"}):
+        await api.apply(api.start(kind := next(iter(schedule)), schedule))
+        await user.page.goto(f"{api.url}/#/edit?id={kind}")
+        await user.field("Time zone").fill("America/New_York")
+        await user.press("Save changes")
+        await user.sees("Saved. Next: Mon, 4 Jan 2100, 09:00:00")
+        await expect(user.state).to_be_visible()
+        assert (await api.get(path_of(kind)))["next_at"] == "2100-01-04T14:00:00.000Z"
+
+    await api.apply(api.start("daily", {"every": "1d", "start_at": "2100-01-01T00:00Z"}))
+    await user.page.goto(f"{api.url}/#/timer?id=daily")
+    days = [f" {day} Jan 2100" for day in range(1, 6)]
+    await expect(user.page.locator(".times li")).to_contain_text(days)
+
     # The second 01:30 of the night when clocks go back has no wall time of its own.
     for at, shown in (("06:30Z", "2100-11-07 01:30"), ("07:30Z", "2100-11-07 07:30 UTC")):
         await api.apply(api.start(at, {"at": f"2100-11-07T{at}"} | chicago))
@@ -140,7 +170,7 @@ async def test_starting_again_says_what_to_change(api, user):
     await api.apply(api.start("a", {"at": "2020-01-01T00:00Z"}))
     await api.until_state("a", "done")
     await user.page.goto(f"{api.url}/#/new?id=a")
-    await user.press("Start timer")
+    await user.press("Start timer", "Save anyway")
     await user.sees(re.compile("through this schedule already; change the schedule$"))
     await user.fill({"Time": "2100-01-02 09:00 UTC"})
     await user.page.get_by_text("More options").first.click()
@@ -148,6 +178,56 @@ async def test_starting_again_says_what_to_change(api, user):
     await user.press("Start timer")
     await user.sees("Mon, 4 Jan 2100")
     await expect(user.state).to_have_text("scheduled")
+
+
+async def test_saving_asks_before_it_fires_or_replaces_a_timer(start_api, user):
+    api = await start_api(http_allow="127.0.0.1")
+    nowhere = {"type": "http", "url": f"http://127.0.0.1:{free_port()}/", "retry": {"attempts": 1}}
+    await api.apply(*(api.start(name, {"after": 0}, action=nowhere) for name in "ab"))
+    failed = [await api.until_state(name, "failed") for name in "ab"]
+
+    await user.page.goto(f"{api.url}/#/edit?id=a")
+    await user.fill({"Delay": "2h"})
+    await user.press("Save and start again")
+    await expect(user.state).to_have_text("scheduled")
+
+    await user.link("Edit").click()
+    await user.choose("At a time")
+    await user.fill({"Time": "2020-01-01 09:00"})
+    await user.press("Save changes")
+    await expect(user.dialog).to_contain_text(
+        "This time has passed, so the timer will fire at once"
+    )
+    await user.confirm("Close")
+    assert (await api.get("/api/timers/a"))["schedule"] == {"after": "2h"}
+    await user.link("Discard").click()
+
+    await user.link("New timer").click()
+    await user.fill({"Id": "b", "Expression": "@yearly", "Topic": api.out, "Message": "1"})
+    await user.press("Start timer")
+    await expect(user.dialog).to_contain_text("Replace the failed timer")
+    await user.confirm("Close")
+    assert await api.get("/api/timers/b") == failed[1]
+    await user.press("Start timer", "Replace it")
+    await expect(user.state).to_have_text("scheduled")
+
+    # In this zone it is about noon, so the day lasts for the test.
+    now = datetime.now(UTC)
+    noon = {"timezone": f"Etc/GMT{now.hour - 12:+}"}
+    first = {"next_at": api.engine.clock.now() - 1, "runs": 0}
+    await api.apply(api.start("monthly", {"every": "30d"} | noon, restore=first))
+
+    async def fired():
+        return (await api.get("/api/timers/monthly"))["runs"]
+
+    await until_async(fired)
+    await user.page.goto(f"{api.url}/#/edit?id=monthly")
+    await user.choose("Cron")
+    await user.fill({"Expression": "0 20 * * *"})
+    await user.press("Save changes")
+    await expect(user.dialog).to_contain_text(re.compile("fire again that same day.*20:00:00"))
+    await user.press("Save anyway")
+    await user.sees(re.compile("Saved. Next: .*20:00:00"))
 
 
 async def test_build_a_rule_and_see_the_closed_days(api, user):
@@ -160,12 +240,32 @@ async def test_build_a_rule_and_see_the_closed_days(api, user):
     await expect(rule).to_have_value("FREQ=WEEKLY;INTERVAL=2;BYDAY=TU;BYHOUR=9;BYMINUTE=0")
     await expect(user.page.locator("aside li")).to_contain_text(["Tue"] * 5)
 
+    start, zone = user.box("Not before"), user.field("Time zone")
+    await user.choose("Cron")
+    await expect(start).to_have_value("")
+    await user.choose("Rule")
+    await expect(start).to_have_value(re.compile("00:00$"))
+    await user.field("Every").fill("0")
+    await expect(rule).to_have_attribute("aria-invalid", "true")
+    await user.field("Every").fill("2")
+    await rule.fill("DTSTART;TZID=Asia/Tokyo:21000104T090000\nRRULE:FREQ=WEEKLY;INTERVAL=2")
+    await user.sees("Mon, 18 Jan 2100, 09:00:00 GMT+9")
+
+    await rule.fill("FREQ=MONTHLY;BYMONTHDAY=5")
+    await expect(zone).to_have_value("Europe/Berlin")
+    await start.fill("2100-01-01")
+    await user.page.get_by_role("combobox", name="On", exact=True).select_option("last")
+    await expect(user.page.locator("aside .times li")).to_contain_text(
+        ["29 Jan", "26 Feb", "31 Mar"]
+    )
+    await start.fill("")
+
     await rule.fill("FREQ=MONTHLY;BYDAY=MO,TU;BYSETPOS=-1")
     await user.sees("The builder cannot express this rule")
     await rule.fill("FREQ=YEARLY;BYMONTH=12;BYMONTHDAY=24")
     await user.page.get_by_role("combobox", name="Day", exact=True).select_option("25")
     await expect(rule).to_have_value("FREQ=YEARLY;BYMONTH=12;BYMONTHDAY=25")
-    await user.page.get_by_text("More options").first.click()
+    await expect(user.field("Only on business days")).not_to_be_checked()
     await user.field("Only on business days").check()
     await user.fill({"Holidays": "US", "Topic": "t", "Message": "1"})
     await user.sees("Christmas Day")

@@ -25,7 +25,7 @@ async def test_the_second_of_two_savers_is_shown_what_changed(api, new_user):
 
     await second.press("Save changes")
     rows = second.page.locator(".conflict tbody tr")
-    await expect(rows).to_contain_text(["https://new.invalid/", "You changed this too"])
+    await expect(rows).to_contain_text(["https://new.invalid/", "Saving replaces this with yours"])
     assert (await api.get("/api/timers/a"))["tags"] == ["theirs"]
     await expect(second.box("Message")).to_have_value("[2]")
     await second.press("Save changes")
@@ -34,6 +34,25 @@ async def test_the_second_of_two_savers_is_shown_what_changed(api, new_user):
     assert stored["tags"] == ["mine"]
     changes = {"url": "https://new.invalid/", "headers": {"Key": "new"}, "message": [2]}
     assert stored["action"] == action | changes
+
+    # The other changes the payload's format and a secret, and then the kinds of schedule and action.
+    await second.link("Edit").click()
+    await second.fill({"Message": "[2, 2]", "Headers": "Key: mine"})
+    theirs = action | {"headers": {"Key": "rotated"}, "text": "theirs"}
+    await api.apply({"type": "modify", "id": "a", "action": theirs})
+    await second.press("Save changes")
+    await expect(rows).to_contain_text(
+        ["old.invalid", "HeadersA secret here may be new", "Message", "TextSaving replaces this"]
+    )
+    await second.fill({"Expression": "@yearly"})
+    await api.apply(api.start("a", {"every": "1h"}, tags=["kept"]))
+    await second.press("Save changes")
+    await expect(rows.filter(has_text="Saving replaces")).to_contain_text(["Interval", "Topic"])
+    await second.press("Save changes")
+    await expect(second.state).to_be_visible()
+    stored = await api.get("/api/export")
+    assert stored["action"] == action | {"headers": {"Key": "mine"}, "message": [2, 2]}
+    assert ("cron" in stored["schedule"], stored["tags"]) == (True, ["kept"])
 
     await second.link("Edit").click()
     await second.fill({"Message": "[3]", "Tags": "x" * 201})

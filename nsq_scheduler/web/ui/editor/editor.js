@@ -1,17 +1,17 @@
 // Creates a timer, edits one, or starts a finished one again.
 
 import { rehearse, timerText } from "../lib/api.js";
-import { DOUBT } from "../lib/dialog.js";
+import { dialog, DOUBT } from "../lib/dialog.js";
 import { card, empty, h, slot, table, toast } from "../lib/dom.js";
 import { link } from "../lib/format.js";
 import { session, signature } from "../lib/session.js";
-import { BROWSER_ZONE } from "../lib/time.js";
+import { BROWSER_ZONE, timeText, zoneOf } from "../lib/time.js";
 import { isEditable, isLive } from "../lib/timers.js";
 import * as fields from "./fields.js";
-import { Form } from "./form.js";
+import { Form, REQUIRED } from "./form.js";
 import { drawNoOutlook, drawOutlook, foreseeChange, foreseeStart } from "./outlook.js";
 import { ruleBuilder } from "./rule.js";
-import { saver } from "./saving.js";
+import { allFaults, saver } from "./saving.js";
 
 const TYPING_PAUSE_MS = 150;
 const BLANK = JSON.stringify({ schedule: { timezone: BROWSER_ZONE }, action: { type: "publish" } });
@@ -53,9 +53,11 @@ function editor(text, modifies, signed, earlier, onConflict) {
   const switched = () => Object.fromEntries(Object.entries(chosen).filter(([name, value]) => value && value !== initial[name]));
   const isEdited = (part) => form.isEdited(part) || Boolean({ schedule: switched().kind, action: switched().type ?? switched().payload }[part]);
   const isUnsaved = () => !saved && (form.edits().size > 0 || isEdited("schedule") || isEdited("action"));
+  /** A failed one-shot has had its time, so only a start can give it another. */
+  const starts = () => !modifies || (timer.state === "failed" && isEdited("schedule"));
 
   function choices(name, label, names, options = Object.keys(names)) {
-    const radio = (value) => h("input", { type: "radio", name, value, checked: value === chosen[name] });
+    const radio = (value) => h("input", { type: "radio", name, value });
     return h("div.tabs", { role: "radiogroup", "aria-label": label }, options.map((value) => h("label", radio(value), names[value])));
   }
 
@@ -66,9 +68,10 @@ function editor(text, modifies, signed, earlier, onConflict) {
       if (!options.includes(chosen.payload)) chosen.payload = options[0];
       payloads.replaceChildren(options.length > 1 ? choices("payload", "Payload", fields.PAYLOADS, options) : "");
     }
-    builder.element.hidden = chosen.kind !== "rrule";
-    if (chosen.kind === "rrule") builder.update(target);
+    for (const radio of element.querySelectorAll("[type=radio]")) radio.checked = radio.value === chosen[radio.name];
+    builder.update(target);
     form.update();
+    saveButton.textContent = !modifies ? "Start timer" : starts() ? "Save and start again" : "Save changes";
     const path = target?.id.replace("field-", "") || { kind: "schedule", type: "action", payload: "action" }[target?.name];
     if (path) form.clearErrors(path);
     if (target && !target.closest(".when")) return;
@@ -78,49 +81,63 @@ function editor(text, modifies, signed, earlier, onConflict) {
     typing = setTimeout(showOutlook, target ? TYPING_PAUSE_MS : 0);
   }
 
-  async function showOutlook() {
-    const turn = previews;
-    const faults = [];
+  function foresee(faults) {
     const schedule = form.read("schedule", faults);
-    const foresee = () => (modifies ? foreseeChange(timer, isEdited("schedule") && schedule) : foreseeStart(schedule));
-    const found = faults.length ? null : await foresee().catch((error) => error);
-    if (turn !== previews) return;
-    outlook.ariaBusy = null;
-    if (found) form.clearErrors("schedule");
-    if (found?.status === 400) form.blame(found.faults);
-    if (found?.next) outlook.show(found, drawOutlook);
-    else outlook.show(found?.status !== 400 && found?.message, drawNoOutlook);
+    return starts() ? foreseeStart(schedule, !modifies && form.typed("paused")) : foreseeChange(timer, isEdited("schedule") && schedule);
   }
 
-  /** The parts of the command, as JSON text. A modify has only those that were edited. */
+  async function showOutlook() {
+    const asked = previews;
+    const faults = [];
+    form.read("schedule", faults);
+    const isUnfinished = faults.some(({ message }) => message === REQUIRED);
+    const found = faults.length ? null : await foresee(faults).catch((error) => error);
+    const isWrong = !isUnfinished && (!found || found.status === 400);
+    if (isWrong) await allFaults(faults, foresee);
+    if (asked !== previews) return;
+    outlook.ariaBusy = null;
+    if (!isUnfinished) form.clearErrors("schedule");
+    if (isWrong) form.blame(faults);
+    if (found?.next) outlook.show(found, drawOutlook);
+    else outlook.show(!isWrong && found?.message, drawNoOutlook);
+  }
+
+  /** The command's own fields, and its parts as JSON text. A modify has only the parts that were edited. */
   function read(faults) {
     const names = ["tags", "note", "schedule", "action", "notify"];
-    return (modifies ? names.filter(isEdited) : [...names, "paused"]).map((part) => {
+    const parts = (starts() ? [...names, "paused"] : names.filter(isEdited)).map((part) => {
       const value = form.read(part, faults);
       if (part === "action" && chosen.type !== "other") return [part, new Map([["type", JSON.stringify(chosen.type)], ...(value ?? [])])];
       return [part, value ?? (part === "tags" ? "[]" : "null")];
     });
+    return [{ type: starts() ? "start" : "modify", id: JSON.parse(form.read("id", faults) ?? "null"), ...signed.read() }, parts];
+  }
+
+  /** Asks if the preview has a warning. It may not have been on screen, or not yet. */
+  async function isMeant() {
+    if (starts() ? chosen.kind !== "at" : !isEdited("schedule")) return true;
+    const found = await foresee([]).catch((error) => {
+      throw error.status === 400 ? error : new Error(`${error.message} Nothing was sent.`);
+    });
+    return !found.warning || dialog({ title: "Save this schedule?", content: drawOutlook(found), verb: "Save anyway", danger: true });
   }
 
   /** Resolves to the faults of the form, if it has any. */
   async function save() {
     const faults = [];
-    const parts = read(faults);
-    const command = { type: modifies ? "modify" : "start", id: JSON.parse(form.read("id", faults) ?? "null"), ...signed.read() };
-    if (faults.length) {
-      // The scheduler may find more. What it says of a part as a whole follows from what is missing there.
-      const more = await rehearse(command, parts).then(() => [], (error) => (error.status === 400 ? error.faults : []));
-      return [...faults, ...more.filter(({ field }) => !faults.some((own) => own.field.startsWith(field)))];
-    }
-    const { id, conflict } = parts.length ? await send(command, parts) : timer;
+    const [command, parts] = read(faults);
+    if (faults.length) return faults;
+    if (!(await isMeant())) return [];
+    const { stored, conflict } = parts.length ? await send(command, parts) : { stored: timer };
     if (conflict) {
       if (element.isConnected) onConflict(conflict, { timer, form, switched: switched() });
       else toast("Your change was not saved, because the timer had changed meanwhile.", true);
       return [];
     }
     saved = true;
-    toast(!modifies ? "Started." : parts.length ? "Saved." : "Nothing was changed.");
-    if (element.isConnected) location.hash = link("timer", { id });
+    const next = isEdited("schedule") && stored.state === "scheduled" && stored.next_at ? ` Next: ${timeText(stored.next_at, zoneOf(stored))}` : "";
+    toast(parts.length ? (starts() ? "Started." : "Saved.") + next : "Nothing was changed.");
+    if (element.isConnected) location.hash = link("timer", { id: stored.id });
     return [];
   }
 
@@ -132,6 +149,7 @@ function editor(text, modifies, signed, earlier, onConflict) {
       if (!element.isConnected) toast(`Your change may not have been saved. ${error.message}`, true);
       return error.status === 400 ? error.faults : [{ field: "", message: error.leavesDoubt ? `${error.message} ${DOUBT}` : error.message }];
     });
+    if (faults[0]?.field) await allFaults(faults, (known) => rehearse(...read(known)));
     element.inert = saved;
     if (!faults.length) return;
     form.clearErrors();
@@ -146,7 +164,7 @@ function editor(text, modifies, signed, earlier, onConflict) {
     timer.tags?.some((tag) => /,|^\s|\s$/.test(tag)) ? { ...tags, fixed: true, hint: "A list with commas cannot hold these tags; change them through the API." } : tags,
     note,
   ];
-  const saveButton = h("button.primary", modifies ? "Save changes" : "Start timer");
+  const saveButton = h("button.primary");
   const discard = h("a.button", { href: timer.id ? link("timer", { id: timer.id }) : link("timers"), onclick: () => (saved = true) }, "Discard");
   const when = [choices("kind", "Kind of schedule", fields.KINDS), builder.element, form.draw(fields.SCHEDULE), form.generalError("schedule"), more(fields.MORE_SCHEDULE)];
   const what = [choices("type", "Type of action", fields.TYPES), form.draw(fields.ACTION), payloads, form.draw(fields.PAYLOAD), form.generalError("action"), more(fields.MORE_ACTION)];
@@ -160,7 +178,7 @@ function editor(text, modifies, signed, earlier, onConflict) {
     card("For the history", h("div.padded", signed.element)),
     h("div.buttons", saveButton, discard, form.generalError("")),
   );
-  for (const [path, typed] of earlier?.form.edits() ?? []) if (path !== "id" && (path !== "paused" || !modifies)) form.type(path, typed);
+  if (earlier) form.takeEdits(earlier.form);
   update();
   element.querySelector("input:enabled:not([type=radio])").autofocus = !timer.id;
   const title = modifies ? "Edit timer" : timer.id ? "Start again" : "New timer";
@@ -168,9 +186,11 @@ function editor(text, modifies, signed, earlier, onConflict) {
 }
 
 function drawConflict(timer, modifies, form, earlier) {
-  const mine = form.edits();
   const value = (text) => (text ? h("code", text) : h("span.note", "nothing"));
-  const rows = form.changesSince(earlier.form).map(({ path, label, was, now }) => [[label, mine.has(path) && h("p.error", "You changed this too")], value(was), value(now)]);
+  const rows = form.changesSince(earlier.form).map(({ label, was, now, isLost }) => {
+    const loss = was === now ? "A secret here may be new. Saving replaces it with yours." : "Saving replaces this with yours.";
+    return [[label, isLost && h("p.error", loss)], value(was), value(now)];
+  });
   if (timer.state !== earlier.timer.state) rows.unshift(["State", value(earlier.timer.state), value(timer.state)]);
   return h(
     "section.card.conflict",

@@ -11,8 +11,16 @@ const commas = (typed) => typed.split(",").map((item) => item.trim()).filter(Boo
 
 const text = { show: (raw) => JSON.parse(raw), read: JSON.stringify, keepsSpace: true };
 const word = { show: text.show, read: (typed) => JSON.stringify(typed.trim()) };
+/** The scheduler takes a zero for a field that was left out, because Go sends those. */
+const aboveZero = (form) => ({
+  ...form,
+  read(typed) {
+    if (/0/.test(typed) && !/[1-9]/.test(typed)) throw new Error("should be more than 0");
+    return form.read(typed);
+  },
+});
 // What is not a number goes as a string, for the server to say why that is wrong.
-const count = { show: String, read: (typed) => (/^\s*(0|[1-9]\d*)(\.\d+)?\s*$/.test(typed) ? typed : word.read(typed)) };
+const count = aboveZero({ show: String, read: (typed) => (/^\s*\d+(\.\d+)?\s*$/.test(typed) ? String(+typed) : word.read(typed)) });
 const time = { zoned: true, show: (raw, zone) => typedTime(JSON.parse(raw), zone), read: (typed) => (/^\s*[1-9]\d*\s*$/.test(typed) ? typed : word.read(typed)) };
 const span = { ...word, show: (raw) => (raw[0] === '"' ? JSON.parse(raw) : duration(+raw)) };
 const list = { show: (raw) => [JSON.parse(raw)].flat().join(", "), read: (typed) => JSON.stringify(commas(typed)) };
@@ -55,16 +63,15 @@ export const KINDS = { after: "After a delay", at: "At a time", every: "Every in
 export const TYPES = { publish: "Publish", http: "HTTP", script: "Script", call: "Function", other: "Other" };
 export const PAYLOADS = { message: "JSON", text: "Text", base64: "Base64" };
 
-export const payloadsOf = (type) => ({ publish: ["message", "text", "base64"], http: ["message", "text"], other: [] })[type] ?? ["message"];
+export const payloadsOf = (type) => PAYLOAD.filter((field) => field.if.type.includes(type)).map((field) => field.if.payload[0]);
 
-// `if` says when a field applies, given the choices {kind, type, payload} and what is typed.
-const kind = (...kinds) => (chosen) => kinds.includes(chosen.kind);
-const type = (...types) => (chosen) => types.includes(chosen.type);
-const payload = (name) => (chosen) => chosen.payload === name;
-const filled = (path, value) => (_, typed) => (value ? typed(path) === value : typed(path));
+// `if` says when a field applies: the values that the choices {kind, type, payload}, or other fields, must have.
+const kind = (...kinds) => ({ kind: kinds });
+const type = (...types) => ({ type: types });
+const payload = (name, ...types) => ({ payload: [name], type: types });
 const repeats = kind("every", "cron", "rrule");
 const work = type("http", "script", "call");
-const business = filled("schedule.business_days");
+const business = { "schedule.business_days": ["on"] };
 
 export const IDENTITY = [
   { path: "id", label: "Id", example: "order-42:expire", hint: "Leave it empty to have one made.", ...word },
@@ -75,11 +82,11 @@ export const IDENTITY = [
 export const SCHEDULE = [
   { path: "schedule.after", label: "Delay", example: "15m", required: true, if: kind("after"), ...span },
   { path: "schedule.at", label: "Time", example: "2030-03-01 09:00", required: true, if: kind("at"), ...time },
-  { path: "schedule.every", label: "Interval", example: "1h30m", required: true, if: kind("every"), ...span },
+  { path: "schedule.every", label: "Interval", example: "1h30m", required: true, if: kind("every"), ...aboveZero(span) },
   { path: "schedule.cron", label: "Expression", example: "0 9 * * mon-fri", hint: "minute hour day month weekday", required: true, if: kind("cron"), ...word },
   { path: "schedule.rrule", label: "Rule", example: "FREQ=WEEKLY;INTERVAL=2;BYDAY=TU", hint: "Build it above, or paste RFC 5545 lines.", required: true, if: kind("rrule"), ...word, ...area },
   { path: "schedule.start_at", label: "Not before", example: "2030-01-01 00:00", if: repeats, ...time },
-  { path: "schedule.timezone", label: "Time zone", example: "UTC", suggest: Intl.supportedValuesOf("timeZone"), ...word },
+  { path: "schedule.timezone", label: "Time zone", example: "UTC", fallback: "UTC", suggest: Intl.supportedValuesOf("timeZone"), ...word },
 ];
 
 export const MORE_SCHEDULE = [
@@ -87,10 +94,10 @@ export const MORE_SCHEDULE = [
   { path: "schedule.max_runs", label: "Most runs", example: "No limit", if: repeats, ...count },
   { path: "schedule.jitter", label: "Jitter", example: "None", ...span },
   { path: "schedule.misfire", label: "Missed times", ...choice(["", "Fire once for all"], ["all", "Fire each"], ["skip", "Skip"]) },
-  { path: "schedule.grace", label: "Grace", example: "1m", if: filled("schedule.misfire", "skip"), ...span },
+  { path: "schedule.grace", label: "Grace", example: "1m", if: { "schedule.misfire": ["skip"] }, ...aboveZero(span) },
   { path: "schedule.short_months", label: "A day that a month lacks", if: kind("cron", "rrule"), ...choice(["", "Skip the month"], ["last", "Use its last day"]) },
   { path: "schedule.business_days", label: "Only on business days", wide: true, ...flag },
-  { path: "schedule.business_days.roll", label: "On a closed day", if: (...all) => business(...all) && !kind("every")(...all), ...choice(["", "Next open day"], ["previous", "Previous open day"], ["skip", "Skip"]) },
+  { path: "schedule.business_days.roll", label: "On a closed day", if: { ...business, ...kind("after", "at", "cron", "rrule") }, ...choice(["", "Next open day"], ["previous", "Previous open day"], ["skip", "Skip"]) },
   { path: "schedule.business_days.weekend", label: "Weekend", example: "sat, sun", if: business, ...days },
   { path: "schedule.business_days.holidays", label: "Holidays", example: "US, DE-BY or NYSE", if: business, ...list },
   { path: "schedule.business_days.closed", label: "Other closed days", example: "2030-12-24, 2030-12-31", if: business, ...days },
@@ -99,26 +106,26 @@ export const MORE_SCHEDULE = [
 
 export const ACTION = [
   { path: "action.topic", label: "Topic", example: "orders", required: true, if: type("publish"), ...word },
-  { path: "action.url", label: "URL", example: "https://example.com/hooks/expire", required: true, if: type("http"), ...word },
+  { path: "action.url", label: "URL", example: "https://example.com/hooks/expire", required: true, secret: true, if: type("http"), ...word },
   { path: "action.method", label: "Method", if: type("http"), ...choice(["", "POST with a body, else GET"], ...["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"].map((m) => [m, m])) },
-  { path: "action.headers", label: "Headers", example: "Authorization: Bearer …", hint: "One on each line. *** keeps the stored value.", if: type("http"), ...pairs(":", "Name: value") },
+  { path: "action.headers", label: "Headers", example: "Authorization: Bearer …", hint: "One on each line. *** keeps the stored value.", secret: true, if: type("http"), ...pairs(":", "Name: value") },
   { path: "action.name", label: "Name", example: "cleanup", required: true, if: type("script", "call"), ...word },
   { path: "action.args", label: "Arguments", hint: 'One on each line. "" is an empty one.', if: type("script"), ...args },
-  { path: "action", label: "Action as JSON", example: '{"type": "…"}', required: true, if: type("other"), ...json },
+  { path: "action", label: "Action as JSON", example: '{"type": "…"}', required: true, secret: true, if: type("other"), ...json },
 ];
 
 export const PAYLOAD = [
-  { path: "action.message", label: "Message", example: '{"expire": 42}', if: payload("message"), ...json },
-  { path: "action.text", label: "Text", if: payload("text"), ...text, ...area },
-  { path: "action.base64", label: "Base64", if: payload("base64"), ...word, ...area },
+  { path: "action.message", label: "Message", example: '{"expire": 42}', if: payload("message", "publish", "http", "script", "call"), ...json },
+  { path: "action.text", label: "Text", if: payload("text", "publish", "http"), ...text, ...area },
+  { path: "action.base64", label: "Base64", if: payload("base64", "publish"), ...word, ...area },
 ];
 
 export const MORE_ACTION = [
-  { path: "action.meta_path", label: "Write the fire's facts at", example: "data.timer", if: (c) => type("publish", "http")(c) && payload("message")(c), ...word },
+  { path: "action.meta_path", label: "Write the fire's facts at", example: "data.timer", if: payload("message", "publish", "http"), ...word },
   { path: "notify", label: "Topic for events", example: "None", ...word },
   { path: "action.cwd", label: "Working directory", if: type("script"), ...word },
-  { path: "action.env", label: "Environment", example: "NAME=value", hint: "One on each line. *** keeps the stored value.", if: type("script"), ...pairs("=", "NAME=value") },
-  { path: "action.timeout", label: "Timeout", example: "30s for HTTP, else 1h", if: work, ...span },
+  { path: "action.env", label: "Environment", example: "NAME=value", hint: "One on each line. *** keeps the stored value.", secret: true, if: type("script"), ...pairs("=", "NAME=value") },
+  { path: "action.timeout", label: "Timeout", example: "30s for HTTP, else 1h", if: work, ...aboveZero(span) },
   { path: "action.overlap", label: "If the last run is still open", if: work, ...choice(["", "Default"], ["skip", "Skip"], ["queue", "Queue"], ["allow", "Run anyway"], ["replace", "Stop it, and run"]) },
   { path: "action.retry.attempts", label: "Attempts", example: "For 3 days with HTTP, else 1", if: work, ...count },
   { path: "action.retry.delay", label: "First retry after", example: "1s", if: work, ...span },

@@ -5,6 +5,12 @@ import { h } from "../lib/dom.js";
 import { members } from "../lib/json.js";
 import { NESTED } from "./fields.js";
 
+export const REQUIRED = "this field is required";
+/** Each masked secret in a field, with the name before it. */
+const MASKED = /[^\n&?]*\*\*\*/g;
+
+export const isWithin = (path, outer) => !outer || `${path}.`.startsWith(`${outer}.`);
+
 export class Form {
   #controls = new Map();
   /** For faults of a part as a whole, such as "schedule", or "" for the whole command. */
@@ -12,7 +18,7 @@ export class Form {
 
   /** `text` is a timer as the API gives it. `chosen` is the editor's {kind, type, payload}. */
   constructor(text, chosen) {
-    this.stored = new Map(flatten("", text));
+    this.stored = new Map([["schedule.timezone", '"UTC"'], ...flatten("", text)]);
     this.chosen = chosen;
   }
 
@@ -38,9 +44,30 @@ export class Form {
     this.#controls.get(path).type(value);
   }
 
+  /** Opens the options among which a field is. */
+  reveal(path) {
+    this.#controls.get(path).row.closest("details")?.setAttribute("open", "");
+  }
+
   /** Shows only the fields that apply. */
   update() {
-    for (const { field, row } of this.#controls.values()) row.hidden = !(field.if?.(this.chosen, (path) => this.typed(path)) ?? true);
+    for (const { field, row } of this.#controls.values()) row.hidden = this.#unmet(field).length > 0;
+  }
+
+  /** Takes the edits of an earlier form, and the choices without which they would not be sent. */
+  takeEdits(earlier) {
+    const edits = [...earlier.edits()].filter(([path]) => this.#controls.has(path) && !this.#controls.get(path).field.fixed);
+    for (const [path, typed] of edits) this.type(path, typed);
+    this.update();
+    for (const [path] of edits) {
+      const { field, row } = earlier.#controls.get(path);
+      for (const name of row.hidden ? [] : this.#unmet(field)) {
+        if (name in this.chosen) this.chosen[name] = earlier.chosen[name];
+        else this.type(name, earlier.typed(name));
+      }
+    }
+    // The fields that those choices bring back have no stored value any more.
+    for (const [path, { field, row }] of this.#controls) if (row.hidden && !this.#unmet(field).length) this.type(path, earlier.typed(path));
   }
 
   isEdited(part) {
@@ -52,14 +79,21 @@ export class Form {
     return new Map([...this.#controls].filter(([, { typed, initial }]) => typed() !== initial).map(([path, { typed }]) => [path, typed()]));
   }
 
-  /** The fields whose stored values differ from those of an earlier form. */
+  /** The fields that someone else changed since an earlier form, or may have, since secrets are masked. `isLost` if saving undoes it. */
   changesSince(earlier) {
-    return [...this.#controls]
-      .map(([path, { field, row, initial }]) => ({ path, label: field.label, hidden: row.hidden, was: earlier.#controls.get(path)?.initial, now: initial }))
-      .filter(({ path, hidden, was, now }) => was !== undefined && was !== now && !(path === "action" && hidden));
+    return [...this.#controls].flatMap(([path, { field, row, typed, initial: now }]) => {
+      const was = earlier.#controls.get(path)?.initial;
+      if (was === undefined || (path === "action" && row.hidden)) return [];
+      const mine = row.hidden ? "" : typed();
+      const replacesSecret = field.secret && !row.hidden && (now.match(MASKED) ?? []).some((secret) => !mine.includes(secret));
+      return was !== now || replacesSecret ? [{ label: field.label, was, now, isLost: Boolean(now || !row.hidden) && mine !== now }] : [];
+    });
   }
 
-  /** One part of the command, as text or a Map for `objectText`. What cannot be read goes into `faults`. */
+  /**
+   * One part of the command, as text or a Map for `objectText`. What cannot be read goes into `faults`,
+   * and a field that is there already is left out.
+   */
   read(part, faults) {
     const command = new Map();
     const rezoned = this.edits().has("schedule.timezone");
@@ -67,11 +101,13 @@ export class Form {
       // A time on screen is in the zone beside it, so it changes when that does.
       let raw = typed() === initial && !(field.zoned && rezoned) ? this.stored.get(field.path) : undefined;
       try {
-        if (!raw && (field.keepsSpace ? typed() : typed().trim())) raw = field.read(typed());
-        if (!raw && field.required) faults.push({ field: field.path, message: "this field is required" });
+        if (faults.some((fault) => this.#controlOf(fault.field)?.field === field)) raw = undefined;
+        else if (!raw && (field.keepsSpace ? typed() : typed().trim())) raw = field.read(typed());
+        else if (!raw && field.required) throw new Error(REQUIRED);
       } catch (error) {
         faults.push({ field: field.path, message: error.message });
       }
+      raw ??= field.fallback && field.read(field.fallback);
       if (raw) place(command, field.path.split("."), raw);
     }
     return command.get(part);
@@ -80,12 +116,12 @@ export class Form {
   /** Puts each fault beside its own field or, if it has none, under its part. A field shows its first. */
   blame(faults) {
     for (const { field: path, message } of faults) {
-      const control = [...this.#controls.values()].findLast(({ field, row }) => !row.hidden && `${path}.`.startsWith(`${field.path}.`));
+      const control = this.#controlOf(path);
       if (control) {
         const within = path.slice(control.field.path.length + 1).replace(/^\d+$/, "");
         control.error.textContent ||= within ? `${within}: ${message}` : message;
         control.input.ariaInvalid = "true";
-        control.row.closest("details")?.setAttribute("open", "");
+        this.reveal(control.field.path);
       } else {
         const general = this.#general.get(path.split(".")[0]) ?? this.#general.get("");
         general.append(h("span", this.#general.has(path) ? message : `${path}: ${message}`));
@@ -101,6 +137,15 @@ export class Form {
     for (const [part, general] of this.#general) if (!path || (part && path.startsWith(part))) general.replaceChildren();
   }
 
+  #controlOf(path) {
+    return [...this.#controls.values()].findLast(({ field, row }) => !row.hidden && isWithin(path, field.path));
+  }
+
+  /** The choices and fields whose values keep a field from applying. */
+  #unmet(field) {
+    return Object.keys(field.if ?? {}).filter((name) => !field.if[name].includes(name in this.chosen ? this.chosen[name] : this.typed(name)));
+  }
+
   #under(part) {
     return [...this.#controls.values()].filter(({ field, row }) => !row.hidden && field.path.split(".")[0] === part);
   }
@@ -111,7 +156,7 @@ export class Form {
     const checkbox = field.control === "checkbox";
     const typed = () => (checkbox ? (input.checked ? "on" : "") : input.value);
     const type = (value) => Object.assign(input, checkbox ? { checked: Boolean(value) } : { value });
-    const zone = JSON.parse(this.stored.get("schedule.timezone") ?? "null");
+    const zone = JSON.parse(this.stored.get("schedule.timezone"));
     type(this.stored.has(field.path) ? field.show(this.stored.get(field.path), zone) : "");
 
     const label = h("label", { for: id }, field.label);

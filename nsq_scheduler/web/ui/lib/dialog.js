@@ -8,7 +8,7 @@ export const DOUBT = "It may have gone through. Sending it again is safe.";
  * Stays open until `act` has succeeded, so that a failure shows beside what was typed. What `act`
  * returns is announced. Resolves to whether it succeeded.
  */
-export function dialog({ title, content, verb, act, danger = false }) {
+export function dialog({ title, content, verb, act = () => {}, danger = false }) {
   const failure = h("p.error", { role: "alert" });
   const confirm = h(danger ? "button.danger" : "button.primary", verb);
 

@@ -66,16 +66,16 @@ setInterval(() => document.querySelectorAll("time.counting").forEach(paint), 100
 
 export const timeList = (times, own) => h("ol.times", times.map((time) => h("li", stamp(time, own), when(time, own))));
 
+/** What the zone's clocks show at that time: "2030-03-01 09:00:00". Sweden writes ISO 8601. */
+export const wallTime = (time, zone) => new Date(time).toLocaleString("sv-SE", { timeZone: known(zone) });
+
 /** How far the zone's clocks are ahead of UTC at that instant, in ms. */
-function offsetAt(ms, timeZone) {
-  const wall = new Date(ms).toLocaleString("sv-SE", { timeZone }); // Sweden writes ISO 8601.
-  return Date.parse(`${wall.replace(" ", "T")}Z`) - Math.floor(ms / 1000) * 1000;
-}
+const offsetAt = (ms, zone) => Date.parse(`${wallTime(ms, zone).replace(" ", "T")}Z`) - Math.floor(ms / 1000) * 1000;
 
 /** As one would type it beside this zone: "2030-03-01 09:00". Where that is not enough, it is in UTC and says so. */
 export function typedTime(time, zone) {
   const ms = +new Date(time);
-  const offset = zone && known(zone) === zone ? offsetAt(ms, zone) : null;
+  const offset = known(zone) === zone ? offsetAt(ms, zone) : null;
   // When clocks go back, a wall time stands for the first of its two instants.
   const isClear = offset !== null && offsetAt(ms - (offsetAt(ms - 86_400_000, zone) - offset), zone) <= offset;
   const wall = new Date(isClear ? ms + offset : ms).toISOString().replace("T", " ").replace(/(:00)?\.000Z|Z/, "");
