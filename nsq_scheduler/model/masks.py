@@ -4,9 +4,16 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from typing import Any
 from urllib.parse import unquote, unquote_plus
 
+from pydantic_core import from_json
+
 from ..errors import Invalid
+from ..schedules import BusinessDays
+from ..schedules.fields import ScheduleFields
+from ..validation import field_names
+from .action import Placement, Retry
 from .runs.run import OUTPUT_KEPT
 
 MASK = "***"
@@ -17,14 +24,20 @@ SHORTEST_SECRET = 8
 _PARAMETER = re.compile(r"(?:(?P<name>[^&=]*)=)?(?P<value>[^&]*)")
 #: The user as well as the password, since many APIs take their key as the user.
 _LOGIN = re.compile(r"(?s)^([^/]*//)[^/?#]+(@)")
-#: For a URL that was refused, whose password may hold any character.
-_ANY_LOGIN = re.compile(r"(?s)^((?:[^/]*//)?+)[^:]*:.+(@)")
-#: A rejected command may have a field misspelt, or quoted as in another language.
-_FIELD = re.compile(
-    r"""(?ix) \b (?: (?P<payload>message|text|base64) | (?P<url>ur[il]|endpoint)
-    | headers? | env | environment ) \\*+ ["']? \s*+ : \s*+"""
-)
-_read_value = json.JSONDecoder(strict=False).raw_decode
+
+#: The fields of a command that hold no secret. One that holds an object maps to its safe fields.
+_SHOWN: dict[str, Any] = {
+    **dict.fromkeys(("type", "id", "tag", "tags", "sent_at", "reply_to", "notify", "by")),
+    **dict.fromkeys(("if_version", "if_exists", "paused", "from", "to")),
+    "schedule": dict.fromkeys(field_names(ScheduleFields))
+    | {"business_days": dict.fromkeys(field_names(BusinessDays))},
+    "action": {
+        **dict.fromkeys(("type", "topic", "name", "method", "meta_path", "timeout", "overlap")),
+        "retry": dict.fromkeys(field_names(Retry)),
+        "node": dict.fromkeys(field_names(Placement)),
+        "limit": dict.fromkeys(("rate", "concurrency")),
+    },
+}
 
 
 def mask_url(url: str) -> str:
@@ -90,27 +103,30 @@ def mask_output(output: str, secrets: Iterable[str]) -> str:
 
 
 def mask_command(text: str) -> str:
-    """Mask a rejected command, which need not be JSON. Payloads are left as they are."""
-    pieces: list[str] = []
-    copied, place, broken = 0, 0, False
-    while field := _FIELD.search(text, place):
-        place = field.end()
-        if field["payload"] and broken:  # Each failure to read costs a pass over the text.
-            continue
+    """A rejected command with only the values that are known to be safe.
+
+    Of text that is not valid JSON, it gives the part before the fault.
+    """
+    try:
         try:
-            value, end = _read_value(text, place)
-        except (ValueError, RecursionError):
-            if field["payload"]:
-                broken = True
-                continue
-            # There is no telling where this secret ends.
-            return "".join([*pieces, text[copied:place], MASK])
-        if not field["payload"] and value:
-            masked = _mask_value(value, bool(field["url"]))
-            pieces += text[copied:place], json.dumps(masked)
-            copied = end
-        place = end
-    return "".join([*pieces, text[copied:]])
+            command = json.loads(text)
+        except json.JSONDecodeError as error:
+            command = from_json(text[: error.pos], allow_partial=True)
+        return json.dumps(_mask_unless_shown(command, _SHOWN))
+    except (ValueError, RecursionError):
+        return json.dumps(MASK)
+
+
+def _mask_unless_shown(value: object, shown: Mapping[str, Any]) -> object:
+    if isinstance(value, list):
+        return [_mask_unless_shown(each, shown) for each in value]
+    if isinstance(value, dict):
+        return {
+            name: _mask_unless_shown(each, shown[name] or {}) if name in shown else MASK
+            for name, each in value.items()
+        }
+    # Text in place of an object may be that object encoded twice, with its secrets.
+    return MASK if shown and isinstance(value, str) else value
 
 
 def _mask_cut_secret(output: str, secrets: Iterable[str]) -> str:
@@ -124,15 +140,6 @@ def _mask_cut_secret(output: str, secrets: Iterable[str]) -> str:
 def _echoes(secret: str) -> tuple[str, ...]:
     """As it was written, as a server decodes it, and without a scheme such as `Bearer`."""
     return secret, unquote(secret), unquote_plus(secret), secret.partition(" ")[2]
-
-
-def _mask_value(value: object, is_url: bool) -> object:
-    if is_url and isinstance(value, str):
-        return mask_url(_ANY_LOGIN.sub(rf"\1{MASK}\2", value))
-    if isinstance(value, Mapping):
-        # A whole header may have been written as the name.
-        return {re.sub(r"(?s)([:= ]).+", rf"\1{MASK}", name): MASK for name in value}
-    return MASK
 
 
 def _login(url: str) -> list[str]:

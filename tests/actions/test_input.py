@@ -191,15 +191,28 @@ def test_the_variables_of_a_script_are_secrets():
         '{"action": {"message": {oops}, "headers": {"A": "}", "B": "hunter2',
         "{'action': {'headers': {'A': 'hunter2'}}}",
         json.dumps({"action": json.dumps(http(headers={"A": "hunter2"}))}),
+        json.dumps(json.dumps({"action": http(headers={"A": "hunter2"})})),
+        '{"action": {"hdrs": {"A": "hunter2"}, "token": "hunter2"}, "password": "hunter2"}',
+        '{"action": {"url": "https://a.test/hooks/hunter2", "args": ["hunter2"]}}',
+        '{"action": {"message": {"id": "hunter2"}, "retry": {"secret": "hunter2"}}}',
+        '{"id": {"key": "hunter2"}, "tags": [{"key": "hunter2"}], "schedule": {"x": "hunter2"}}',
+        '[{"action": {"text": "hunter2"}}, "hunter2", oops]',
+        "token=hunter2",
+        "[" * 5000 + '"hunter2"' + "]" * 5000,
     ],
+    ids=lambda text: text[:40],
 )
 def test_a_rejected_command_is_masked_however_it_is_written(text):
     assert "hunter2" not in mask_command(text)
 
 
-def test_the_rest_of_a_rejected_command_is_left_as_it_is():
-    text = '{"id": 1.10, "action": {"message": {"url": "?a=1"}, "headers": {"A": "%s"}, "x": 1}}'
-    assert mask_command(text % "hunter2") == text % "***"
+def test_a_rejected_command_keeps_what_identifies_it():
+    known = {"type": "start", "id": "é", "tags": ["a"], "schedule": {"after": 5}}
+    action = {"type": "http", "retry": {"attempts": 2}}
+    text = json.dumps(known | {"action": action | {"url": "https://a.test", "hdrs": {"A": "b"}}})
+    masked = known | {"action": action | {"url": "***", "hdrs": "***"}}
+    assert json.loads(mask_command(text)) == masked
+    assert json.loads(mask_command(text.replace('"action"', "action"))) == known
 
 
 def test_waits_grow_and_keep_their_jitter_up_to_the_longest():

@@ -49,17 +49,18 @@ def test_bad_commands_go_to_the_rejected_topic_and_disturb_nothing(service):
     rejected = service.tap(f"{service.topic}.rejected")
     daemon = service.daemon()
     misspelt = service.start("misspelt", {"after": 1}, tgas=["x"])
-    too_long_to_quote = b'"' * (2**20 - 10)
+    too_long_to_quote = {"type": "cancel", "id": '"' * (2**19 - 20)}
     service.send(b"{oops", [service.start("a", {"after": 1}), misspelt], too_long_to_quote)
 
     notices = sorted((m.json() for m in rejected.wait(3)), key=lambda n: len(n["command"]))
-    assert notices[0]["command"] == "{oops"
-    assert json.loads(notices[1]["command"]) == misspelt
+    assert notices[0]["command"] == "{}"
+    action = misspelt["action"] | {"message": "***"}
+    assert json.loads(notices[1]["command"]) == misspelt | {"tgas": "***", "action": action}
     assert notices[1]["error"] == {
         "field": "tgas",
         "message": "unknown field 'tgas'; did you mean 'tags'?",
     }
-    assert 400_000 < len(notices[2]["command"]) < 2**19
+    assert 400_000 < len(notices[2]["command"]) < 2**20
     assert [fire["id"] for fire in service.fired_by(now_ms())] == ["a"]
     assert daemon.log.count("command rejected") == 3
     (reply,) = service.ask(misspelt)
