@@ -1,10 +1,11 @@
-"""import crontab. What cron would do is taken from the source of Debian's cron 3.0pl1-162."""
+"""import crontab. What cron does is from the sources of Debian's cron 3.0pl1-162 and cronie."""
 
 import getpass
 import json
 import os
 import subprocess
 import sys
+from hashlib import sha256
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,7 @@ def run(timer, **environment):
         ("PROBE joe%Joe,%%$HOME `x` 'q'%", ["joe"], "Joe,\n\n$HOME `x` 'q'\n"),
         (r"PROBE %50\% \n \\ %-n", [], "50% \\n \\\\ \n-n\n"),
         ("PROBE %", [], ""),
+        ("-n PROBE -n", ["-n"], ""),
         ("PROBE é \udce9", ["é", "\udce9"], ""),
         ("(sleep 0.2; PROBE late) >/dev/null 2>&1 &", ["late"], ""),
         ("PROBE quiet &> /dev/null", ["quiet"], ""),
@@ -127,9 +129,9 @@ oops
 @pytest.mark.parametrize("saved", [str, lambda t: "\ufeff" + t.replace("\n", "\r\n").rstrip()])
 def test_timers_notes_and_what_is_left_behind(convert, saved):
     timers, errors = convert(saved(CRONTAB), "", stdin="Berlin\neurope/berlin\n")
-    assert [(t["id"], t["schedule"]["cron"], t["schedule"]["timezone"]) for t in timers] == [
+    assert [(t["id"][:-7], t["schedule"]["cron"], t["schedule"]["timezone"]) for t in timers] == [
         ("jobs-backup", "30 2 * * *", "Europe/Berlin"),
-        ("jobs-backup-2", "*/60 * * * 1-5", "Europe/Berlin"),
+        ("jobs-backup", "*/60 * * * 1-5", "Europe/Berlin"),
         ("jobs-report", "@weekly", "America/New_York"),
     ]
     assert [t.get("note") for t in timers] == ["Nightly backup: ask ops first", None, None]
@@ -137,8 +139,46 @@ def test_timers_notes_and_what_is_left_behind(convert, saved):
     causes = {9: "MAILTO", 10: "@reboot", 14: "backwards", 15: "0 to 59", 16: "five", 17: "neither"}
     assert [place.rpartition("jobs:")[2] for place, _, _ in left] == list(map(str, causes))
     assert all(cause in why for cause, (_, _, why) in zip(causes.values(), left, strict=True))
-    assert "\r" not in Path("scripts/jobs-backup").read_bytes().decode()
-    assert Path("scripts/jobs-backup").stat().st_mode & 0o777 == 0o700
+    assert "jobs:11: the timers below follow CRON_TZ" in errors
+    script = Path("scripts", timers[0]["id"])
+    assert "\r" not in script.read_bytes().decode()
+    assert script.stat().st_mode & 0o777 == 0o700
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("0 0 9 * * MON-FRI echo hello", "MON-FRI would be the command"),
+        ("0 0 9 * * 1,3 echo hello", "1,3 would be the command"),
+        ("0 9 * * * 2027 echo hello", "2027 would be the command"),
+        ("0 4 * * * -q echo hello", "-q is no command"),
+        ("0 4 * * * -n", "-n is no command"),
+        ("0 4 * * * tar -cf $(date +%F).tar x", "ends a command at %"),
+        ("0 4 * * sat-sun echo hello", "cronie reads sat-sun as 6-7"),
+        ("0 4 * * fri-mon echo hello", "goes backwards"),
+        ("0 4 * * 5#2 echo hello", "not '5#2'"),
+        ("0 4 L * * echo hello", "not 'L'"),
+        ("5/15 4 * * * echo hello", "not '5/15'"),
+        ("0~30 4 * * * echo hello", "jitter"),
+    ],
+)
+def test_a_line_that_cannot_run_is_left_behind(convert, line, cause):
+    [timer], errors = convert(f"{line}\n-0 4 * * 6-7 /usr/bin/7z a b # 50% (or so)\n")
+    assert errors.startswith("jobs:1: not carried") and cause in errors
+    assert timer["schedule"]["cron"] == "0 4 * * 6-7"
+
+
+def test_an_id_depends_on_its_own_line_alone(convert):
+    def jobs(*lines):
+        timers, _ = convert("\n".join(lines), "--timezone UTC --force")
+        return [(timer["id"], Path("scripts", timer["id"]).read_text()) for timer in timers]
+
+    backup, purge = "0 1 * * * echo backup", "0 2 * * * echo purge"
+    before = jobs(backup, purge)
+    after = jobs("0 3 * * * echo backup", "# A note", purge.replace(" ", "\t", 5), backup)
+    assert after[1:] == before[::-1]
+    assert len(dict(after)) == 3
+    assert before[0][0] == "jobs-echo-" + sha256(backup.encode()).hexdigest()[:6]
 
 
 def test_a_job_is_named_for_its_program(convert):
@@ -146,14 +186,17 @@ def test_a_job_is_named_for_its_program(convert):
 @daily test -x /usr/sbin/anacron || { cd / && run-parts /etc/cron.daily; }
 @daily [ -x /x ] && if [ ! -d /run/y ]; then /usr/lib/php/sessionclean; fi
 @daily perl -e 'sleep 60' && A=b certbot -q renew
-@daily $JOB
+@daily $REPORT || echo failed
+@daily "$APP/bin/backup" || echo stalled
+@daily "${PYTHON}" '/srv/my app/manage.py' purge
+@daily ./42
 """)
-    names = [timer["id"].removeprefix("jobs-") for timer in timers]
-    assert names == ["run-parts", "sessionclean", "certbot", "job"]
+    names = [timer["id"].removeprefix("jobs-")[:-7] for timer in timers]
+    assert names == ["run-parts", "sessionclean", "certbot", "report", "backup", "manage", "job"]
 
 
 def test_a_system_crontab_gives_one_user_s_jobs(convert):
-    text = "HOME=/\n17 * * * * root PROBE a\n@daily\twww-data\tPROBE b\n"
+    text = "HOME=/\n17 * * * * root PROBE a\n@daily\twww-data\t-n PROBE b\n"
     [timer], errors = convert(text, "--timezone UTC --user www-data")
     assert "jobs:2: not carried: it runs as root" in errors
     seen = run(timer)
@@ -167,6 +210,7 @@ def test_a_system_crontab_gives_one_user_s_jobs(convert):
         ("@daily deploy-bot /srv/job\n", "", 2, "a user or a command"),
         ("# nothing\n@reboot /srv/job\n", "", 1, "no job"),
         ("CRON_TZ=Mars\n@daily /srv/job\n", "", 1, "unknown time zone"),
+        ("A=1\n@daily /srv/job\nA=2\n@daily /srv/job\n", "--timezone UTC", 1, "lines 2 and 4"),
         ("@\0d\0a\0", "", 1, "UTF-16"),
         ("@daily /srv/job\n", "--user '$(x)'", 2, "not the name of an account"),
     ],
@@ -179,8 +223,9 @@ def test_nothing_is_guessed(convert, text, flags, code, words):
 
 def test_edits_are_not_overwritten(convert):
     convert("@daily /srv/job\n")
-    convert("@daily /srv/job\n")
-    assert "--force" in convert("@daily /srv/job -v\n", code=1)[1]
-    assert "job -v" not in Path("scripts/jobs-job").read_text()
-    convert("@daily /srv/job -v\n", "--timezone UTC --force")
-    assert "job -v" in Path("scripts/jobs-job").read_text()
+    [timer], _ = convert("@daily /srv/job\n")
+    script = Path("scripts", timer["id"])
+    assert "--force" in convert("A=1\n@daily /srv/job\n", code=1)[1]
+    assert "A=1" not in script.read_text()
+    convert("A=1\n@daily /srv/job\n", "--timezone UTC --force")
+    assert "A=1" in script.read_text()

@@ -14,8 +14,13 @@ from ...schedules.zones import parse_timezone
 from ..files.yaml_writing import yaml_entry
 from ..text import count, plain
 from .converting import Conversion
-from .reading import Job, possible_user, read_crontab, split_user
+from .reading import Job, Variable, possible_user, read_crontab, split_user
 from .scripts import slug
+
+_CRON_TZ = (
+    "the timers below follow CRON_TZ, as in cronie. Debian's and Ubuntu's cron ignore it; "
+    "if one of those ran these jobs, remove the line to keep their times"
+)
 
 
 @click.group("import")
@@ -61,10 +66,12 @@ def crontab(
     name = slug(name or (user if file == "-" else path.stem)) or "cron"
     conversion = Conversion(name, user, system, cache(lambda: timezone or _ask_zone(file)))
     conversion.add(lines)
-    for line, why in conversion.left:
-        click.echo(
-            plain(f"{'<stdin>' if file == '-' else file}:{line}: not carried: {why}"), err=True
-        )
+    remarks = [(line, f"not carried: {why}") for line, why in conversion.left]
+    for each in lines:
+        if isinstance(each, Variable) and each.name == "CRON_TZ" and each.value:
+            remarks.append((each.line, _CRON_TZ))
+    for line, remark in sorted(remarks):
+        click.echo(plain(f"{'<stdin>' if file == '-' else file}:{line}: {remark}"), err=True)
     if not conversion.timers:
         raise SchedulerError("there is no job to import")
 

@@ -1,17 +1,18 @@
 """A crontab's jobs as timers and scripts, with a list of what cannot be carried over."""
 
 import re
+import subprocess
 from collections.abc import Callable, Iterable
-from itertools import count
+from hashlib import sha256
 from typing import Any
 
 import msgspec
 
-from ...errors import Invalid
+from ...errors import Invalid, SchedulerError
 from ...model.commands.fields import MAX_NOTE
 from ...schedules import read_schedule
 from ...schedules.kinds.cron.fields import DAYS, HOURS, MINUTES, MONTHS, WEEKDAYS, Field, number
-from .reading import Job, Junk, Variable, split_user
+from .reading import Job, Junk, Variable, split_input, split_user
 from .scripts import SHELL_NAME, program_name, script_text
 
 #: Cron drops a time that it missed by more than five minutes, and lets runs overlap and go on.
@@ -22,6 +23,8 @@ _NO_EFFECT = {
     "MAILTO": "no mail is sent; a run keeps its output, and failures go to the failed topic",
     "RANDOM_DELAY": "give the timers a jitter instead",
 }
+#: A value, or a range with an optional step. Cron knows no L, W, # or ?.
+_TERM = re.compile(r"\w+|(\*|\w+-\w+)(/\d+)?", re.ASCII)
 
 
 class Conversion:
@@ -32,6 +35,8 @@ class Conversion:
         self.scripts: dict[str, str] = {}
         #: A line's number, and why it was left behind.
         self.left: list[tuple[int, str]] = []
+        #: The line of each timer, by id.
+        self._lines: dict[str, int] = {}
 
     def add(self, lines: Iterable[Job | Variable | Junk]) -> None:
         for each in lines:
@@ -41,7 +46,7 @@ class Conversion:
                 elif isinstance(each, Variable):
                     _check_variable(each)
                 else:
-                    raise ValueError("this is neither NAME=value nor five times and a command")
+                    raise ValueError(each.cause)
             except (ValueError, Invalid) as error:
                 self.left.append((each.line, str(error)))
 
@@ -52,10 +57,13 @@ class Conversion:
         schedule["timezone"] = job.variables.get("CRON_TZ") or self._host_zone()
         read_schedule(msgspec.json.encode(schedule))
 
-        stem = f"{self._name}-{program_name(command)}"
-        names = (stem if place == 1 else f"{stem}-{place}" for place in count(1))
-        name = next(name for name in names if name not in self.scripts)
-        origin = f"Line {job.line} of the crontab {self._name}"
+        name = f"{self._name}-{program_name(command)}-{_digest(job)}"
+        if (first := self._lines.setdefault(name, job.line)) != job.line:
+            raise SchedulerError(
+                f"lines {first} and {job.line} would have the same id; remove one, or "
+                "tell them apart with a comment at the end, such as # second"
+            )
+        origin = f"A job of the crontab {self._name}"
         self.scripts[name] = script_text(command, job.variables, self._user, origin)
         note = job.note.encode(errors="surrogateescape").decode(errors="replace")[:MAX_NOTE]
         self.timers.append(
@@ -69,16 +77,38 @@ class Conversion:
         )
 
     def _command(self, job: Job) -> str:
-        if not self._system:
-            if re.match(r"[*?]\s", job.rest):
-                raise ValueError("cron takes five time fields, and this has more")
-            return job.rest
-        if not (found := split_user(job.rest)):
-            raise ValueError("in a system crontab, a user and a command follow the times")
-        user, command = found
-        if user != self._user:
-            raise ValueError(f"it runs as {user}, not {self._user}; import it with --user {user}")
+        command = job.rest
+        if self._system:
+            if not (found := split_user(job.rest)):
+                raise ValueError("in a system crontab, a user and a command follow the times")
+            user, command = found
+            if user != self._user:
+                raise ValueError(
+                    f"it runs as {user}, not {self._user}; import it with --user {user}"
+                )
+        # To cronie this means that mail is sent only on failure. We send none.
+        command = re.sub(r"^-n[ \t]+(?=\S)", "", command)
+        if command.startswith("-"):
+            raise ValueError(f"{command.split()[0]} is no command, and cronie's only option is -n")
+        _check_percent_signs(command)
         return command
+
+
+def _digest(job: Job) -> str:
+    """Of the job's own line alone, so that no edit of another line moves an id to another job."""
+    words = " ".join([*job.times.split(), *job.rest.split()])
+    return sha256(words.encode(errors="surrogateescape")).hexdigest()[:6]
+
+
+def _check_percent_signs(command: str) -> None:
+    """Refuse a command that a bare `%` cuts in two, as in `$(date +%F)`."""
+
+    def parses(text: str) -> bool:
+        check = subprocess.run(["/bin/sh", "-n", "-c", text], capture_output=True)
+        return check.returncode == 0
+
+    if "%" in command and not parses(split_input(command)[0]) and parses(command):
+        raise ValueError("cron ends a command at %, so this one cannot run; write it as \\%")
 
 
 def _check_variable(variable: Variable) -> None:
@@ -97,10 +127,19 @@ def _expression(times: str) -> str:
 
 def _term(field: Field, term: str) -> str:
     """Where the scheduler's dialect and cron's differ, keep to cron's or raise ValueError."""
+    if "~" in term:
+        raise field.fault(f"{term} is a random time; choose one, and give the timer a jitter")
+    if not _TERM.fullmatch(term):
+        raise field.fault(f"cron takes forms like 5, 1-5, */15 and 1,3, not {term[:20]!r}")
     span, _, step = term.partition("/")
-    first, dash, last = span.upper().partition("-")
-    if dash and number(field, first) > number(field, last):
-        raise field.fault(f"cron never matches {span}, which goes backwards; write it as a list")
+    ends = [] if span == "*" else [number(field, end) for end in span.upper().split("-")]
+    if ends != sorted(ends):
+        if field is WEEKDAYS and ends[1] == 0 and not step:
+            raise field.fault(
+                f"cronie reads {span} as {ends[0]}-7, and Debian's cron never matches it; "
+                f"write {ends[0]}-7 to have it run"
+            )
+        raise field.fault(f"{span} goes backwards, and cron does not wrap; write it as a list")
     width = field.high - field.low + 1
     if step.isdecimal() and int(step) >= width and field is not WEEKDAYS:
         return f"{span}/{width}"  # Any such step matches only the first value.

@@ -1,4 +1,4 @@
-"""Reads a crontab as Debian's cron does, with cronie's CRON_TZ."""
+"""Reads a crontab as Debian's cron does, with cronie's CRON_TZ and its options."""
 
 import pwd
 import re
@@ -8,8 +8,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 _VARIABLE = re.compile(r"""(?:"([^"=]+)"|'([^'=]+)'|([^\s=]+))\s*=\s*(.*)""")
-_JOB = re.compile(r"(@\S*|(?:\S+[ \t]+){4}\S+)[ \t]+(\S.*)")
-_USER = re.compile(r"([a-z_][\w.-]*)[ \t]+([^-\s].*)", re.ASCII | re.IGNORECASE)
+#: To cronie, a leading `-` means that the job is not logged.
+_JOB = re.compile(r"-?(@\S*|(?:\S+[ \t]+){4}\S+)[ \t]+(\S.*)")
+#: What Quartz or Spring would take for a weekday or a year. Cron takes it for the command.
+_SIXTH_FIELD = re.compile(r"(?i)\*|(?:[-,/#?\dL]|SUN|MON|TUE|WED|THU|FRI|SAT)+(?:\s|$)")
+_USER = re.compile(r"([a-z_][\w.-]*)[ \t]+((?:-n[ \t]+)?[^-\s].*)", re.ASCII | re.IGNORECASE)
 #: The column headings that end the introduction of a new crontab, or a job that is switched off.
 _NO_NOTE = re.compile(r"m\s+h\s+dom\s|@[a-z]+\s|([*\d][-*\d,/]*\s+){3}\S+\s+\S+\s")
 _SHELL_WORDS = {"case", "cd", "command", "eval", "exec", "export", "for", "if", "set", "source"}
@@ -35,6 +38,7 @@ class Variable(NamedTuple):
 
 class Junk(NamedTuple):
     line: int
+    cause: str = "this is neither NAME=value nor five times and a command"
 
 
 def read_crontab(text: str) -> Iterator[Job | Variable | Junk]:
@@ -54,7 +58,11 @@ def read_crontab(text: str) -> Iterator[Job | Variable | Junk]:
                 variables = variables | {name: value}
                 yield Variable(number, name, value)
         elif job := _JOB.fullmatch(line):
-            yield Job(number, job[1], job[2], variables, " ".join(filter(None, comments)))
+            if _SIXTH_FIELD.match(job[2]):
+                sixth = job[2].split()[0]
+                yield Junk(number, f"cron takes five time fields, so {sixth} would be the command")
+            else:
+                yield Job(number, job[1], job[2], variables, " ".join(filter(None, comments)))
         elif line:
             yield Junk(number)
         comments = []

@@ -11,6 +11,8 @@ SHELL_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 #: An `&` that may start a background job. Under dash, Debian's /bin/sh, `&>` does too.
 _BACKGROUND = re.compile(r"(?<![&<>|\\])&(?!&)")
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
+_SIMPLE_COMMAND = re.compile(rf"(?:{_QUOTED.pattern}|\$\{{|[^;&|({{])+")
+_WORD = re.compile(rf"(?:{_QUOTED.pattern}|\S)+")
 
 #: Words that say nothing of a job: commands that only prepare for it, and those that run another.
 _PREPARES = {"cd", "command", "export", "sleep", "source", "test", "umask", "[", "."}
@@ -50,13 +52,20 @@ def script_text(command: str, variables: Mapping[str, str], user: str, origin: s
 
 def program_name(command: str) -> str:
     """Such as `backup` for `cd /srv && nice ./backup.sh --full`."""
-    for simple in re.split(r"[;&|({]", _QUOTED.sub("", split_input(command)[0])):
-        for word in simple.split():
+    for simple in _SIMPLE_COMMAND.findall(split_input(command)[0]):
+        variable = ""
+        for word in _WORD.findall(simple):
             if word in _PREPARES:
                 break
-            path = PurePath(word)
-            if "=" not in word and path.name[:1].isalpha() and not _WRAPPER.fullmatch(path.name):
+            path = PurePath(re.sub("[\"']", "", word))
+            if "=" in word or " " in path.name or _WRAPPER.fullmatch(path.name):
+                continue
+            if path.name[:1].isalpha():
                 return slug(path.stem) or "job"
+            if path.name.startswith("$"):
+                variable = variable or slug(path.stem).lower()
+        if variable:
+            return variable
     return "job"
 
 
