@@ -12,7 +12,7 @@ from ...model.action import Failure
 from ...settings import Settings
 from ...store.watch.model import load_unchanged
 from ...tasks import Task
-from .models import ModelSubject, RowCall, model_subjects
+from .models import ModelWatch, RowCall, model_watches
 
 
 class CallModel(RowCall):
@@ -26,12 +26,12 @@ class CallModel(RowCall):
 
     @classmethod
     def targets(cls, settings: Settings) -> list[str]:
-        return list(model_subjects(settings))
+        return list(model_watches(settings))
 
     @classmethod
     @asynccontextmanager
     async def resources(cls, settings: Settings) -> AsyncIterator[Caller | None]:
-        tasks = {name: _task(subject) for name, subject in model_subjects(settings).items()}
+        tasks = {name: _task(watch) for name, watch in model_watches(settings).items()}
         if tasks:
             with closing(Caller(tasks, settings)) as caller:
                 yield caller
@@ -39,21 +39,21 @@ class CallModel(RowCall):
             yield None
 
 
-def _task(subject: ModelSubject) -> Task:
-    engine = subject.source.database.for_models()
+def _task(watch: ModelWatch) -> Task:
+    engine = watch.source.database.for_models()
 
     def call(row: dict[str, Any]) -> object:
         with _final():
             key = bytes.fromhex(row["id"]) if row["binary_id"] else row["id"]
-            cells = [(subject.key_column, key), (subject.date_column, row["stored"])]
-        with load_unchanged(engine, subject.model, cells, subject.conditions) as instance, _final():
+            cells = [(watch.key_column, key), (watch.date_column, row["stored"])]
+        with load_unchanged(engine, watch.model, cells, watch.conditions) as instance, _final():
             if instance is None:
                 return "not called: the row has changed or gone"
-            value = getattr(instance, subject.attribute)
-            result = instance.on_scheduler_event(subject.attribute, value)
+            value = getattr(instance, watch.attribute)
+            result = instance.on_scheduler_event(watch.attribute, value)
         return _awaited(result) if inspect.isawaitable(result) else result
 
-    return Task(subject.name, schedule=None, options={}, call=lambda row, _: call(row))
+    return Task(watch.name, schedule=None, options={}, call=lambda row, _: call(row))
 
 
 async def _awaited(result: Awaitable[object]) -> object:

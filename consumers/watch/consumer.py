@@ -7,9 +7,9 @@ from typing import Any
 
 from ...engine.consumer import Consumer, Host
 from ...errors import Misconfigured, SchedulerError
-from .memory import Claim
-from .models import model_subjects
-from .subject import configured_subjects
+from .lease import Lease
+from .models import model_watches
+from .watch import configured_watches
 from .watcher import Watcher
 
 
@@ -19,17 +19,17 @@ class WatchConsumer(Consumer):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         settings = host.settings
-        subjects = [*configured_subjects(settings), *model_subjects(settings).values()]
-        watches = Counter(subject.identity for subject in subjects)
-        for watch, count in watches.items():
+        watches = [*configured_watches(settings), *model_watches(settings).values()]
+        identities = Counter(watch.identity for watch in watches)
+        for identity, count in identities.items():
             if count > 1:
                 # They would share marks, and each would undo the other's.
                 raise Misconfigured(
-                    f"WATCH: {watch.table}.{watch.column} is watched twice; if these are "
+                    f"WATCH: {identity.table}.{identity.column} is watched twice; if these are "
                     "different databases, give each entry a name (a model: scheduler_name)"
                 )
         self._watchers = [
-            Watcher(host, subject, Claim(host, subject.identity, watches)) for subject in subjects
+            Watcher(host, watch, Lease(host, watch.identity, identities)) for watch in watches
         ]
         self._tasks: list[asyncio.Task[None]] = []
 
@@ -44,7 +44,7 @@ class WatchConsumer(Consumer):
 
     async def check(self) -> dict[str, str | SchedulerError]:
         store = self.host.store
-        with suppress(SchedulerError):  # The store has a finding of its own.
+        with suppress(SchedulerError):  # `check` reports on the store separately.
             if self._watchers and await store.probe():
                 await store.open()
         try:

@@ -26,13 +26,13 @@ from ...store.watch.database import UserDatabase
 from ...store.watch.model import as_operand, as_stored
 from ...tasks import members
 from ...validation import explain, unknown
-from .subject import Arrival, Subject, show_key
+from .watch import DueRow, Watch, show_key
 
 
 class RowCall(Work):
-    """The action of those timers. Commands get its subclass `CallModel`, which refuses them."""
+    """The action of those timers. A command that names it gets `CallModel`, which refuses."""
 
-    # For a node's death or a database that is away. An exception from the method is final.
+    # Retries are for a node that dies or a database outage. An exception from the method is final.
     default_attempts: ClassVar[int] = 10
 
     type: Literal["model"]
@@ -52,7 +52,7 @@ _OWN_CATALOG = Catalog({"model": RowCall})
 
 
 @dataclass(kw_only=True)
-class ModelSubject(Subject):
+class ModelWatch(Watch):
     model: Any
     attribute: str
     key_column: Column[Any]
@@ -67,53 +67,53 @@ class ModelSubject(Subject):
     def show(self) -> dict[str, Any]:
         return super().show() | {"model": self.name}
 
-    async def fire(self, host: Host, tx: TimerTransaction, arrivals: Sequence[Arrival]) -> None:
+    async def fire(self, host: Host, tx: TimerTransaction, rows: Sequence[DueRow]) -> None:
         now = host.clock.latest_ns()
         stamp = Stamp(now // NS_PER_MS, now, b"", 0)
         parser = Parser(_OWN_CATALOG, host.settings)
-        requests = [parser.parse_one(self._start(each), stamp) for each in arrivals]
+        requests = [parser.parse_one(self._start(each), stamp) for each in rows]
         await host.intake.apply_within(tx, requests)
         assert all(request.status == "applied" for request in requests)
 
-    def _start(self, arrival: Arrival) -> bytes:
-        key = show_key(arrival.key)
-        message = {"id": key, "binary_id": key != arrival.key, "stored": arrival.stored}
+    def _start(self, row: DueRow) -> bytes:
+        key = show_key(row.key)
+        message = {"id": key, "binary_id": key != row.key, "stored": row.stored}
         return msgspec.json.encode(
             {
                 "type": "start",
                 # A timer of its own, so that the row's next date does not replace this one's run.
                 "id": f"watch:{self.name[:80]}:{str(key)[:80]}:{uuid4().hex[:16]}",
-                "schedule": {"at": format_time(max(arrival.due, 0))},
+                "schedule": {"at": format_time(max(row.due, 0))},
                 "action": {"type": "model", "name": self.name, "message": message},
             }
         )
 
 
-def model_subjects(settings: Settings) -> dict[str, ModelSubject]:
+def model_watches(settings: Settings) -> dict[str, ModelWatch]:
     """By name. Raises Misconfigured."""
-    subjects: dict[str, ModelSubject] = {}
+    watches: dict[str, ModelWatch] = {}
     for model in members(settings.task_modules):
         if isinstance(model, type) and _is_scheduled(model):
             try:
-                for subject in _subjects_of(model, settings):
-                    if subjects.setdefault(subject.name, subject) is not subject:
+                for watch in _watches_of(model, settings):
+                    if watches.setdefault(watch.name, watch) is not watch:
                         raise ValueError("another model has the same name")
             except (ValueError, Misconfigured) as error:
                 raise Misconfigured(f"TASK_MODULES: {model.__name__}: {error}") from None
-    return subjects
+    return watches
 
 
 def _is_scheduled(model: Any) -> bool:
     mapper = inspect(model, raiseerr=False) if hasattr(model, "scheduled_properties") else None
     if mapper is None:
         return False  # A mixin or a base class, at most.
-    # A subclass's rows are its parent's too, and load as the subclass.
+    # The parent's watch already covers a subclass's rows, and loads them as the subclass.
     parent = None if mapper.concrete else mapper.inherits
     listed_above = parent and hasattr(parent.class_, "scheduled_properties")
     return "scheduled_properties" in vars(model) or not listed_above
 
 
-def _subjects_of(model: Any, settings: Settings) -> list[ModelSubject]:
+def _watches_of(model: Any, settings: Settings) -> list[ModelWatch]:
     if not callable(getattr(model, "on_scheduler_event", None)):
         raise ValueError("it lists scheduled_properties, so it needs on_scheduler_event")
     url = getattr(model, "scheduler_url", None)
@@ -125,14 +125,12 @@ def _subjects_of(model: Any, settings: Settings) -> list[ModelSubject]:
     if not all(isinstance(own, Mapping | None) for own in listed.values()):
         raise ValueError('scheduled_properties should map names to rules, as in {"offset": "-3d"}')
     return [
-        _subject(model, attribute, database, shared | dict(own or {}))
+        _watch(model, attribute, database, shared | dict(own or {}))
         for attribute, own in listed.items()
     ]
 
 
-def _subject(
-    model: Any, attribute: str, database: UserDatabase, given: dict[str, Any]
-) -> ModelSubject:
+def _watch(model: Any, attribute: str, database: UserDatabase, given: dict[str, Any]) -> ModelWatch:
     column = _column(model, attribute)
     keys = column.table.primary_key.columns.values()
     if len(keys) != 1:
@@ -151,7 +149,7 @@ def _subject(
         rules = WatchRules.model_validate({k: v for k, v in given.items() if v is not None})
     except ValidationError as error:
         raise explain(error, WatchRules) from None
-    return ModelSubject(
+    return ModelWatch(
         source=Source(
             database=database,
             schema=column.table.schema,

@@ -18,33 +18,31 @@ from ...errors import SchedulerError, Unavailable
 from ...schedules import format_time
 from ...store.watch.column import Cell, WatchedColumn
 from ...store.watch.database import Unreadable
-from . import outlook
+from . import report
 from .dates import Dates
-from .ledger import Ledger
-from .memory import Claim
-from .search import CROWD, PAGE, Search
-from .subject import Subject, show_key
+from .lease import Lease
+from .poller import BATCH_ROWS, MAX_NEAR_ROWS, Poller
+from .reconciler import Reconciler
+from .watch import Watch
 
 
 class Watcher:
-    def __init__(self, host: Host, subject: Subject, claim: Claim) -> None:
-        self.id = blake2b(msgspec.json.encode(subject.identity), digest_size=8).hexdigest()
+    def __init__(self, host: Host, watch: Watch, lease: Lease) -> None:
+        self.id = blake2b(msgspec.json.encode(watch.identity), digest_size=8).hexdigest()
         self._host = host
-        self._subject = subject
-        self._claim = claim
-        self._log = structlog.get_logger(table=subject.source.table, column=subject.source.column)
-        self._column = WatchedColumn(subject.source)
-        self._every = host.settings.poll_every
-        # Two polls, so that one which comes late makes no date late.
-        self._ahead = 2 * self._every + host.settings.scheduler_look_ahead
+        self._watch = watch
+        self._lease = lease
+        self._log = structlog.get_logger(table=watch.source.table, column=watch.source.column)
+        self._column = WatchedColumn(watch.source)
+        self._every_ms = host.settings.poll_every
+        # Two polls ahead, so that one late poll makes no fire late.
+        self._ahead_ms = 2 * self._every_ms + host.settings.scheduler_look_ahead
         #: Due times and packed keys: a heap, and a set of the same.
-        self._coming: list[tuple[int, bytes]] = []
-        self._known: set[tuple[int, bytes]] = set()
+        self._wake_ups: list[tuple[int, bytes]] = []
+        self._armed: set[tuple[int, bytes]] = set()
         self._alarm = Alarm(host.clock)
-        #: What the ledger and the search were made for.
-        self._kind: str | None = None
-        self._memory: int | None = None
-        self._skipped: dict[Cell, str] = {}
+        #: The column's kind and the id of its marks. None until the reconciler has been made.
+        self._prepared_for: tuple[str, int] | None = None
         self._problem: str | None = None
         self._polled_at: int | None = None
         self._polling = asyncio.Lock()
@@ -55,107 +53,112 @@ class Watcher:
 
     async def close(self) -> None:
         self._column.close()
-        with suppress(Unavailable):  # Then the hold runs out by itself.
-            await self._claim.release()
+        with suppress(Unavailable):  # Then the lease expires by itself.
+            await self._lease.release()
 
     async def check(self) -> str | SchedulerError:
-        source = self._subject.source
+        source = self._watch.source
         name = f"{source.table}.{source.column} in {source.database.name}"
-        claim = None if self._host.store.problem else self._claim
+        lease = None if self._host.store.problem else self._lease
         try:
-            return f"{name}: {await outlook.check(self._host, self._subject, claim)}"
+            return f"{name}: {await report.check(self._host, self._watch, lease)}"
         except SchedulerError as error:
             return Unreadable(f"{name}: {error}")
 
     def show(self) -> dict[str, Any]:
-        skipped = self._skipped.items()
+        state = "watching" if self._prepared_for else "starting"
+        nothing_skipped = {"skipped": [], "skipped_count": 0}
         return {
             "id": self.id,
-            **self._subject.show(),
-            "state": "failing" if self._problem else "watching" if self._kind else "starting",
+            **self._watch.show(),
+            "state": "failing" if self._problem else state,
             "problem": self._problem,
             "polled_at": self._polled_at and format_time(self._polled_at),
-            "skipped": [{"id": str(show_key(key))[:200], "cause": why} for key, why in skipped],
+            **(self._reconciler.skipped.show() if self._prepared_for else nothing_skipped),
         }
 
     async def show_in_full(self) -> dict[str, Any]:
-        shown: dict[str, Any] = self.show() | {"next": [], "fired": []}
-        if self._memory is not None:
-            shown["fired"] = await outlook.lately(self._host, self._memory)
-        if not self._problem:
+        """`next` and `fired` are None where they are not known."""
+        shown: dict[str, Any] = self.show() | {"next": None, "fired": None}
+        if self._prepared_for:
+            shown["fired"] = await report.recent_fires(self._host, self._reconciler.marks_id)
+        if shown["state"] == "watching":
             try:
                 async with self._showing:  # However many ask, it takes one more connection.
-                    shown["next"] = await outlook.upcoming(self._host, self._subject)
+                    dates, now = self._reconciler.dates, self._host.clock.now()
+                    shown["next"] = await report.next_rows(self._watch, dates, now)
             except Unreadable as error:
                 shown["problem"] = f"the next dates cannot be read: {error}"
         return shown
 
     async def drain(self) -> None:
         async with self._polling:
-            with self._surviving():
+            with self._catching_errors():
                 await self._prepare()
-                await self._search.walk_whole()
+                await self._poller.scan_everything()
 
     async def _poll_forever(self) -> None:
         while True:
-            next_poll = time.monotonic() + self._every / 1000
+            next_poll = time.monotonic() + self._every_ms / 1000
             if self._host.store.problem:  # Without the store we do not know the time.
                 await asyncio.sleep(RETRY_EVERY_SECONDS)
                 continue
             async with self._polling:
-                with self._surviving():
+                with self._catching_errors():
                     await self._prepare()
-                    await self._search.poll(self._ahead, self._host.clock.now() + self._every)
+                    await self._poller.poll(self._ahead_ms, self._host.clock.now() + self._every_ms)
                     self._polled_at = self._host.clock.now()
-                    self._report(None)
+                    self._set_problem(None)
             await asyncio.sleep(next_poll - time.monotonic())
 
     async def _wake_forever(self) -> None:
         while True:
             await self._alarm.wait()
             now, keys = self._host.clock.now(), list[Cell]()
-            while self._coming and self._coming[0][0] <= now and len(keys) < PAGE:
-                entry = heapq.heappop(self._coming)
-                self._known.remove(entry)
+            while self._wake_ups and self._wake_ups[0][0] <= now and len(keys) < BATCH_ROWS:
+                entry = heapq.heappop(self._wake_ups)
+                self._armed.remove(entry)
                 keys.append(msgspec.msgpack.decode(entry[1]))
-            if self._coming:
-                self._alarm.set(self._coming[0][0])
-            with self._surviving():  # If this fails, the next poll finds the rows again.
-                await self._ledger.settle(keys)
+            if self._wake_ups:
+                self._alarm.set(self._wake_ups[0][0])
+            with self._catching_errors():  # If this fails, the next poll finds the rows again.
+                await self._reconciler.reconcile(keys)
 
-    def _expect(self, due: int, key: Cell) -> None:
-        if due <= self._host.clock.now() + self._ahead and len(self._known) < CROWD:
+    def _arm_wake_up(self, due: int, key: Cell) -> None:
+        if due <= self._host.clock.now() + self._ahead_ms and len(self._armed) < MAX_NEAR_ROWS:
             entry = due, msgspec.msgpack.encode(key)
-            if entry not in self._known:
-                self._known.add(entry)
-                heapq.heappush(self._coming, entry)
+            if entry not in self._armed:
+                self._armed.add(entry)
+                heapq.heappush(self._wake_ups, entry)
                 self._alarm.set(due)
 
     async def _prepare(self) -> None:
         """Check the column at every poll: it may be made, or change its type, while we run."""
-        subject, column = self._subject, self._column
+        watch, column = self._watch, self._column
         kind = await off_loop(column.inspect)
-        dates = Dates(kind, subject.rules)
-        memory = await self._claim.hold(column)
-        if (kind, memory) != (self._kind, self._memory):
-            self._ledger = Ledger(self._host, subject, memory, column, dates, self._expect)
-            self._search = Search(self._host.clock, column, dates, self._ledger)
-            self._kind, self._memory, self._skipped = kind, memory, self._ledger.complaints
+        dates = Dates(kind, watch.rules)
+        marks_id = await self._lease.renew(column)
+        if (kind, marks_id) != self._prepared_for:
+            self._prepared_for = kind, marks_id
+            self._reconciler = Reconciler(
+                self._host, watch, marks_id, column, dates, self._arm_wake_up
+            )
+            self._poller = Poller(self._host.clock, self._reconciler)
             self._log.info("watching")
 
     @contextmanager
-    def _surviving(self) -> Iterator[None]:
+    def _catching_errors(self) -> Iterator[None]:
         try:
             yield
         except Unreadable as error:
-            self._report(str(error))
+            self._set_problem(str(error))
         except Unavailable:
             pass  # The store or the bus, which report their own outages.
         except Exception as error:
             self._log.exception("unexpected error", job="Watcher")
             self._problem = f"unexpected error: {type(error).__name__}"
 
-    def _report(self, problem: str | None) -> None:
+    def _set_problem(self, problem: str | None) -> None:
         if problem and problem != self._problem:
             self._log.error("watched table cannot be read", cause=problem)
         elif self._problem and not problem:

@@ -1,6 +1,6 @@
 """A row's date as a timer, seen from the table and the topic."""
 
-from nsq_scheduler.consumers.watch.search import PAGE
+from nsq_scheduler.consumers.watch.poller import BATCH_ROWS
 from nsq_scheduler.daemon import running
 from nsq_scheduler.settings import Settings
 from tests.support.proxy import Proxy
@@ -59,7 +59,7 @@ async def test_a_row_is_read_again_when_its_date_comes(shop):
 
 
 def test_two_daemons_and_a_restart_repeat_nothing(mysql_shop, mariadb):
-    shop, many = mysql_shop, 3 * PAGE + 7
+    shop, many = mysql_shop, 3 * BATCH_ROWS + 7
     shop.create()
     daemons = [shop.daemon(wait=False, KEEP_FINISHED="1s") for _ in range(2)]
     until(lambda: all(logged(daemon, "watching") for daemon in daemons), 30)

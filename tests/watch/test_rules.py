@@ -50,7 +50,7 @@ def test_three_days_before_renewal_if_still_active(shop):
     [fire] = [row for row in shown["fired"] if row["id"] == 1]
     assert (fire["value"], fire["due_at"]) == (first["value"], format_time(now - 2 * DAY))
     assert shown["fired"][0]["fired_at"] > fire["fired_at"] >= format_time(now)
-    assert daemon.request("GET", f"/api/watches/{lost['id']}")[1]["next"] == []
+    assert daemon.request("GET", f"/api/watches/{lost['id']}")[1]["next"] is None
     assert daemon.request("GET", "/api/watches/other")[0] == 404
 
 

@@ -1,4 +1,4 @@
-"""The statements themselves. On a small table the walk would hide a fault in any other."""
+"""The statements themselves. On a small table the scan would hide a fault in any other."""
 
 from contextlib import closing
 
@@ -11,7 +11,7 @@ from nsq_scheduler.store.store import Store
 from nsq_scheduler.store.watch.column import Source, WatchedColumn
 from nsq_scheduler.store.watch.connect import database_at
 from nsq_scheduler.store.watch.database import Unreadable
-from nsq_scheduler.store.watch.marks import Marks, Memory
+from nsq_scheduler.store.watch.marks import Marks, MarkSet
 from tests.support.certs import Authority
 from tests.support.proxy import Proxy
 from tests.support.servers import MariaDB
@@ -37,9 +37,9 @@ def test_the_present_and_the_recent_past_are_found_by_date(shop):
     dates = Dates(column.inspect(), WatchRules(timezone="Europe/Berlin"))
     assert keys(column.within(dates.spans(NOON, NOON + 2000), 10)) == [2]
     assert [3] in [keys(column.latest_before(end, 1)) for end in dates.ends_of_past(NOON)]
-    version = column.version()
+    version = column.change_hint()
     shop.set(1, None)
-    assert column.version() != version
+    assert column.change_hint() != version
     column.close()
 
 
@@ -53,7 +53,7 @@ def test_a_day_is_found_at_its_midnight(shop):
 
 
 @pytest.mark.parametrize("declared", ["DATETIME", "VARCHAR(30)", "BIGINT"])
-def test_the_walk_leaves_out_only_what_cannot_be_due(shop, declared):
+def test_the_scan_leaves_out_only_what_cannot_be_due(shop, declared):
     shop.run(f"CREATE TABLE orders (id INTEGER PRIMARY KEY, due {declared})")
     days = ("2020-01-01", "2026-01-01", "2027-07-02", "2027-07-04", "2027-08-01", "2200-01-01")
     for key, day in enumerate(days):
@@ -65,9 +65,9 @@ def test_the_walk_leaves_out_only_what_cannot_be_due(shop, declared):
         shop.add((20, "20270101T000000Z"), (21, "1798761600"))
     column = orders(database_at(shop.url))
     dates = Dates(column.inspect(), WatchRules(timezone="UTC", since="2026-01-01", offset="-3d"))
-    found, reached = column.walk(None, 7, dates.out_of_reach(NOON))
+    found, reached = column.scan(None, 7, dates.not_due_by(NOON))
     assert (sorted(keys(found)), reached) == ([1, 2, 3], 10)
-    found, reached = column.walk(reached, 9, dates.out_of_reach(NOON))
+    found, reached = column.scan(reached, 9, dates.not_due_by(NOON))
     odd = [20, 21] if declared == "VARCHAR(30)" else []
     assert (sorted(keys(found)), reached) == ([11, 12, 13, *odd], None)
     column.close()
@@ -168,8 +168,8 @@ async def test_a_node_that_stalled_cannot_act_on_what_it_read(sql_url):
     async def run(statement, *arguments):
         return await database.transact(lambda session: statement(session.marks, 7, *arguments))
 
-    assert await database.transact(lambda s: s.marks.hold(Memory(7, None, 0), b"one", 0))
-    assert not await database.transact(lambda s: s.marks.hold(Memory(7, None, 0), b"other", 0))
+    assert await database.transact(lambda s: s.marks.lease(MarkSet(7, None, 0), b"one", 0))
+    assert not await database.transact(lambda s: s.marks.lease(MarkSet(7, None, 0), b"other", 0))
     stale, marks = await run(Marks.read, [b"row"])
     # Another node fires the row and then sees it cleared, which leaves the marks as they were.
     assert await run(Marks.write, stale, {b"row": b"date"}, [])

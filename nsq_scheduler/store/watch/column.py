@@ -11,6 +11,7 @@ from sqlalchemy import (
     Select,
     and_,
     column,
+    false,
     or_,
     quoted_name,
     select,
@@ -101,36 +102,36 @@ class WatchedColumn:
             return kind
         raise Unreadable(f"a column of type {self._declared.upper()} holds no date")
 
-    def version(self) -> object:
-        """A cheap hint: it differs from the last one if the table may have changed since."""
-        return self._run(text(self._database.version_query), self._names)
+    def change_hint(self) -> object:
+        """Differs from the previous answer if the table may have changed since."""
+        return self._run(text(self._database.change_hint_query), self._names)
 
     def by_key(self, keys: Collection[Cell]) -> tuple[Rows, Rows]:
         """The rows that meet `where`, and those that do not."""
         return self._split(self._all.where(self._key.in_(keys)))
 
-    def walk(
-        self, after: Cell | None, count: int, beside: Sequence[Span]
+    def scan(
+        self, cursor: Cell | None, count: int, excluded: Sequence[Span] = ()
     ) -> tuple[Rows, Cell | None]:
-        """Of the next `count` rows by key, those with a date outside the spans.
+        """Of the `count` rows after the key `cursor`, those with a date outside `excluded`.
 
-        Also gives the key to go on from, or None at the end of the table.
+        Also gives the next cursor, which is None at the end of the table.
         """
-        query = self._all if after is None else self._all.where(self._key > after)
+        query = self._all if cursor is None else self._all.where(self._key > cursor)
         ends = self._rows(query.order_by(self._key).offset(count - 1).limit(1))
         if ends:
             query = query.where(self._key <= ends[0][0])
-        rows = self._rows(query.where(self._wanted, ~self._inside(beside)))
+        rows = self._rows(query.where(self._wanted, ~self._inside(excluded)))
         return rows, ends[0][0] if ends else None
 
     def within(self, spans: Sequence[Span], limit: int) -> Rows:
         return self._rows(self._all.where(self._wanted, self._inside(spans)).limit(limit))
 
-    def earliest_in(self, span: Span, limit: int) -> Rows:
-        query = self._all.where(self._wanted, self._inside([span]))
+    def earliest_in(self, spans: Sequence[Span], limit: int) -> Rows:
+        query = self._all.where(self._wanted, self._inside(spans))
         return self._rows(query.order_by(self._date).limit(limit))
 
-    # These two run at every poll. With `where` in the query, the limit would not bound their work.
+    # These two apply `where` after the limit. In the query, it could cause a full table scan.
 
     def highest_keys(self, limit: int) -> Rows:
         return self._split(self._all.order_by(self._key.desc()).limit(limit))[0]
@@ -154,6 +155,7 @@ class WatchedColumn:
             return self._database.date_bound(type_coerce(value, Raw()), self._declared)
 
         return or_(
+            false(),
             *(
                 and_(
                     true() if low is None else self._date >= bound(low),
@@ -161,7 +163,7 @@ class WatchedColumn:
                     true() if form is None else self._date.like(form),
                 )
                 for low, high, form in spans
-            )
+            ),
         )
 
     def _split(self, query: Select[Any, Any]) -> tuple[Rows, Rows]:

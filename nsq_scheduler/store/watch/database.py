@@ -15,7 +15,7 @@ from ...errors import SchedulerError
 #: For connecting, and for each of the watcher's statements.
 DEADLINE_SECONDS = 10
 
-#: What a column holds: clock readings, readings in UTC, epoch times, text, or any of them.
+#: What a column holds: wall times, times in UTC, epoch numbers, text, or (SQLite) any of them.
 Kind = Literal["wall", "utc", "number", "text", "any"]
 #: A value that `where` asks for.
 Wanted = str | bool | int | float
@@ -30,13 +30,13 @@ class UserDatabase(ABC):
 
     #: Each column's name and declared type, for the table :table in :schema.
     columns_query: ClassVar[str]
-    #: A cheap hint: its answer differs from the last one if that table may have changed.
-    version_query: ClassVar[str]
+    #: A cheap query whose answer changes when that table may have changed.
+    change_hint_query: ClassVar[str]
     names_ignore_case: ClassVar[bool] = True
 
     def __init__(self, url: URL) -> None:
         self._url = url
-        #: The same on every node, whichever host name, account or directory leads to it.
+        #: Without host, account or directory, so that it is the same on every node.
         self.name = Path(url.database or "").name
 
     def reader(self) -> Engine:

@@ -1,7 +1,8 @@
-"""Which date each watched row has fired for. One watch's marks are its memory.
+"""Marks: the date that each watched row has fired for. Each watch has one set of them.
 
-Marks change only in the turn in which they were read. So of two nodes that saw the same date
-arrive one fires, and a node that stalled cannot act on what it saw before.
+A set has a version, and a write succeeds only if the version is still the one that was read. So
+when two nodes see the same date come, only one fires, and a node that stalled cannot act on what
+it read before.
 """
 
 from collections.abc import Collection, Mapping
@@ -17,56 +18,56 @@ from ..transaction import Transaction
 MAX_KEY_BYTES = 2500
 
 
-class Memory(NamedTuple):
+class MarkSet(NamedTuple):
     id: int
-    #: Says which watch uses it. None until one has, since the tables were migrated.
+    #: The identity of the watch that last leased it. None for a set that 0.1.0 made.
     holder: bytes | None
-    #: No other watch may take it over before this time.
-    held_until: int
+    #: No other watch may take it stale before this time.
+    leased_until: int
 
 
 class Marks:
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
 
-    async def memories(self) -> list[Memory]:
-        return [Memory(*row) for row in await self._tx.rows(_memories)]
+    async def sets(self) -> list[MarkSet]:
+        return [MarkSet(*row) for row in await self._tx.rows(_sets)]
 
-    async def hold(self, memory: Memory, holder: bytes, until: int) -> bool:
-        """Take a memory, or make it, unless another watch has taken it since it was read."""
+    async def lease(self, mark_set: MarkSet, holder: bytes, until: int) -> bool:
+        """Lease a set, creating it if need be. False if another watch has since taken it."""
         table = self._tx.tables.watches
-        await self._tx.insert(table, [(memory.id, 0)], columns=("id", "turn"), ignore=True)
-        ((current,),) = await self._tx.rows(_lock_holder, watch=memory.id)
-        if current not in (memory.holder, holder):
+        await self._tx.insert(table, [(mark_set.id, 0)], columns=("id", "turn"), ignore=True)
+        ((current,),) = await self._tx.rows(_lock_holder, watch=mark_set.id)
+        if current not in (mark_set.holder, holder):
             return False
-        await self._tx.post(_set_holder, watch=memory.id, holder=holder, until=until)
+        await self._tx.post(_set_holder, watch=mark_set.id, holder=holder, until=until)
         return True
 
     async def read(self, watch: int, keys: Collection[bytes]) -> tuple[int, dict[bytes, bytes]]:
-        """The turn, and the marks that these rows have."""
-        # First, so that any change to the marks that we go on to read also ends this turn.
-        turns = await self._tx.rows(_turn, watch=watch)
-        if not turns:  # `check` asks about a memory that is yet to be made.
+        """The version, and the marks that these rows have."""
+        # Read first, so that a change to the marks after this point makes `write` fail.
+        versions = await self._tx.rows(_version, watch=watch)
+        if not versions:  # `check` asks about a set that does not exist yet.
             return 0, {}
-        return turns[0][0], dict(await self._tx.rows(_of_rows, watch=watch, keys=list(keys)))
+        return versions[0][0], dict(await self._tx.rows(_of_rows, watch=watch, keys=list(keys)))
 
-    async def page(self, watch: int, after: bytes, limit: int) -> dict[bytes, bytes]:
-        """The next marks, in the order of their keys."""
-        return dict(await self._tx.rows(_page, watch=watch, after=after, most=limit))
+    async def page(self, watch: int, cursor: bytes, limit: int) -> dict[bytes, bytes]:
+        """The marks after the key `cursor`, in key order."""
+        return dict(await self._tx.rows(_page, watch=watch, after=cursor, most=limit))
 
     async def write(
-        self, watch: int, turn: int, fired: Mapping[bytes, bytes], over: Collection[bytes]
+        self, watch: int, version: int, fired: Mapping[bytes, bytes], stale: Collection[bytes]
     ) -> bool:
-        """Set the marks of `fired` and remove those of `over`, unless the turn has passed."""
-        ((current,),) = await self._tx.rows(_lock_turn, watch=watch)
-        if current != turn:
+        """Set the marks of `fired` and remove those of `stale`, if `version` still stands."""
+        ((current,),) = await self._tx.rows(_lock_version, watch=watch)
+        if current != version:
             return False
         marks = self._tx.tables.marks
-        await self._tx.post(_set_turn, watch=watch, turn=turn + 1)
+        await self._tx.post(_set_version, watch=watch, version=version + 1)
         await self._tx.insert(
             marks, [(watch, *each) for each in fired.items()], update=("fired_for",)
         )
-        await self._tx.delete(marks, [(watch, key) for key in over])
+        await self._tx.delete(marks, [(watch, key) for key in stale])
         return True
 
     async def recent(self, watch: int) -> bytes | None:
@@ -78,7 +79,7 @@ class Marks:
         await self._tx.post(_set_recent, watch=watch, record=record)
 
 
-def _memories(tables: Tables) -> Select[Any, Any, Any]:
+def _sets(tables: Tables) -> Select[Any, Any, Any]:
     c = tables.watches.c
     return select(c.id, c.holder, c.held_until).order_by(c.id)
 
@@ -99,16 +100,16 @@ def _set_holder(tables: Tables) -> Update:
     return _set(tables, holder=slot("holder"), held_until=slot("until"))
 
 
-def _turn(tables: Tables) -> Select[Any]:
+def _version(tables: Tables) -> Select[Any]:
     return _get(tables, "turn")
 
 
-def _lock_turn(tables: Tables) -> Select[Any]:
-    return _turn(tables).with_for_update()
+def _lock_version(tables: Tables) -> Select[Any]:
+    return _version(tables).with_for_update()
 
 
-def _set_turn(tables: Tables) -> Update:
-    return _set(tables, turn=slot("turn"))
+def _set_version(tables: Tables) -> Update:
+    return _set(tables, turn=slot("version"))
 
 
 def _recent(tables: Tables) -> Select[Any]:

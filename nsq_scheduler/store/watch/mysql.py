@@ -33,8 +33,8 @@ _NUMBERS = {
 _THIS_TABLE = "table_schema = COALESCE(:schema, DATABASE()) AND table_name = :table"
 _ZERO_DATE = re.compile(r"0|0000-00-00([ T]00:00(:00(\.0+)?)?)?")
 #: wait_timeout frees the table's lock if this node freezes inside a transaction.
-_READING_MARIADB = {"wait_timeout": DEADLINE_SECONDS, "max_statement_time": DEADLINE_SECONDS}
-_READING_MYSQL = {
+_READER_MARIADB = {"wait_timeout": DEADLINE_SECONDS, "max_statement_time": DEADLINE_SECONDS}
+_READER_MYSQL = {
     "wait_timeout": DEADLINE_SECONDS,
     "max_execution_time": DEADLINE_SECONDS * 1000,
     "information_schema_stats_expiry": 0,  # Else a table's update_time is cached for a day.
@@ -45,8 +45,9 @@ class MySql(UserDatabase):
     columns_query = (
         f"SELECT column_name, data_type FROM information_schema.columns WHERE {_THIS_TABLE}"
     )
-    # The time has whole seconds, so a fresh one may hide another change. A view has none.
-    version_query = (
+    # update_time has whole seconds, so it misses a second write within one, and a view has none.
+    # In those two cases the current time makes every answer differ.
+    change_hint_query = (
         "SELECT update_time, IF(table_type = 'VIEW' OR update_time >= NOW(), NOW(6), NULL)"
         f" FROM information_schema.tables WHERE {_THIS_TABLE}"
     )
@@ -62,7 +63,7 @@ class MySql(UserDatabase):
         # MySQL's default mode refuses a zero date as text, and takes it as the number 0.
         if _KINDS.get(declared) in ("wall", "utc") and _ZERO_DATE.fullmatch(str(value)):
             return 0
-        # MySQL compares text with a number by reading the text as one, so that 'paid' equals 0.
+        # MySQL compares text with a number by converting the text, so that 'paid' equals 0.
         if declared not in _NUMBERS:
             return str(value).lower() if isinstance(value, bool) else str(value)
         if isinstance(value, str) and not re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", value):
@@ -105,7 +106,7 @@ def _begin(connection: Connection, read_only: bool) -> None:
     variables: dict[str, object] = {"time_zone": "+00:00"}  # So that a TIMESTAMP reads as UTC.
     if read_only:
         is_mariadb = cast(MySQLDialect, connection.dialect).is_mariadb
-        variables |= _READING_MARIADB if is_mariadb else _READING_MYSQL
+        variables |= _READER_MARIADB if is_mariadb else _READER_MYSQL
     connection.exec_driver_sql("START TRANSACTION" + " READ ONLY" * read_only)
     if "original" not in connection.info:
         query = "SELECT " + ", ".join(f"@@{name} AS {name}" for name in variables)

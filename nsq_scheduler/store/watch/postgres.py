@@ -49,8 +49,8 @@ class _Reader(psycopg.Connection[Any]):
             deadline.cancel()
 
     def _hang_up(self) -> None:
-        with suppress(OSError, psycopg.Error), socket.socket(fileno=os.dup(self.fileno())) as line:
-            line.shutdown(socket.SHUT_RDWR)
+        with suppress(OSError, psycopg.Error), socket.socket(fileno=os.dup(self.fileno())) as sock:
+            sock.shutdown(socket.SHUT_RDWR)
 
 
 class Postgres(UserDatabase):
@@ -62,8 +62,8 @@ class Postgres(UserDatabase):
         WHERE attrelid = to_regclass(concat_ws('.', quote_ident(:schema), quote_ident(:table)))
         AND attnum > 0
     """
-    # Any write on the server moves this. A table's own statistics lag, and a replica has none.
-    version_query = "SELECT CAST(pg_current_snapshot() AS text)"
+    # Any write on the server changes it. A table's own statistics lag, and a replica has none.
+    change_hint_query = "SELECT CAST(pg_current_snapshot() AS text)"
     names_ignore_case = False
 
     def __init__(self, url: URL, verify_name: bool) -> None:
@@ -83,7 +83,7 @@ class Postgres(UserDatabase):
         return _KINDS.get(declared)
 
     def operand(self, value: Wanted, declared: str) -> object:
-        # Text is sent without a type, so the server reads it as the column's, be that an enum.
+        # Text is sent without a type, so the server converts it to the column's, even an enum.
         return str(value).lower() if isinstance(value, bool) else str(value)
 
     def date_bound(self, value: object, declared: str) -> object:

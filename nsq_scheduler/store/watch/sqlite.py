@@ -12,7 +12,7 @@ from .database import DEADLINE_SECONDS, Kind, UserDatabase
 
 class Sqlite(UserDatabase):
     columns_query = "SELECT name, type FROM pragma_table_xinfo(:table)"
-    version_query = "PRAGMA data_version"
+    change_hint_query = "PRAGMA data_version"
 
     def kind_of(self, declared: str) -> Kind:
         return "any"

@@ -29,6 +29,7 @@ class Watch(Output):
     problem: str | None
     polled_at: datetime | None
     skipped: list[SkippedRow]
+    skipped_count: int
 
 
 class Watches(Output):
@@ -46,8 +47,8 @@ class FiredRow(ComingRow):
 
 
 class WatchInFull(Watch):
-    next: list[ComingRow]
-    fired: list[FiredRow]
+    next: list[ComingRow] | None
+    fired: list[FiredRow] | None
 
 
 async def watches(call: Call) -> View:

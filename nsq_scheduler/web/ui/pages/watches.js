@@ -2,7 +2,7 @@
 
 import { get } from "../lib/api.js";
 import { badge, card, empty, facts, h, slot, table, whileAnswering } from "../lib/dom.js";
-import { link, target } from "../lib/format.js";
+import { counted, link, target } from "../lib/format.js";
 import { stamp, when } from "../lib/time.js";
 
 const nameOf = (watch) => `${watch.table}.${watch.column}`;
@@ -20,7 +20,7 @@ function drawWatches(watches) {
   if (!watches.length) return empty("This node watches no table. With the setting WATCH, each date in a column of yours fires when it comes.");
   const rows = watches.map((watch) => [
     [h("a.id", { href: link("watch", { id: watch.id }) }, nameOf(watch)), h("p.note", watch.database)],
-    [health(watch), watch.problem && h("p.error", watch.problem)],
+    [health(watch), watch.problem && h("p.error", watch.problem), watch.skipped_count > 0 && h("p.note", `${counted(watch.skipped_count, "row")} skipped`)],
     conditions(watch),
     watch.offset,
     destination(watch),
@@ -37,7 +37,11 @@ export function watchPage({ id = "" }) {
 
 function drawWatch(watch) {
   const time = (iso) => stamp(iso, watch.timezone ?? "UTC");
-  const rows = (heads, found, cells, none) => (found.length ? table([watch.key, ...heads], found.map((row) => [h("span.id", String(row.id)), ...cells(row)])) : empty(none));
+  const rows = (heads, found, cells, none) => {
+    if (!found) return empty(watch.problem ? "Not known while the table cannot be read." : "Not known until the table has been read.");
+    return found.length ? table([watch.key, ...heads], found.map((row) => [h("span.id", String(row.id)), ...cells(row)])) : empty(none);
+  };
+  const moreSkipped = watch.skipped_count > watch.skipped.length && empty(`Showing ${watch.skipped.length} of ${counted(watch.skipped_count, "row")}.`);
   const settings = facts([
     ["Database", watch.database],
     ["Only where", conditions(watch).length ? conditions(watch) : null],
@@ -53,6 +57,6 @@ function drawWatch(watch) {
     card("Watch", h("div.padded", settings)),
     card("Next dates", rows([watch.column, "Due"], watch.next, (row) => [row.value, [time(row.due_at), " · ", when(row.due_at)]], "No row has a date to come.")),
     card("Fired lately", rows(["Due", "Fired"], watch.fired, (row) => [time(row.due_at), time(row.fired_at)], "No fire is on record.")),
-    watch.skipped.length > 0 && card("Rows passed over", rows(["Cause"], watch.skipped, (row) => [row.cause])),
+    watch.skipped_count > 0 && card("Skipped rows", [watch.skipped.length > 0 && rows(["Cause"], watch.skipped, (row) => [row.cause]), moreSkipped]),
   ];
 }

@@ -7,10 +7,10 @@ from contextlib import closing
 import msgspec
 import pytest
 
-from nsq_scheduler.consumers.watch.memory import Identity, assign
+from nsq_scheduler.consumers.watch.lease import Identity, assign
 from nsq_scheduler.daemon import running
 from nsq_scheduler.settings import Settings
-from nsq_scheduler.store.watch.marks import Memory
+from nsq_scheduler.store.watch.marks import MarkSet
 from tests.support.waiting import until, until_async
 
 from .conftest import PAST, logged
@@ -21,12 +21,12 @@ def watch(database="shop", topic="a", name="", column="due", offset=0):
 
 
 def ids(former, watches):
-    memories = [Memory(id, msgspec.json.encode(holder), 0) for id, holder in enumerate(former)]
-    found = assign(memories, watches)
+    sets = [MarkSet(id, msgspec.json.encode(holder), 0) for id, holder in enumerate(former)]
+    found = assign(sets, watches)
     return [found[each].id if each in found else None for each in watches]
 
 
-def test_each_watch_gets_the_memory_most_like_it():
+def test_each_watch_gets_the_marks_most_like_it():
     a, b = watch(topic="a"), watch(topic="b")
     assert ids([a], [b, a]) == [None, 0]
     assert ids([a, b], [watch("new", "c"), watch("new", "b"), watch("new", "a")]) == [None, 1, 0]
@@ -34,11 +34,11 @@ def test_each_watch_gets_the_memory_most_like_it():
     assert ids([a], [watch(name="own"), watch(column="other"), watch(topic="")]) == [None] * 3
 
 
-def test_the_ids_of_memories_that_name_no_watch():
+def test_the_ids_of_marks_that_name_no_watch():
     # The ids that 0.1.0 gave these two watches.
-    memories = [Memory(48327189077137740, None, 0), Memory(49011604006467150, None, 0)]
-    found = assign(memories, [watch(offset=5), watch(), watch(topic="")])
-    assert found == {watch(): memories[0], watch(topic=""): memories[1]}
+    sets = [MarkSet(48327189077137740, None, 0), MarkSet(49011604006467150, None, 0)]
+    found = assign(sets, [watch(offset=5), watch(), watch(topic="")])
+    assert found == {watch(): sets[0], watch(topic=""): sets[1]}
 
 
 async def fired_by(shop, probe, **fields):
@@ -56,7 +56,7 @@ async def test_a_new_topic_and_database_name_fire_nothing_again(sqlite_shop, tmp
     shop, topic = sqlite_shop, sqlite_shop.service.topic
     shop.create((1, PAST))
     assert await fired_by(shop, 2, topic=f"{topic}.a") == [1, 2]
-    if upgraded:  # As the migration leaves a memory.
+    if upgraded:  # As the migration leaves a set of marks.
         with closing(sqlite3.connect(tmp_path / "timers.db")) as store, store:
             store.execute("UPDATE scheduler_watches SET holder = NULL, recent = NULL")
     assert await fired_by(shop, 3, topic=f"{topic}.b") == [3]
@@ -67,17 +67,25 @@ async def test_a_new_topic_and_database_name_fire_nothing_again(sqlite_shop, tmp
     assert await fired_by(shop, 5, topic=f"{topic}.d", name="afresh") == [1, 2, 3, 4, 5]
 
 
+async def test_marks_outlast_a_timezone_that_is_left_out(sqlite_shop):
+    shop, topic = sqlite_shop, sqlite_shop.service.topic
+    shop.create((1, PAST))
+    assert await fired_by(shop, 2, topic=f"{topic}.a") == [1, 2]
+    assert shop.daemon("run-due", wait=False, entries=[shop.entry(timezone=None)]).wait() == 0
+    assert await fired_by(shop, 3, topic=f"{topic}.b") == [3]
+
+
 def test_a_rolling_change_of_topic_fires_each_row_once(mysql_shop):
     shop = mysql_shop
     shop.create((1, PAST), (2, PAST))
     renamed = [shop.entry(topic=f"{shop.service.topic}.new")]
     tap = shop.service.tap(renamed[0]["topic"])
-    old = shop.daemon(POLL_EVERY="1h")  # It polls once, and so has a long hold.
+    old = shop.daemon(POLL_EVERY="1h")  # It polls once, and so has a long lease.
     shop.events(2)
     new = shop.daemon(entries=renamed)
     [waiting] = until(lambda: logged(new, "watched table cannot be read"))
     assert "waiting to take over" in waiting["cause"]
-    shop.add((3, PAST))  # Not sooner, or the old daemon's first walk could still reach it.
+    shop.add((3, PAST))  # Not sooner, or the old daemon's first scan could still reach it.
 
     check = shop.daemon("check", wait=False, entries=[*renamed, shop.entry(name="afresh")])
     assert check.wait() == 0

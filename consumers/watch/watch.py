@@ -1,4 +1,4 @@
-"""One watched column: where it is, and what its dates do when they arrive."""
+"""One watched column: where it is, and what happens when its dates come."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -14,14 +14,15 @@ from ...schedules import format_offset, format_time
 from ...settings import Settings, WatchRules
 from ...store.watch.column import Cell, Source
 from ...store.watch.connect import database_at
-from .memory import Identity
+from .lease import Identity
 
 
-class Arrival(NamedTuple):
+class DueRow(NamedTuple):
     """A row whose date, with the offset, has come."""
 
     due: int
     key: Cell
+    #: The date as the table holds it.
     stored: Cell
 
 
@@ -30,7 +31,7 @@ def show_key(key: Cell) -> int | float | str:
 
 
 @dataclass(kw_only=True)
-class Subject(ABC):
+class Watch(ABC):
     source: Source
     rules: WatchRules
     #: A model has none.
@@ -66,33 +67,33 @@ class Subject(ABC):
         }
 
     @abstractmethod
-    async def fire(self, host: Host, tx: TimerTransaction, arrivals: Sequence[Arrival]) -> None:
+    async def fire(self, host: Host, tx: TimerTransaction, rows: Sequence[DueRow]) -> None:
         """Make the fires durable in this transaction."""
 
 
-class TopicSubject(Subject):
-    async def fire(self, host: Host, tx: TimerTransaction, arrivals: Sequence[Arrival]) -> None:
+class TopicWatch(Watch):
+    async def fire(self, host: Host, tx: TimerTransaction, rows: Sequence[DueRow]) -> None:
         if not host.publisher.ready:
             # The message would wait in the outbox, where a cleared date could not stop it.
             raise Unavailable("the bus is away")
-        tx.publish((self.topic, self._body(arrival)) for arrival in arrivals)
-        tx.after_commit(lambda: host.count_fires(watch=len(arrivals)))
+        tx.publish((self.topic, self._body(row)) for row in rows)
+        tx.after_commit(lambda: host.count_fires(watch=len(rows)))
 
-    def _body(self, arrival: Arrival) -> bytes:
+    def _body(self, row: DueRow) -> bytes:
         offset = self.rules.offset
         message = {
             "object_type": self.source.table,
-            "id": show_key(arrival.key),
+            "id": show_key(row.key),
             "property": self.source.column,
-            "value": format_time(arrival.due - offset),
+            "value": format_time(row.due - offset),
         }
         if offset:
             message["offset"] = format_offset(offset)
         return msgspec.json.encode(message)
 
 
-def configured_subjects(settings: Settings) -> list[Subject]:
-    subjects: list[Subject] = []
+def configured_watches(settings: Settings) -> list[Watch]:
+    watches: list[Watch] = []
     for place, entry in enumerate(settings.watch):
         try:
             database = database_at(entry.url.get_secret_value())
@@ -107,5 +108,5 @@ def configured_subjects(settings: Settings) -> list[Subject]:
                 column=column,
                 where=entry.where,
             )
-            subjects.append(TopicSubject(source=source, rules=entry, topic=entry.topic))
-    return subjects
+            watches.append(TopicWatch(source=source, rules=entry, topic=entry.topic))
+    return watches
