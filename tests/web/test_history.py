@@ -61,6 +61,7 @@ async def test_fires_and_missed_times_come_in_pages_and_by_time(any_api):
     assert len(due_times) == len((await api.get(f"{PATH}/runs"))["runs"]) == 51
     assert await history(api, f"until={started['at']}") == [started]
     assert await history(api, f"since={missed['at']}") == paged[:-1]
+    assert await history(api, f"until={missed['from']}") == [missed, started]
 
 
 async def test_a_backfilled_fire_is_manual_and_shows_its_run(start_api, tmp_path):

@@ -87,7 +87,7 @@ async def history(call: Call) -> View:
     until = LAST if query.until is None else query.until
     before = read_cursor(query.cursor, _Place) or _Place(LAST)
     timer, entries = await _read(call)
-    found = [(p, e) for p, e in entries if p < before and (query.since or 0) <= e.at <= until]
+    found = [(p, e) for p, e in entries if p < before and _overlaps(e, query.since or 0, until)]
     page = [entry for _, entry in found[: query.limit]]
     by_fire = await _runs_of(call, timer, [e for e in page if type(e) is Fired and e.has_run])
     return {
@@ -105,6 +105,12 @@ async def timer_runs(call: Call) -> View:
     merged += [published_run(timer.id, entry) for entry in published]
     found = sorted(merged, key=lambda run: run.job.fire.fired_at, reverse=True)[:limit]
     return {"runs": [show_run(run) for run in found]}
+
+
+def _overlaps(entry: _Entry, since: int, until: int) -> bool:
+    """Missed times are recorded when an outage ends, but belong to all of its days."""
+    begins = entry.since if isinstance(entry, Missed) else entry.at
+    return begins <= until and entry.at >= since
 
 
 async def _read(call: Call) -> tuple[Timer, list[tuple[_Place, _Entry]]]:
