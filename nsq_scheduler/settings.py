@@ -269,7 +269,7 @@ class Settings(Input):
     """The database, created if missing."""
     sql_table: Annotated[str, Field(pattern=r"^[A-Za-z0-9_]{1,40}$")] = "scheduler"
     """The main table, and the prefix of the others."""
-    sql_max_connections: Annotated[int, Field(ge=1, le=100)] = 1
+    sql_max_connections: Annotated[int, Field(ge=1, le=100)] = 4
     """The most connections to MySQL."""
     sql_ca: str | None = None
     """The CA that signed MySQL's certificate. Turns TLS on."""

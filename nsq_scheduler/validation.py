@@ -46,8 +46,12 @@ def check_breadth(text: bytes) -> None:
         raise Invalid("", f"holds more than {MAX_VALUES:,} values")
 
 
+def is_topic(name: str) -> bool:
+    return len(name) <= 64 and _TOPIC.fullmatch(name) is not None
+
+
 def _check_topic(name: str) -> str:
-    if len(name) > 64 or not _TOPIC.fullmatch(name):
+    if not is_topic(name):
         raise ValueError("an NSQ name is 1 to 64 letters, digits, dots, underscores or hyphens")
     return name
 

@@ -111,7 +111,7 @@ def tag_cancel(system, count):
     _, reply = system.daemon.request("POST", "/api/commands", {"type": "cancel", "tag": "everyone"})
     figures = {"reply ms": (time.perf_counter() - began) * 1000}
     check(reply["status"] == "applied", f"the reply is {reply}")
-    walking = "SELECT 1 FROM scheduler_tag_orders WHERE pending = 1"
+    walking = "SELECT 1 FROM scheduler_tag_orders WHERE pending > 0"
     while system.mariadb.query(walking, database="scheduler"):
         time.sleep(0.25)
     figures["all stored, s"] = time.perf_counter() - began

@@ -50,8 +50,8 @@ class Clock:
         while (left := self.seconds_until(moment)) > 0:
             if left > NEAR_SECONDS:
                 raise Unavailable("the clock has been set back")
-            # Timers are good to a millisecond, so the last one is spent polling.
-            await asyncio.sleep(left - 0.001)
+            # The event loop's timers are good only to a millisecond. A thread's sleep is exact.
+            await asyncio.to_thread(time.sleep, left)
 
     def advance(self, milliseconds: int) -> None:
         """Run ahead of the other clocks from now on. For tests."""

@@ -1,22 +1,20 @@
 """Transactions that change timers, with the events and wake-ups that follow from them."""
 
-from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
 from ..model.runs.run import Run
+from ..model.timers.plain import Plain
 from ..model.timers.timer import Timer
 from ..store.outbox import Outgoing
 from ..store.session import Session
 from ..store.store import Store
-from ..store.timers import Row
+from ..store.timers import PlainRow, Row
 from .events import Events
 from .loop import Wakeups
 
 T = TypeVar("T")
-
-#: A batch is saved this many timers at a time, so the database writes while Python goes on.
-SAVE_SLICE_TIMERS = 200
 
 
 class TimerTransaction:
@@ -25,16 +23,26 @@ class TimerTransaction:
         self.wakeups = wakeups
         #: A dry run turns this off: nothing reads its writes, so they need not be made and undone.
         self.saves = True
+        #: Whether every timer has events. If not, only those with `notify` do.
+        self.has_all_events = events.wants_all_events
         self._events = events
         self._saved: list[Row] = []
         self._outgoing: list[Outgoing] = []
         self._after_commit: list[Callable[[], None]] = []
+        self._after_rollback: list[Callable[[], None]] = []
 
     async def save(self, rows: Collection[Row], statement_rows: int = 10_000) -> None:
         if self.saves:
             due = await self.session.timers.save(rows, statement_rows)
             self._saved += rows
             self.after_commit(partial(self.wakeups.timer_due.set, due))
+
+    async def save_plain(self, new: Mapping[str, Plain], changed: Sequence[PlainRow]) -> None:
+        timers, wake_up = self.session.timers, self.wakeups.timer_due.set
+        if self.saves and new:
+            self._after_commit.append(partial(wake_up, await timers.add_plain(new)))
+        if self.saves and changed:
+            self._after_commit.append(partial(wake_up, await timers.save_plain(changed)))
 
     async def add_runs(self, new: Sequence[Run]) -> None:
         self.after_commit(partial(self.wakeups.run_due.set, await self.session.runs.add(new)))
@@ -49,14 +57,21 @@ class TimerTransaction:
     def after_commit(self, callback: Callable[[], None]) -> None:
         self._after_commit.append(callback)
 
+    def after_rollback(self, callback: Callable[[], None]) -> None:
+        """It is also called if the connection is lost during the commit."""
+        self._after_rollback.append(callback)
+
     def is_watched(self, timer: Timer) -> bool:
-        return self._events.wants_all_events or bool(timer.notify)
+        return self.has_all_events or bool(timer.notify)
 
     def announce(self, timer: Timer, name: str, at: int, **facts: Any) -> None:
         if self.is_watched(timer):
-            event, messages = self._events.event(timer, name, at, **facts)
-            self.publish(messages)
-            self.after_commit(partial(self._events.tell_hooks, event))
+            self.announce_id(timer.id, timer.notify, name, at, **facts)
+
+    def announce_id(self, timer_id: str, notify: str, name: str, at: int, **facts: Any) -> None:
+        event, messages = self._events.event(timer_id, notify, name, at, **facts)
+        self.publish(messages)
+        self.after_commit(partial(self._events.tell_hooks, event))
 
     def announce_ending(self, row: Row) -> None:
         """Say so if the timer has ended since this was last asked."""
@@ -80,17 +95,17 @@ class TimerTransaction:
             self.announce_failed(run)
 
     async def _before_commit(self) -> None:
-        all_events = self._events.wants_all_events
         for row in self._saved:
-            if all_events or row.timer.notify:
+            if self.has_all_events or row.timer.notify:
                 self.announce_ending(row)
         if self._outgoing:
             await self.session.outbox.add(self._outgoing)
             self.after_commit(self.wakeups.outbox_filled.set)
 
-    def _committed(self) -> None:
-        # Letting go of them breaks the cycles that would keep a whole batch in memory.
-        callbacks, self._after_commit = self._after_commit, []
+    def _end(self, is_committed: bool) -> None:
+        callbacks = self._after_commit if is_committed else self._after_rollback
+        # The callbacks refer to this object. Kept, that cycle would hold a whole batch in memory.
+        self._after_commit, self._after_rollback = [], []
         for callback in callbacks:
             callback()
 
@@ -100,19 +115,27 @@ class Committer:
         self._store = store
         self._events = events
         self.wakeups = wakeups
-        self.turn = store.turn
 
     async def commit(
-        self, work: Callable[[TimerTransaction], Awaitable[T]], wait: bool = True
+        self, work: Callable[[TimerTransaction], Awaitable[T]], wait: bool = True, **options: bool
     ) -> T:
         """Run `work` in a transaction, as `Store.transact` does. It must change nothing else."""
+        tx: TimerTransaction | None = None
 
-        async def attempt(session: Session) -> tuple[TimerTransaction, T]:
+        async def attempt(session: Session) -> T:
+            nonlocal tx
+            if tx:
+                tx._end(is_committed=False)
             tx = TimerTransaction(session, self._events, self.wakeups)
             result = await work(tx)
             await tx._before_commit()
-            return tx, result
+            return result
 
-        tx, result = await self._store.transact(attempt, wait)
-        tx._committed()
-        return result
+        is_committed = False
+        try:
+            result = await self._store.transact(attempt, wait=wait, **options)
+            is_committed = True
+            return result
+        finally:
+            if tx:
+                tx._end(is_committed)

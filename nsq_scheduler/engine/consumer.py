@@ -47,7 +47,7 @@ class Consumer(ABC):
 
     @abstractmethod
     async def stop(self) -> None:
-        """Finish what is in hand."""
+        """Finish what is under way."""
 
     @property
     def problem(self) -> str | None:

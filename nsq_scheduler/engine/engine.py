@@ -38,7 +38,6 @@ from .intake.intake import Intake
 from .intake.parking import Parking
 from .intake.replies import Replies
 from .intake.reply_topics import ReplyTopics
-from .intake.settling import Settler
 from .loop import Alarm, Wakeups
 from .metrics import Metrics
 from .runs.attempts import Attempts
@@ -77,14 +76,17 @@ class Engine:
         node.instance = secrets.token_hex(4)
         capabilities = Capabilities(node, catalog, settings)
 
-        applier, parser = Applier(catalog, capabilities, clock), Parser(catalog, settings)
-        settler, reply_topics = Settler(committer, applier), ReplyTopics(Alarm(clock), publisher)
-        answers = Replies(
+        applier, parser = (
+            Applier(committer, catalog, capabilities, clock),
+            Parser(catalog, settings),
+        )
+        reply_topics = ReplyTopics(Alarm(clock), publisher)
+        replies = Replies(
             publisher, store, committer, metrics, reply_topics, settings.rejected_topic
         )
-        parking = Parking(clock, store, parser, settler, answers)
+        parking = Parking(clock, store, parser, applier, replies)
         self.intake = Intake(
-            committer, applier, parser, clock, settler, parking, answers, batch_size, connections
+            applier, parser, clock, parking, replies, batch_size, store.shared_connections
         )
 
         self.monitor = Monitor(
@@ -121,9 +123,9 @@ class Engine:
 
         self._relay = Relay(settings, clock, store, committer, catalog, publisher)
         purger = Purger(settings.keep_finished, clock, committer, horizon, results)
-        self._chores = (
+        self._upkeep = (
             parking,
-            TagWalker(store, committer),
+            TagWalker(clock, store, committer),
             self._relay,
             self.by_hand,
             purger,
@@ -135,7 +137,7 @@ class Engine:
             self._hooks,
             metrics,
             self.firing,
-            (self.runner, *self._chores),
+            (self.runner, *self._upkeep),
         )
 
         host = Host(
@@ -155,7 +157,7 @@ class Engine:
             self.intake.liveness,
             *(loop.liveness for loop in (heartbeat, self.firing, self.runner)),
         ]
-        self.health = Health(store, settings.poll_every, vital, [c.liveness for c in self._chores])
+        self.health = Health(store, settings.poll_every, vital, [c.liveness for c in self._upkeep])
 
     @property
     def problems(self) -> dict[str, str]:
@@ -174,7 +176,7 @@ class Engine:
         self.monitor.start()
         self.clocks.start()
         self.publisher.start()
-        for loop in (self.heartbeat, self.firing, self.runner, *self._chores):
+        for loop in (self.heartbeat, self.firing, self.runner, *self._upkeep):
             loop.start()
         for consumer in self.consumers:
             consumer.start()
@@ -206,7 +208,7 @@ class Engine:
         await self._relay.flush()
 
     async def stop(self, forget: bool = False) -> None:
-        """Finish the batches in hand, and give runs SHUTDOWN_GRACE. See `Heartbeat.leave`."""
+        """Finish the batches under way, and give runs SHUTDOWN_GRACE. See `Heartbeat.leave`."""
         self.sweep.stop()
         await self.firing.stop()  # First: with no consumer it would miss a cancel.
         self.runner.last_time = 0
@@ -215,7 +217,7 @@ class Engine:
         await self.runner.finish(self.settings.shutdown_grace / 1000)
         await self.runner.attempts.close()
         await self.intake.stop()
-        await asyncio.gather(*(loop.stop() for loop in (*self._chores, self.heartbeat)))
+        await asyncio.gather(*(loop.stop() for loop in (*self._upkeep, self.heartbeat)))
         with suppress(Unavailable):
             await self._relay.flush()
             await self.heartbeat.leave(forget)
@@ -240,7 +242,8 @@ class Engine:
         return min([self.intake.caught_up_to(now), *(c.caught_up_to(now) for c in self.consumers)])
 
     def _is_quiet_and_alone(self) -> bool:
-        # Then no other door can hold a cancel that an early claim would keep waiting.
+        # Only then may it claim early. A claim locks the timer, and so would delay a cancel that
+        # another node holds, or that this node is about to receive.
         return (
             not self.heartbeat.others and time.monotonic() - self.intake.active_at > QUIET_SECONDS
         )

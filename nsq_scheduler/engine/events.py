@@ -1,4 +1,4 @@
-"""Words the events of timers and the notices of failed runs, and says where each goes."""
+"""Writes the events of timers and the notices of failed runs, and says where each goes."""
 
 from typing import Any
 
@@ -7,7 +7,6 @@ import msgspec
 from ..bus.publisher import Publisher
 from ..model.catalog import Catalog
 from ..model.runs.run import Run
-from ..model.timers.timer import Timer
 from ..model.views import show_action, show_run
 from ..schedules import format_time
 from ..settings import Settings
@@ -29,9 +28,11 @@ class Events:
         #: If not, only timers with `notify` have events.
         self.wants_all_events = bool(settings.events_topic or hooks)
 
-    def event(self, timer: Timer, name: str, at: int, **facts: Any) -> tuple[Event, list[Outgoing]]:
-        event = {"event": name, "id": timer.id, "at": format_time(at), **facts}
-        topics = {timer.notify, self._events_topic} - {""}
+    def event(
+        self, timer_id: str, notify: str, name: str, at: int, **facts: Any
+    ) -> tuple[Event, list[Outgoing]]:
+        event = {"event": name, "id": timer_id, "at": format_time(at), **facts}
+        topics = {notify, self._events_topic} - {""}
         return event, [(topic, msgspec.json.encode(event)) for topic in topics]
 
     def failed_run(self, run: Run) -> Outgoing:

@@ -40,12 +40,12 @@ class Health:
         store: Store,
         poll_every_ms: int,
         vital: Sequence[Liveness],
-        chores: Sequence[Liveness],
+        upkeep: Sequence[Liveness],
     ) -> None:
         self._store = store
         self._sweep_seconds = poll_every_ms / 1000
         self._vital = vital
-        self._all = (*vital, *chores)
+        self._all = (*vital, *upkeep)
 
     @property
     def problem(self) -> str | None:

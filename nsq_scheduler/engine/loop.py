@@ -13,6 +13,8 @@ from .health import Liveness
 AT_ONCE = 1
 #: Between tries while the store or the bus is away.
 RETRY_EVERY_SECONDS = 0.25
+#: The event loop's timers count in these. A shorter one would end at once, and so spin.
+TICK_SECONDS = 0.001
 #: How long a piece of work may keep the event loop.
 TIME_SLICE_SECONDS = 0.003
 
@@ -26,7 +28,6 @@ class Alarm:
         self._reach_ms = reach_ms
         self._at: int | None = None
         self._moved = asyncio.Event()
-        self.last_set_for = 0
         #: Told each time that it is set for.
         self.on_set: Callable[[int], None] = lambda at: None
 
@@ -38,7 +39,7 @@ class Alarm:
             if self._at <= now:  # If the clock has stepped forward, `wait` is still asleep.
                 self._moved.set()
         elif self._reach_ms is None or at <= now + self._reach_ms:
-            self._at = self.last_set_for = at
+            self._at = at
             self.on_set(at)
             self._moved.set()
 
@@ -52,7 +53,9 @@ class Alarm:
             if self._at is None:
                 await self._moved.wait()
             else:
-                timer = asyncio.get_running_loop().call_later(left, self._moved.set)
+                timer = asyncio.get_running_loop().call_later(
+                    max(left, TICK_SECONDS), self._moved.set
+                )
                 try:
                     await self._moved.wait()
                 finally:
@@ -70,21 +73,24 @@ class Wakeups:
         self.timer_due = Alarm(clock, reach_ms)
         self.run_due = Alarm(clock, reach_ms)
         self.outbox_filled = Alarm(clock)
-        self.tag_ordered = Alarm(clock)
+        self.tag_commanded = Alarm(clock)
 
 
 class TimeSlice:
     """Shares the event loop by time, because one command can cost a thousand times another."""
 
     def __init__(self) -> None:
-        self._ends_at = time.monotonic() + TIME_SLICE_SECONDS
+        self._began_at = time.monotonic()
+        #: The length of the slices so far.
+        self.used_seconds = 0.0
 
     def is_over(self) -> bool:
-        return time.monotonic() > self._ends_at
+        return time.monotonic() - self._began_at > TIME_SLICE_SECONDS
 
     async def pass_on(self) -> None:
+        self.used_seconds += time.monotonic() - self._began_at
         await asyncio.sleep(0)
-        self._ends_at = time.monotonic() + TIME_SLICE_SECONDS
+        self._began_at = time.monotonic()
 
 
 class Loop(ABC):
@@ -106,7 +112,7 @@ class Loop(ABC):
         self.task = asyncio.create_task(self._run(), name=type(self).__name__)
 
     async def stop(self) -> None:
-        """Finish the batch in hand."""
+        """Finish the batch under way."""
         self.stopping = True
         self.alarm.set()
         if self.task:

@@ -31,7 +31,7 @@ def _lock(t: Tables) -> Query:
     return through(rows, t.outbox).with_for_update(skip_locked=True)
 
 
-def _put_off(t: Tables) -> Update:
+def _postpone(t: Tables) -> Update:
     return update(t.outbox).where(t.outbox.c.id == slot("serial")).values(at=slot("until"))
 
 
@@ -61,5 +61,5 @@ class Outbox:
         await self._tx.delete(self._tx.tables.outbox, [(serial,) for serial, _ in found])
         return {serial: _decode(messages) for serial, messages in found}
 
-    async def put_off(self, serial: int, until: int) -> None:
-        await self._tx.post(_put_off, serial=serial, until=until)
+    async def postpone(self, serial: int, until: int) -> None:
+        await self._tx.post(_postpone, serial=serial, until=until)

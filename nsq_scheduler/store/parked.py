@@ -48,7 +48,7 @@ def _records(t: Tables) -> Query:
     return select(c.id, c.record).where(c.id.in_(slots("ids"))).order_by(c.id)
 
 
-def _put_off(t: Tables) -> Update:
+def _postpone(t: Tables) -> Update:
     return update(t.parked).where(t.parked.c.id.in_(slots("ids"))).values(at=slot("until"))
 
 
@@ -78,7 +78,7 @@ class Parked:
         """The ids of those that must neither fire nor begin a run. Ask once they are locked."""
         if not timers or await self.earliest() is None:
             return set()
-        tags_of = {timer.id: timer.tags_at_stake() for timer in timers}
+        tags_of = {timer.id: timer.tags + timer.former_tags() for timer in timers}
         names = {name.encode() for name in chain(tags_of, *tags_of.values())}
         found = await self._tx.rows(_subjects, names=names)
         ids = {subject.decode() for subject, by_tag in found if not by_tag}
@@ -92,11 +92,11 @@ class Parked:
             if total < _TAKE_BYTES:
                 serials.append(serial)
                 total += size
-        await self.put_off(serials, until)
+        await self.postpone(serials, until)
         return dict(await self._tx.rows(_records, ids=serials))
 
-    async def put_off(self, serials: Collection[int], until: int) -> None:
-        await self._tx.post(_put_off, ids=serials, until=until)
+    async def postpone(self, serials: Collection[int], until: int) -> None:
+        await self._tx.post(_postpone, ids=serials, until=until)
 
     async def remove(self, serials: Collection[int]) -> None:
         await self._tx.delete(self._tx.tables.parked, [(serial,) for serial in serials])

@@ -11,6 +11,7 @@ from .runs.turns import Turns
 from .tags import Tags
 from .timers.counts import Counts
 from .timers.history import History
+from .timers.purge import Purge
 from .timers.search import Search
 from .timers.writes import Timers
 from .transaction import Transaction
@@ -23,7 +24,8 @@ class Session:
         self.sql = tx
         self.history = History(tx, keep_finished_ms)
         self.counts = Counts(tx)
-        self.timers = Timers(tx, self.history, self.counts)
+        self.timers = Timers(tx, self.history)
+        self.purge = Purge(tx, self.history)
         self.search = Search(tx)
         self.tags = Tags(tx)
         self.runs = Runs(tx)
@@ -37,8 +39,7 @@ class Session:
         self.marks = Marks(tx)
 
     async def send(self) -> None:
-        """Set the database to work on the writes so far, without waiting for it to finish."""
-        await self.sql.send()
+        await self.sql.flush()
 
     async def flush(self) -> None:
         """Wait until the writes so far have been done."""

@@ -4,7 +4,7 @@ import asyncio
 import random
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from typing import TypeVar
 
 import structlog
@@ -19,7 +19,7 @@ from .connect import dialect_for
 from .dialects.dialect import Fault
 from .session import Session
 from .tables import Tables
-from .transaction import STATEMENT_DEADLINE, Transaction, driver_errors
+from .transaction import STATEMENT_DEADLINE_SECONDS, Transaction, driver_errors
 
 log = structlog.get_logger()
 T = TypeVar("T")
@@ -28,8 +28,8 @@ T = TypeVar("T")
 CONFLICT_DEADLINE_SECONDS = 30
 #: The pause before dialling a server that has refused to work.
 REST_SECONDS = 1
-#: A statement that takes this many seconds means that every node was kept waiting.
-STALL = 0.5
+#: A statement that takes this long means that every node was kept waiting.
+STALL_SECONDS = 0.5
 
 
 class Store:
@@ -39,6 +39,7 @@ class Store:
         #: Where it is, without a password.
         self.address = self.dialect.address
         self.max_connections = self.dialect.max_connections
+        self.shared_connections = max(self.max_connections - 1, 1)
         #: Why the database cannot be used, or None if it can.
         self.problem: str | None = "not connected yet"
         #: Called when it goes away or returns.
@@ -48,9 +49,10 @@ class Store:
         self.retries = 0
         self._keep_finished_ms = settings.keep_finished
         self._rest_until = 0.0
-        # Waiting here rather than in the pool keeps turns fair and lets an outage end the wait.
-        self._turns = asyncio.Semaphore(self.max_connections)
-        self._turn_holders: set[object] = set()
+        # Transactions queue here, not in the pool, so that an outage can end their wait.
+        self._any = asyncio.Semaphore(self.max_connections)
+        # All but firing's come through this one first, which leaves a connection free for it.
+        self._shared = asyncio.Semaphore(self.shared_connections)
 
     @property
     def max_value_bytes(self) -> int:
@@ -66,7 +68,7 @@ class Store:
         await asyncio.sleep(self._rest_until - time.monotonic())
         while True:
             try:
-                async with self._turns:
+                async with self._any:
                     with driver_errors(self.dialect):
                         await self._prepare()
                     if first:
@@ -86,7 +88,10 @@ class Store:
         """Fail as `open` would, but migrate nothing. Returns whether the tables are up to date."""
         try:
             with driver_errors(self.dialect):
-                async with self._connection() as connection, asyncio.timeout(STATEMENT_DEADLINE):
+                async with (
+                    self._connection() as connection,
+                    asyncio.timeout(STATEMENT_DEADLINE_SECONDS),
+                ):
                     await connection.run_sync(self.dialect.check_server)
                     await connection.run_sync(schema.check_upgradable, self.tables)
                     is_current = await connection.run_sync(schema.is_current, self.tables)
@@ -99,19 +104,29 @@ class Store:
     async def close(self) -> None:
         await self.dialect.engine.dispose()
 
-    async def transact(self, work: Callable[[Session], Awaitable[T]], wait: bool = True) -> T:
-        """Run `work` and commit. It runs again from the start after a deadlock.
+    async def transact(
+        self,
+        work: Callable[[Session], Awaitable[T]],
+        *,
+        wait: bool = True,
+        retry: bool = True,
+        urgent: bool = False,
+    ) -> T:
+        """Run `work` and commit. With `retry`, it runs again from the start after a conflict.
 
-        Raises Invalid if a row cannot be stored, and Contended after waiting a second for a lock.
-        Without `wait` that comes at once, on servers that allow it. After any other Unavailable,
-        the commit may or may not have happened.
+        With `wait`, a locking read waits a second for a held row. `urgent` is for firing: it may
+        use the connection that no other work can take.
+
+        Raises Invalid if a row cannot be stored, and Contended if another transaction is in the
+        way. After any other Unavailable, the commit may or may not have happened.
         """
-        give_up_at = time.monotonic() + CONFLICT_DEADLINE_SECONDS
+        give_up_at = time.monotonic() + CONFLICT_DEADLINE_SECONDS * retry
         while True:
+            # Work that queued behind `open` would have its times from a clock not yet checked.
+            self._check_available()
             try:
-                async with self.turn():
-                    if self.problem:
-                        raise Unavailable(f"the database is unavailable: {self.problem}")
+                async with nullcontext() if urgent else self._shared, self._any:
+                    self._check_available()
                     return await self._attempt(work, wait)
             except (DBAPIError, Misconfigured) as error:
                 fault, cause = self._fault(error), _cause(error)
@@ -120,36 +135,20 @@ class Store:
                 if fault in (Fault.REFUSED, Fault.GONE):
                     raise await self._lost(error) from error
                 self.retries += 1
-                if fault is Fault.LOCKED or time.monotonic() > give_up_at:
-                    if wait:
+                if fault is Fault.LOCKED or time.monotonic() >= give_up_at:
+                    if wait and (retry or fault is Fault.LOCKED):
                         log.warning("another transaction is in the way", cause=cause)
                     raise Contended(f"another transaction is in the way: {cause}") from None
                 log.debug("transaction retried", cause=cause)
             await asyncio.sleep(random.uniform(0, 0.01))
 
-    @asynccontextmanager
-    async def turn(self, most_seconds: float | None = None) -> AsyncIterator[None]:
-        """Wait for a connection. The first transaction within uses it, and gives it back.
-
-        After `most_seconds` it goes on without one.
-        """
-        task = asyncio.current_task()
-        # Work must not queue behind `open`: its times are from a clock not yet checked.
-        if not (self.problem or task in self._turn_holders):
-            with suppress(TimeoutError):
-                async with asyncio.timeout(most_seconds):
-                    await self._turns.acquire()
-                    self._turn_holders.add(task)
-        try:
-            yield
-        finally:
-            if task in self._turn_holders:
-                self._turn_holders.remove(task)
-                self._turns.release()
+    def _check_available(self) -> None:
+        if self.problem:
+            raise Unavailable(f"the database is unavailable: {self.problem}")
 
     async def _prepare(self) -> None:
         async with self._connection() as connection:
-            async with asyncio.timeout(STATEMENT_DEADLINE):
+            async with asyncio.timeout(STATEMENT_DEADLINE_SECONDS):
                 await connection.run_sync(self.dialect.check_server)
                 is_current = await connection.run_sync(schema.is_current, self.tables)
                 if is_current:
@@ -160,42 +159,44 @@ class Store:
                 await connection.run_sync(schema.upgrade, self.dialect, self.tables)
 
     async def _attempt(self, work: Callable[[Session], Awaitable[T]], wait: bool = True) -> T:
-        async with self._connection() as connection:
-            assert connection.sync_connection
-            driver_connection = connection.sync_connection.connection.driver_connection
-            transaction = Transaction(driver_connection, self.dialect, self.tables)
-            try:
-                await transaction.begin(wait)
-                result = await work(Session(transaction, self._keep_finished_ms))
-                await transaction.commit()
-                return result
-            except Exception:
-                with suppress(DBAPIError):
-                    await transaction.rollback()
-                raise
-            finally:
-                if transaction.slowest > STALL:
-                    self.stalled_at = time.monotonic()
+        # Straight from the pool: SQLAlchemy's Connection would add a tenth to the cost of a fire.
+        pool = self.dialect.engine.pool
+        try:
+            async with asyncio.timeout(STATEMENT_DEADLINE_SECONDS):  # It may have to connect.
+                pooled = await greenlet_spawn(pool.connect)
+        except self.dialect.errors as error:
+            raise DBAPIError(None, None, error) from error
+        transaction = Transaction(pooled.driver_connection, self.dialect, self.tables, wait)
+        is_reusable = False
+        try:
+            result = await work(Session(transaction, self._keep_finished_ms))
+            await transaction.commit()
+            is_reusable = True
+            return result
+        except Exception:
+            with suppress(DBAPIError):
+                await transaction.rollback()
+                is_reusable = True
+            raise
+        finally:
+            if transaction.slowest > STALL_SECONDS:
+                self.stalled_at = time.monotonic()
+            # In a pool that an outage has replaced, it would stay open beside the new ones.
+            is_reusable &= self.dialect.engine.pool is pool
+            await greenlet_spawn(pooled.close if is_reusable else pooled.invalidate)
 
     @asynccontextmanager
     async def _connection(self) -> AsyncIterator[AsyncConnection]:
-        engine = self.dialect.engine
-        pool = engine.pool
-        with driver_errors(self.dialect):
-            async with asyncio.timeout(STATEMENT_DEADLINE):  # SQLAlchemy sets a new one up.
-                connection = await engine.connect()
-        cancelled = False
+        """For the checks and migrations that SQLAlchemy runs itself."""
+        async with asyncio.timeout(STATEMENT_DEADLINE_SECONDS):
+            connection = await self.dialect.engine.connect()
         try:
             yield connection
         except asyncio.CancelledError:
-            cancelled = True
+            await connection.invalidate()
             raise
         finally:
-            # In a pool that an outage has replaced, it would stay open beside the new ones.
-            with driver_errors(self.dialect):
-                if cancelled or engine.pool is not pool:
-                    await connection.invalidate()
-                await connection.close()
+            await connection.close()
 
     def set_problem(self, problem: str | None) -> None:
         if problem and problem != self.problem:

@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 from sqlalchemy import Table
 from sqlalchemy.exc import DBAPIError
@@ -23,84 +23,94 @@ from .statements import (
 )
 from .tables import Tables
 
-T = TypeVar("T")
-
-#: Seconds. The driver has no read timeout, and a silent server would hang us for good.
-STATEMENT_DEADLINE = 5
+#: The driver has no read timeout, and a silent server would hang us for good.
+STATEMENT_DEADLINE_SECONDS = 5
 #: About the most SQL that is sent at once, unless the server takes less.
-STATEMENT_BYTES = 512 * 1024
+STATEMENT_BYTES = 2 * 1024 * 1024
 
 
 @contextmanager
 def driver_errors(dialect: Dialect) -> Iterator[None]:
-    """Around calls to the driver alone, so that an OSError of our own is no outage."""
+    """Wrap only calls to the driver in this, so that an OSError of our own is no outage."""
     try:
         yield
-    # Under uvloop a write to a closed socket is a bare RuntimeError.
-    except (dialect.driver_error, OSError, RuntimeError) as error:
+    except dialect.errors as error:
         raise DBAPIError(None, None, error) from error
 
 
 class Transaction:
-    """Writes are posted, not awaited: they go with the next statement, or ahead of it by `send`.
+    """Writes are posted: they are sent with the next query, and cost no round trip of their own.
 
-    So they cost no round trip of their own, and the database can work while Python does. An error
-    in one is raised by a later call, at the latest by `commit`.
+    So an error in a write is raised by a later call, at the latest by `commit`.
     """
 
-    def __init__(self, driver_connection: Any, dialect: Dialect, tables: Tables) -> None:
+    def __init__(self, connection: Any, dialect: Dialect, tables: Tables, wait: bool) -> None:
         self.dialect = dialect
         self.tables = tables
-        #: The longest that one statement took, in seconds.
+        #: The longest that one round trip took, in seconds.
         self.slowest = 0.0
-        self._driver = driver_connection
-        self._posted: list[str] = []
+        self._connection = connection
+        #: Whether a locking read waits for a row that another transaction holds.
+        self._wait = wait
+        self._posted = list(dialect.begin)
+        #: The lists that `prefetch` has handed out, by their query's place among the posted.
+        self._prefetched: dict[int, list[Any]] = {}
         self._room = min(STATEMENT_BYTES, dialect.max_statement_bytes // 2)
-        self._answer: Awaitable[Rows] | None = None
-
-    async def begin(self, wait: bool) -> None:
-        """`wait`: whether a statement waits for a locked row before it fails."""
-        self._posted = self.dialect.begin(self._driver, wait)
-        await self.send()
 
     async def rows(self, statement: Statement | str, **values: Value) -> Sequence[Any]:
         """Run a query, with `values` in its slots."""
         await self.post(statement, **values)
         return await self.flush()
 
+    async def prefetch(self, statement: Statement, **values: Value) -> list[Any]:
+        """Post a query. The list that is returned gets its rows with the next round trip."""
+        await self.post(statement, **values)
+        return self._prefetched.setdefault(len(self._posted) - 1, [])
+
     async def post(self, statement: Statement | str, **values: Value) -> None:
         """Text is sent as it is, so it must hold no value from outside."""
         if not isinstance(statement, str):
             filled = {name: literal(value) for name, value in values.items()}
             statement = text_of(statement, self.tables).format_map(filled)
+            if not self._wait:
+                statement = self.dialect.read_without_waiting(statement)
         if len(statement) > self.dialect.max_statement_bytes:
             # The server would hang up, and that would look like an outage.
             needed = f"the database needs a max_allowed_packet of {len(statement) + 16:,} bytes"
             raise Invalid("", f"too large to store: {needed}")
         if sum(map(len, self._posted)) + len(statement) > self._room:
-            await self.send()
+            await self.flush()
         self._posted.append(statement)
 
-    async def send(self) -> None:
-        """Set the database to work on what is posted, without waiting for it to finish."""
-        if self._posted:
-            await self._dispatch()
-            await asyncio.sleep(0)  # uvloop writes to a socket only as its loop turns.
-
     async def flush(self) -> Rows:
-        """Wait until all that is posted has been done. Returns the last statement's rows."""
-        if self._posted:
-            await self._dispatch()
-        return await self._receive()
+        """Send what is posted, and wait until it is done. Returns the last statement's rows."""
+        statements, self._posted = self._posted, []
+        prefetched, self._prefetched = self._prefetched, {}
+        if not statements:
+            return ()
+        dialect, connection, began = self.dialect, self._connection, time.monotonic()
+        deadline = asyncio.get_running_loop().call_later(
+            STATEMENT_DEADLINE_SECONDS, dialect.abort, connection
+        )
+        try:
+            results = await dialect.execute(connection, statements)
+        except dialect.errors as error:
+            raise DBAPIError(None, None, error) from error
+        finally:
+            deadline.cancel()
+            self.slowest = max(self.slowest, time.monotonic() - began)
+        for place, rows in prefetched.items():
+            rows += results[place]
+        return results[-1]
 
     async def commit(self) -> None:
-        await self.rows("COMMIT")  # The server stops at an error, so it follows no failed write.
+        # The server stops at the first error, so it never commits after a failed write.
+        self._posted.append("COMMIT")
+        await self.flush()
 
     async def rollback(self) -> None:
-        self._posted = []
-        with suppress(DBAPIError):
-            await self._receive()
-        await self._in_time(self._driver.rollback())
+        self._posted, self._prefetched = ["ROLLBACK"], {}
+        await self.flush()
 
     async def time_ns(self) -> int | None:
         query = self.dialect.time_us_query
@@ -114,47 +124,23 @@ class Transaction:
         columns: Sequence[str] = (),
         update: Sequence[str] = (),
         ignore: bool = False,
+        prefix: str = "",
     ) -> None:
         """Insert rows. One that exists has the `update` columns set, is ignored, or is an error."""
-        if not rows:
-            return
-        names = tuple(columns or table.columns.keys())
-        text = insert_text(table, self.tables.dialect, names, tuple(update), ignore)
-        for values in _joined(row_literals(rows), self._room):
-            await self.post(text.format(rows=values))
+        if rows:
+            names = tuple(columns or table.columns.keys())
+            text = insert_text(table, self.tables.dialect, names, tuple(update), ignore)
+            await self._post_rows(prefix + text, row_literals(rows))
 
     async def delete(self, table: Table, keys: Sequence[Cells]) -> None:
         """Delete rows by their whole primary key."""
         if keys:
-            for values in _joined(row_literals(keys), self._room):
-                await self.post(delete_text(table, self.tables.dialect).format(rows=values))
+            await self._post_rows(delete_text(table, self.tables.dialect), row_literals(keys))
 
-    async def _dispatch(self) -> None:
-        await self._receive()
-        statements, self._posted = self._posted, []
-        self._answer = await self._in_time(self.dialect.send(self._driver, statements))
-
-    async def _receive(self) -> Rows:
-        answer, self._answer = self._answer, None
-        return await self._in_time(answer) if answer else ()
-
-    async def _in_time(self, statement: Awaitable[T]) -> T:
-        abort: Callable[[Any], None] = self.dialect.abort
-        deadline = asyncio.get_running_loop().call_later(STATEMENT_DEADLINE, abort, self._driver)
-        began = time.monotonic()
-        try:
-            with driver_errors(self.dialect):
-                return await statement
-        finally:
-            deadline.cancel()
-            self.slowest = max(self.slowest, time.monotonic() - began)
-
-
-def _joined(values: list[str], room: int) -> Iterator[str]:
-    """Comma-separated, in pieces that fit in a statement."""
-    if len(values) > 1 and sum(map(len, values)) > room:
-        half = len(values) // 2
-        yield from _joined(values[:half], room)
-        yield from _joined(values[half:], room)
-    else:
-        yield ",".join(values)
+    async def _post_rows(self, text: str, rows: list[str]) -> None:
+        """In as many statements as the rows need."""
+        if len(rows) > 1 and sum(map(len, rows)) > self._room:
+            await self._post_rows(text, rows[: len(rows) // 2])
+            await self._post_rows(text, rows[len(rows) // 2 :])
+        else:
+            await self.post(text.format(rows=",".join(rows)))

@@ -23,8 +23,8 @@ def start(timer_id, schedule, **fields):
 class Node:
     """A real engine and store, with a clock that the test moves and stamps that it chooses."""
 
-    def __init__(self, sql_url):
-        self.clock = Clock()
+    def __init__(self, sql_url, clock=None):
+        self.clock = clock or Clock()
         self.published = defaultdict(list)
         self._sql_url = sql_url
         self._nsqd = StandIn(self.clock.latest_ns)

@@ -23,23 +23,30 @@ def is_victim(timer):
 
 #: A function, and from its arguments whether the victim is passing through it.
 TAKING_IN = {
-    "model.commands.parser:read_fields": lambda text: f'"{VICTIM}"'.encode() in text,
-    "model.timers.merge:apply": lambda timer, _: is_victim(timer),
-    "engine.intake.applying:show_timer": lambda timer, *_: is_victim(timer),
-    "engine.events:Events.event": lambda _, timer, *a, **k: is_victim(timer),
-    "store.timers.writes:encode": is_victim,
+    "model.commands.parser:_plain": lambda request, *_: request.id == VICTIM,
+    "engine.intake.plain:show_timer": lambda timer, *_: is_victim(timer),
+    "engine.events:Events.event": lambda _, timer_id, *a, **k: timer_id == VICTIM,
+    "store.timers.writes:Timers.add_plain": lambda _, starts: VICTIM in starts,
 }
 FIRING = {
-    "model.timers.progress:take_due": lambda timer, *_: is_victim(timer),
+    "model.timers.plain:Plain.fire": lambda _, timer_id, now: timer_id == VICTIM,
     "model.fire:Fire.body": lambda fire, _: fire.timer_id == VICTIM,
     # After nsqd has confirmed the whole batch.
-    "engine.events:Events.event": lambda _, timer, name, *a, **k: (
-        is_victim(timer) and name == "task:success"
+    "engine.events:Events.event": lambda _, timer_id, notify, name, *a, **k: (
+        timer_id == VICTIM and name == "task:success"
     ),
 }
+#: These are reached only by full timers, and so the starts are given a note.
+FULL_TAKING_IN = {
+    "model.commands.parser:read_fields": lambda text: f'"{VICTIM}"'.encode() in text,
+    "model.timers.merge:apply": lambda timer, _: is_victim(timer),
+    "engine.intake.full:show_timer": lambda timer, *_: is_victim(timer),
+    "store.timers.writes:encode": is_victim,
+}
+FULL_FIRING = {"model.timers.progress:take_due": lambda timer, *_: is_victim(timer)}
 #: These also strike the attempt to mark the timer as failed.
 FIRING_FOR_GOOD = {
-    "store.timers.reads:stored_row": lambda key, *_: key == VICTIM.encode(),
+    "store.timers.reads:stored_row": lambda _, key, *a: key == VICTIM.encode(),
     "engine.committer:TimerTransaction.announce_ending": lambda _, row: is_victim(row.timer),
 }
 RUNNING = {
@@ -73,8 +80,9 @@ def sabotage(monkeypatch):
     return sabotage
 
 
-async def start_all(node):
-    return await node.send(*(start(name, {"after": "1h"}, reply_to="replies") for name in NAMES))
+async def start_all(node, full=False):
+    fields = {"reply_to": "replies"} | ({"note": "full"} if full else {})
+    return await node.send(*(start(name, {"after": "1h"}, **fields) for name in NAMES))
 
 
 async def others_fire_once(node):
@@ -91,10 +99,10 @@ def events(node, name):
     return [event["id"] for event in map(json.loads, bodies) if event["id"] != VICTIM]
 
 
-@pytest.mark.parametrize("stage", TAKING_IN)
+@pytest.mark.parametrize("stage", TAKING_IN | FULL_TAKING_IN)
 async def test_a_command_that_meets_a_bug_is_rejected(node, sabotage, stage):
-    sabotage(stage, TAKING_IN[stage])
-    await start_all(node)
+    sabotage(stage, (TAKING_IN | FULL_TAKING_IN)[stage])
+    await start_all(node, full=stage in FULL_TAKING_IN)
     statuses = {r["id"]: r["status"] for r in map(json.loads, node.published["replies"])}
     assert statuses == dict.fromkeys(NAMES, "applied") | {VICTIM: "rejected"}
     assert len(node.published["scheduler.rejected"]) == 1
@@ -108,8 +116,8 @@ async def test_a_reply_that_meets_a_bug_is_left_out(node, sabotage):
 
 
 async def test_a_cancel_that_meets_a_bug_still_wins(node, sabotage, monkeypatch):
-    await start_all(node)
-    sabotage("model.timers.merge:apply", TAKING_IN["model.timers.merge:apply"], RuntimeError)
+    await start_all(node, full=True)
+    sabotage("model.timers.merge:apply", FULL_TAKING_IN["model.timers.merge:apply"], RuntimeError)
     await node.send({"type": "cancel", "id": VICTIM})
     await others_fire_once(node)
     monkeypatch.undo()
@@ -118,10 +126,10 @@ async def test_a_cancel_that_meets_a_bug_still_wins(node, sabotage, monkeypatch)
     assert (await node.timer(VICTIM))["state"] == "cancelled"
 
 
-@pytest.mark.parametrize("stage", FIRING)
+@pytest.mark.parametrize("stage", FIRING | FULL_FIRING)
 async def test_a_timer_that_meets_a_bug_as_it_fires_has_failed(node, sabotage, stage):
-    await start_all(node)
-    sabotage(stage, FIRING[stage], RuntimeError)
+    await start_all(node, full=stage in FULL_FIRING)
+    sabotage(stage, (FIRING | FULL_FIRING)[stage], RuntimeError)
     await others_fire_once(node)
     timer = await node.timer(VICTIM)
     assert timer["state"] == "failed"
@@ -130,7 +138,7 @@ async def test_a_timer_that_meets_a_bug_as_it_fires_has_failed(node, sabotage, s
 
 @pytest.mark.parametrize("stage", FIRING_FOR_GOOD)
 async def test_a_timer_that_cannot_even_be_failed_is_passed_over(node, sabotage, stage):
-    await start_all(node)
+    await start_all(node, full=True)
     sabotage(stage, FIRING_FOR_GOOD[stage])
     await others_fire_once(node)
     await node.send(start("later", {"after": 0}))

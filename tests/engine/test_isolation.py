@@ -7,7 +7,7 @@ from nsq_scheduler.model.commands.request import Request
 from nsq_scheduler.model.timers import record
 from nsq_scheduler.model.timers.timer import Timer
 from nsq_scheduler.schedules import Schedule
-from nsq_scheduler.store.timers import reads
+from nsq_scheduler.store.timers import records
 from tests.support.waiting import until_async
 
 from .conftest import start
@@ -55,7 +55,7 @@ async def test_ids_and_tags_are_compared_byte_for_byte(node):
 
 
 async def test_large_timers_are_handled_a_few_at_a_time(node, monkeypatch):
-    monkeypatch.setattr(reads, "BATCH_BYTES", 300_000)
+    monkeypatch.setattr(records, "BATCH_BYTES", 300_000)
     action = {"type": "publish", "topic": "big"}
     big = [
         start(f"big-{n}", {"after": "1h"}, action=action | {"text": f"{n:02}" * 50_000}, tags=["t"])
@@ -126,7 +126,7 @@ async def test_a_timer_is_kept_for_its_failed_run_after_it_has_been_started_agai
         await node.send(command)
         await node.advance(10)
     assert len(node.fires) == 1
-    await node.engine.store.transact(lambda s: s.timers.purge(node.clock.now() + HOUR, 10, {}))
+    await node.engine.store.transact(lambda s: s.purge.timers(node.clock.now() + HOUR, 10, {}))
     assert await node.sql("SELECT id FROM scheduler") == [(b"a",)]
 
 

@@ -239,15 +239,15 @@ async def test_a_lock_that_is_met_after_the_publish_sends_nothing_twice(node, ad
 async def test_a_batch_that_lost_a_race_is_applied_whole_and_none_of_it_parked(node, monkeypatch):
     by_id, sizes = Applier.by_id, []
 
-    async def collide_once(self, tx, requests):
+    async def collide_once(self, tx, requests, hope_new):
         sizes.append(len(requests))
         if len(sizes) == 1:
             sql = tx.session.sql
             await sql.insert(sql.tables.nodes, [(b"same", 0, b"")] * 2)
-        return await by_id(self, tx, requests)
+        return await by_id(self, tx, requests, hope_new)
 
     monkeypatch.setattr(Applier, "by_id", collide_once)
-    monkeypatch.setattr(intake, "PATIENCE_MS", -1)  # As behind a backlog.
+    monkeypatch.setattr(intake, "PARK_AFTER_MS", -1)  # As behind a backlog.
     statuses = await node.send(*(start(f"t{n}", {"after": "1h"}) for n in range(400)))
-    assert sizes == [400, 100, 300]
+    assert sizes == [400, 200, 200]
     assert set(statuses) == {"applied"}

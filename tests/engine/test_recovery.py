@@ -59,7 +59,7 @@ async def test_nothing_is_planned_or_stamped_while_it_is_not_known_which_clock_i
     await node.send(start("a", {"after": "1h"}))
     # As when the host is a month behind the database, and nsqd's clock has yet to be read.
     agreed = node.clock.offset
-    with patch.object(Clocks, "_settle"):
+    with patch.object(Clocks, "_vote"):
         node.clock.offset = agreed._replace(least=agreed.least - MONTH * NS_PER_MS)
         await node.send({"type": "resume", "id": "a"})
         with pytest.raises(Unavailable, match="clocks disagree"):

@@ -10,14 +10,14 @@ DUE_AT = 5
 
 @pytest.mark.parametrize("since", [0, DUE_AT])
 async def test_a_claim_locks_only_what_it_returns(mysql_url, since):
-    store = Store(Settings(sql_url=mysql_url, sql_max_connections=2))
+    store = Store(Settings(sql_url=mysql_url))
     await store.open()
     rows = [(n, b"%d" % n, 0, DUE_AT, b"") for n in range(1, 3001)]
     columns = ("serial", "id", "lane", "at", "short_record")
 
     async def claim(session):
         claimed, _ = await session.timers.claim((since, 0), DUE_AT, 3)
-        return [row.timer.id for row in claimed]
+        return [key.decode() for _, key, *_ in claimed]
 
     async def claim_twice(session):
         return await claim(session), await store.transact(claim)

@@ -17,7 +17,7 @@ async def test_writes_that_were_sent_ahead_are_undone_with_the_rest(node):
 
     async def write_then_fail(session):
         await session.sql.insert(session.sql.tables.tags, [(b"t", b"sent", 0)])
-        await session.sql.send()
+        await session.sql.flush()
         await session.sql.insert(session.sql.tables.tags, [(b"t", b"posted", 0)])
         raise LookupError
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from contextlib import asynccontextmanager
 
 import pytest
 
@@ -74,12 +75,32 @@ async def test_deferred_commands_delay_no_timer(start_api, nsqd, topic):
     await api.until_state("a", "done")
 
 
+@asynccontextmanager
+async def without_a_connection(engine):
+    """Takes every connection that commands may use."""
+    taken, release = asyncio.Semaphore(0), asyncio.Event()
+
+    async def hold(session):
+        taken.release()
+        await release.wait()
+
+    store = engine.store
+    holders = [asyncio.create_task(store.transact(hold)) for _ in range(store.shared_connections)]
+    for _ in holders:
+        await taken.acquire()
+    try:
+        yield
+    finally:
+        release.set()
+        await asyncio.gather(*holders)
+
+
 async def test_commands_that_seem_old_delay_timers_only_by_the_margin(api, nsqd, topic):
     """As deferred ones do, or those of an nsqd whose clock is behind."""
     engine = api.engine
     engine.clock.advance(20_000)
     sent_at = engine.clock.now()
-    async with engine.store.turn():
+    async with without_a_connection(engine):
         mpub(nsqd.tcp_address, topic, [{"type": "cancel", "id": "other"}])
         await until_async(lambda: engine.intake.caught_up_to(2**62) < 2**62)
         assert engine.intake.caught_up_to(2**62) >= sent_at - IN_TIME_MS
@@ -90,7 +111,7 @@ async def test_a_wait_for_the_connection_is_reported_and_the_cancel_wins(start_a
     engine = api.engine
     await api.apply(api.start("a", {"after": "1h"}), api.start("b", {"after": "1h"}))
     due = parse_time((await api.get(path_of("b")))["next_at"])
-    async with engine.store.turn():
+    async with without_a_connection(engine):
         cancelling = asyncio.create_task(api.apply({"type": "cancel", "id": "a"}))
         await until_async(lambda: engine.intake.caught_up_to(2**62) < 2**62)
         engine.clock.advance(3_601_000)
@@ -107,11 +128,12 @@ async def test_messages_are_finished_in_the_order_received(api, nsqd, topic, mon
     intake, has_begun, may_commit = api.engine.intake, asyncio.Event(), asyncio.Event()
     apply = intake.apply
 
-    async def apply_the_first_last(requests, sent_at):
+    async def apply_the_first_last(requests, *rest):
+        requests = list(requests)
         if requests[0].id == "first":
             has_begun.set()
             await may_commit.wait()
-        await apply(requests, sent_at)
+        await apply(requests, *rest)
 
     def in_flight():
         return nsqd.channel(topic, "nsq_scheduler")["in_flight_count"]

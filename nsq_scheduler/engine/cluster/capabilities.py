@@ -15,6 +15,8 @@ class Capabilities:
         self._catalog = catalog
         self._settings = settings
         self.refresh()
+        #: The action types whose targets differ from node to node. Only these need a `check`.
+        self.types_to_check = {name for name, known in node.offers.items() if known is not None}
 
     def refresh(self) -> None:
         for name, kind in self._catalog.work_types.items():

@@ -1,1 +1,1 @@
-"""Due timers out: the sweep, the horizon, claiming, publishing."""
+"""Due timers out. `firing` claims them; `plain` and `full` fire the two forms of timer."""

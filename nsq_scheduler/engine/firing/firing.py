@@ -4,25 +4,30 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from operator import itemgetter
 from typing import NamedTuple
 
 import structlog
 
 from ...bus.publisher import Publisher
-from ...errors import Contended, Invalid, Misconfigured, Unavailable
+from ...errors import Invalid, Misconfigured, Unavailable
 from ...model.action import Action
 from ...model.catalog import Catalog
 from ...model.fire import Fire
 from ...model.timers import progress
 from ...settings import Settings
-from ...store.timers import Cursor, Row
+from ...store.timers import Cursor, Stored
 from ..clock import Clock
 from ..committer import Committer, TimerTransaction
-from ..containment import SendOnce, contain
+from ..containment import contain
 from ..horizon import Horizon
 from ..loop import AT_ONCE, Loop
 from ..metrics import Metrics
-from .due_timers import DueTimers
+from ..send_once import SendOnce
+from .batch import Batch
+from .full import FullFires
+from .plain import PlainFires
 
 log = structlog.get_logger()
 
@@ -30,10 +35,10 @@ log = structlog.get_logger()
 LEAD_MS = 4
 #: Between looks at a timer that another node holds.
 LOOK_AGAIN_SECONDS = 0.01
-#: The longest wait for the connection before the horizon is told again that a timer waits.
-QUEUE_FOR_SECONDS = 0.25
-#: How long a burst is followed before looking back for timers that were passed over.
-DRAIN_FOR_SECONDS = 1
+#: How long a burst is followed before looking back for timers that were skipped.
+BURST_SECONDS = 1
+#: A burst is fired by this many transactions at once, if there are the connections.
+MAX_CLAIMERS = 3
 #: Between tries at a timer that meets a bug even as it is marked as failed.
 BAD_TIMER_EVERY_MS = 60_000
 
@@ -42,9 +47,11 @@ class _Overtaken(Exception):
     """A command came in between an early claim and the due time."""
 
 
-class _Pass(NamedTuple):
-    full: bool
-    earliest: int | None
+class _Outcome(NamedTuple):
+    """Of one batch."""
+
+    more_are_due: bool
+    earliest: int | None = None
     #: Whether the earliest timer would have fired but for another node.
     held_up: bool = False
 
@@ -67,12 +74,12 @@ class Firing(Loop):
         self._clock = clock
         self._committer = committer
         self._catalog = catalog
-        self._publisher = publisher
+        self._sender = SendOnce(publisher)
         self._metrics = metrics
         self._horizon = horizon
         self.alarm.on_set = horizon.expect
         self._quiet = quiet
-        self._connections = connections
+        self._claimers = min(connections, MAX_CLAIMERS)
         #: Told of each fire once it is committed.
         self.on_fire: list[Callable[[Action, Fire], None]] = []
         self._batch_size = self._settings.scheduler_batch_size
@@ -80,13 +87,11 @@ class Firing(Loop):
         self.last_time = 2**62
         self._passed = asyncio.Event()
         self._next_due: int | None = None
-        #: Where in the queue this step began, and the turn that it has come to.
-        self._since, self._reached = 0, (0, 0)
-        #: Whether this step has passed timers that wait for a parked command. It does not go back
+        #: The due time at which this step began, and how far its claims have come.
+        self._since, self._cursor = 0, (0, 0)
+        #: Whether this step has skipped timers that wait for a parked command. It does not go back
         #: to them: each claim would lock them, and so keep that command from being applied.
         self._met_parked = False
-        #: Of the batch that a lock last turned back, perhaps after its publish.
-        self._turned_back: SendOnce | None = None
 
     def lead(self) -> int:
         return LEAD_MS if self._quiet() else 0
@@ -99,26 +104,28 @@ class Firing(Loop):
             await clock.sleep_until(wanted_at)
         now = max(clock.now(), wanted_at)
         self._horizon.note_due(wanted_at, now)
-
-        # Whoever stores an earlier timer arms its own wake-up, and a sweep begins at the start.
-        self._since = 0 if wanted_at == AT_ONCE else wanted_at
-        self._reached, self._met_parked = (self._since, 0), False
-        try:
-            first = await self._pass_if_allowed(wanted_at, now)
-        except _Overtaken:
-            return wanted_at
-        if first is None:
+        if wanted_at > self._horizon.until(now):
             await asyncio.sleep(self._horizon.look_again_ms(wanted_at) / 1000)
             return wanted_at
-        if first.full:
-            drains = (self._drain() for _ in range(min(self._connections, 3)))
-            for outcome in await asyncio.gather(*drains, return_exceptions=True):
-                if outcome:
-                    raise outcome
-            return (self._next_due or self._reached[0]) if self._met_parked else wanted_at
+
+        # A sweep looks from the start. Anyone who stores an earlier timer sets the alarm for it.
+        self._since = 0 if wanted_at == AT_ONCE else wanted_at
+        self._cursor, self._met_parked = (self._since, 0), False
+        try:
+            first = await self._batch(now)
+        except _Overtaken:
+            return wanted_at
+        if first.more_are_due:
+            claimers = (self._follow_burst(urgent=n == 0) for n in range(self._claimers))
+            for error in await asyncio.gather(*claimers, return_exceptions=True):
+                if error:
+                    raise error
+            return (self._next_due or self._cursor[0]) if self._met_parked else wanted_at
         if first.held_up:
             self._horizon.ask(clock.now())  # For the timers that fall due behind it.
             await asyncio.sleep(LOOK_AGAIN_SECONDS)
+        elif wanted_at == AT_ONCE and (first.earliest or now + 1) > now:
+            self._sender.forget()
         return first.earliest
 
     async def next_pass(self, seconds: float) -> int | None:
@@ -129,119 +136,121 @@ class Firing(Loop):
             return self._next_due
         return None
 
-    async def _pass_if_allowed(self, due: int, now: int) -> _Pass | None:
-        # Under load the horizon waits only for the batch being written, so queue behind that.
-        async with self._committer.turn(QUEUE_FOR_SECONDS):
-            is_allowed = due <= self._horizon.until(max(self._clock.now(), now))
-            return await self._pass(now) if is_allowed else None
+    async def _follow_burst(self, urgent: bool) -> None:
+        ends_at = time.monotonic() + BURST_SECONDS
+        while not self.stopping and time.monotonic() < ends_at:
+            if not (await self._batch(urgent=urgent)).more_are_due:
+                break
 
-    async def _drain(self) -> None:
-        ends_at = time.monotonic() + DRAIN_FOR_SECONDS
-        while not self.stopping and time.monotonic() < ends_at and (await self._pass()).full:
-            pass
-
-    async def _pass(self, at_least: int = 0) -> _Pass:
-        sender, after = self._turned_back or SendOnce(self._publisher), self._reached
-        self._turned_back = None
+    async def _batch(self, at_least: int = 0, urgent: bool = True) -> _Outcome:
+        """`at_least` is the time to go by, if the clock has yet to reach it."""
+        after = self._cursor
         try:
-            result = await self._committer.commit(
-                lambda tx: self._claim_and_fire(tx, sender, after, at_least)
+            outcome = await self._committer.commit(
+                lambda tx: self._claim_and_fire(tx, after, at_least), urgent=urgent
             )
-        except Contended:
-            self._turned_back = sender
-            raise
         except (Unavailable, Misconfigured, _Overtaken):
             raise
         except Exception:
-            if not await self._narrow(sender, after, max(self._clock.now(), at_least)):
+            if not await self._find_bad_timer(after, max(self._clock.now(), at_least)):
                 raise
-            result = _Pass(True, None)
+            outcome = _Outcome(True)
         self.liveness.moved()
-        self._next_due = result.earliest
+        self._next_due = outcome.earliest
         self._passed.set()
-        return result
+        return outcome
 
-    async def _claim_and_fire(
-        self, tx: TimerTransaction, sender: SendOnce, after: Cursor, at_least: int
-    ) -> _Pass:
-        session, clock = tx.session, self._clock
+    async def _claim_and_fire(self, tx: TimerTransaction, after: Cursor, at_least: int) -> _Outcome:
+        timers, clock = tx.session.timers, self._clock
         target = max(clock.now(), at_least)
         until = min(self._horizon.until(target), self.last_time)
-        claimed, go_on_from = await session.timers.claim(after, until, self._batch_size)
-
-        # The claim gave commands that were already on their way to us the time to arrive.
+        claimed, cursor = await timers.claim(after, until, self._batch_size)
+        # A command may have come in during the claim, and would hold the horizon back.
         allowed = self._horizon.until(max(clock.now(), target))
         until = min(until, allowed)
-        full = go_on_from is not None and go_on_from[0] <= until
-        if go_on_from and full:
-            self._reached = max(self._reached, go_on_from)
-        any_fired = await self._fire(tx, sender, claimed, until)
-        if full:
+        more_are_due = cursor is not None and cursor[0] <= until
+        if cursor and more_are_due:
+            self._cursor = max(self._cursor, cursor)
             self._horizon.ask(clock.now())  # For the timers that fall due during a long burst.
-            return _Pass(True, None)
-        earliest = await session.timers.earliest_due(until + 1 if self._met_parked else self._since)
-        return _Pass(False, earliest, not any_fired and 0 < (earliest or 0) <= min(allowed, target))
-
-    async def _fire(
-        self, tx: TimerTransaction, sender: SendOnce, rows: list[Row], until: int
-    ) -> bool:
-        """Returns whether any of the timers could go ahead."""
-        clock, rows = self._clock, [row for row in rows if row.at <= until]
-        if waiting := await tx.session.parked.holding_back([row.timer for row in rows]):
-            rows = [row for row in rows if row.timer.id not in waiting]
-            self._met_parked = True
-        if not rows:
-            return False
-        latest, early = rows[-1].at, clock.now() < until
-        self._horizon.note_firing(latest, max(clock.now(), until))
-        batch = DueTimers(
-            tx,
-            rows,
-            until,
-            max(clock.now(), until),
-            settings=self._settings,
-            catalog=self._catalog,
-            on_fire=self.on_fire,
+        any_fired = await self._fire(tx, claimed, until)
+        if more_are_due:
+            return _Outcome(True)
+        earliest = await timers.earliest_due(until + 1 if self._met_parked else self._since)
+        return _Outcome(
+            False, earliest, not any_fired and 0 < (earliest or 0) <= min(allowed, target)
         )
-        await batch.advance()
-        if early:
+
+    async def _fire(self, tx: TimerTransaction, claimed: list[Stored], until: int) -> bool:
+        """Returns whether any of the timers could go ahead."""
+        timers, clock = tx.session.timers, self._clock
+        claimed = [each for each in claimed if each[3] <= until]
+        if claimed and await tx.session.parked.earliest() is not None:
+            claimed = await self._without_parked(tx, claimed)
+        if not claimed:
+            return False
+        latest, is_early = claimed[-1][3], clock.now() < until
+        batch = Batch(tx, until, max(clock.now(), until), self.on_fire)
+        self._horizon.note_firing(latest, batch.now)
+        plain, full = (
+            PlainFires(batch, self._catalog),
+            FullFires(batch, self._catalog, self._settings),
+        )
+        plain_rows, rest = await timers.as_plain(claimed, lock_tags=True)
+        if rest := rest + await plain.advance(plain_rows):
+            rows, _ = await timers.as_full(sorted(rest, key=itemgetter(3)), lock_tags=True)
+            await full.advance(rows)
+        await tx.session.flush()
+        if is_early:
             await clock.sleep_until(until)
             if self._horizon.until(clock.now()) < latest:
                 raise _Overtaken
-        await batch.publish(sender, clock, self._metrics)
+        refused = await batch.publish(self._sender)
+        batch.sent_at, refused_ids = clock.now(), {fire.timer_id for fire, _ in refused}
+        if refused:
+            await full.record_refusals(refused, plain.as_full(refused_ids))
+        plain.announce(refused_ids)
+        full.announce(refused)
+        tx.after_commit(partial(batch.count, self._metrics))
         return True
 
-    async def _narrow(self, sender: SendOnce, after: Cursor, target: int) -> bool:
-        """Fire a batch that failed, and fail the timer at fault. False if there is no batch."""
-        commit = self._committer.commit
+    async def _without_parked(self, tx: TimerTransaction, claimed: list[Stored]) -> list[Stored]:
+        rows, _ = await tx.session.timers.as_full(claimed)
+        waiting = await tx.session.parked.holding_back([row.timer for row in rows])
+        self._met_parked |= bool(waiting)
+        return [each for each in claimed if each[1].decode() not in waiting]
 
-        async def find(tx: TimerTransaction) -> tuple[int, dict[Cursor, str]]:
+    async def _find_bad_timer(self, after: Cursor, target: int) -> bool:
+        """Fire the next batch in halves, and fail the timer at fault. False if none is due."""
+        commit = partial(self._committer.commit, urgent=True)
+
+        async def find(tx: TimerTransaction) -> tuple[int, dict[Cursor, bytes]]:
             until = min(self._horizon.until(target), self.last_time)
-            return until, await tx.session.timers.due_ids(after, until, self._batch_size)
+            return until, await tx.session.timers.due_keys(after, until, self._batch_size)
 
-        async def fire(tx: TimerTransaction, ids: list[str]) -> None:
-            await self._fire(tx, sender, await tx.session.timers.claim_ids(ids), until)
+        async def fire(tx: TimerTransaction, keys: list[bytes]) -> None:
+            await self._fire(tx, await tx.session.timers.claim_keys(keys), until)
 
-        async def fail(tx: TimerTransaction, name: str, reason: str) -> None:
-            rows = await tx.session.timers.claim_ids([name])
+        async def fail(tx: TimerTransaction, key: bytes, reason: str) -> None:
+            timers = tx.session.timers
+            rows, _ = await timers.as_full(await timers.claim_keys([key]), lock_tags=True)
             for row in rows:
                 progress.set_aside(row.timer, reason, self._clock.now())
             await tx.save(rows)
 
-        async def set_aside(name: str, fault: Invalid) -> None:
+        async def give_up(key: bytes, fault: Invalid) -> None:
+            name = key.decode(errors="replace")
             log.error("timer cannot be fired", id=name, cause=str(fault))
             try:
-                await commit(lambda tx: fail(tx, name, f"cannot be fired: {fault}"))
+                await commit(lambda tx: fail(tx, key, f"cannot be fired: {fault}"))
             except (Unavailable, Misconfigured):
                 raise
             except Exception:
                 log.exception("unexpected error", job="Firing", id=name)
                 await commit(
-                    lambda tx: tx.session.timers.put_off(name, target + BAD_TIMER_EVERY_MS)
+                    lambda tx: tx.session.timers.postpone(key, target + BAD_TIMER_EVERY_MS)
                 )
 
         until, due = await commit(find)
-        ids = list(due.values())
-        await contain(ids, lambda some: commit(lambda tx: fire(tx, some)), set_aside)
-        self._reached = max([self._reached, *due])
+        await contain(list(due.values()), lambda some: commit(lambda tx: fire(tx, some)), give_up)
+        self._cursor = max([self._cursor, *due])
         return bool(due)

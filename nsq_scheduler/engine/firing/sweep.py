@@ -11,9 +11,6 @@ from ..loop import Loop
 from ..metrics import Metrics
 from .firing import Firing
 
-#: Woken together, the jobs would queue for the connection ahead of a timer that falls due.
-WAKE_APART_MS = 5
-
 
 class Sweep(PeriodicCallback):
     def __init__(
@@ -34,10 +31,8 @@ class Sweep(PeriodicCallback):
         self._counted = 0
 
     def wake_all(self) -> None:
-        self._firing.alarm.set()
-        now = self._clock.now()
-        for place, loop in enumerate(self._others):
-            loop.alarm.set(now + place * WAKE_APART_MS)
+        for loop in (self._firing, *self._others):
+            loop.alarm.set()
 
     async def sweep(self) -> None:
         self._tell_hooks("run:start")

@@ -1,1 +1,1 @@
-"""Commands in: batching, applying, dry runs."""
+"""Commands in. `intake` batches them; `plain` and `full` apply them to the two forms of timer."""

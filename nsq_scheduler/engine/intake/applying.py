@@ -1,201 +1,147 @@
-"""Applies a batch of requests in one transaction."""
+"""Applies a batch of requests: those by tag in one transaction, and those by id in another."""
+
+from collections import Counter
+from functools import partial
 
 from ...errors import Contended, Invalid
-from ...model.action import Action, Work
 from ...model.catalog import Catalog
-from ...model.commands.fields import NO_VERSION, Modify, Start, Trigger
-from ...model.commands.request import Request, Status
-from ...model.commands.update import update
-from ...model.ordering.stamp import NS_PER_MS, Stamp
-from ...model.timers import merge, recovery, tag_commands
-from ...model.timers.tag_commands import TagCommands
-from ...model.timers.timer import Timer
-from ...model.timers.triggers import PendingTrigger
-from ...model.views import show_timer
-from ...store.timers import Row
+from ...model.commands.request import Request
+from ...model.ordering.stamp import NS_PER_MS
+from ...model.timers import recovery, tag_commands
+from ...model.timers.record import NewerRecord
 from ..clock import Clock
 from ..cluster.capabilities import Capabilities
-from ..committer import SAVE_SLICE_TIMERS, TimerTransaction
-from ..following import update_open_runs
-from ..loop import TimeSlice
+from ..committer import Committer, TimerTransaction
+from ..containment import contain
+from .full import FullTimers
+from .plain import PlainTimers
 
-#: About the most payload that the replies to one transaction show. Further requests wait.
-SHOWN_BYTES = 4 * 1024 * 1024
+#: To reject one of these would let its timer fire.
+NEVER_REJECTED = ("cancel", "pause")
+#: Most starts have new ids, so they are inserted without a read. Once an id has turned out to
+#: exist, this many batches read first.
+READ_FIRST_BATCHES = 20
 
 
 class Applier:
-    def __init__(self, catalog: Catalog, capabilities: Capabilities, clock: Clock) -> None:
-        self._catalog = catalog
-        self._capabilities = capabilities
-        self._clock = clock
-
-    async def by_tag(
-        self, tx: TimerTransaction, requests: list[Request], arriving: set[str]
+    def __init__(
+        self, committer: Committer, catalog: Catalog, capabilities: Capabilities, clock: Clock
     ) -> None:
-        """`arriving` are the tags that other requests of the batch give to timers."""
-        session = tx.session
-        names = [request.tag for request in requests]
-        # It costs a read for each tag, so only for those who will hear the answer.
-        unused = {r.tag for r in requests if r.direct or r.command.reply_to} - arriving
-        unused -= await session.tags.in_use(unused)
-        await session.tags.close_gate()
-        unused -= await session.tags.in_use(unused)  # The gate waits for starts to commit.
-        orders = await session.tags.read_orders(set(names))
-        changed = {}
-        for name, request in zip(names, requests, strict=True):
-            known, order = orders.setdefault(name, []), request.instruction(request.stamp, None)
-            recovery.pull_back_orders(known, order.stamp, self._clock.latest_ns() // NS_PER_MS)
-            if request.direct and request.command.sent_at is None:
-                order.stamp = order.stamp.later_than(tag_commands.latest(known, order.kind))
-            request.status = tag_commands.add(known, order)
-            if request.status != "unchanged":
-                changed[name] = known
-            if name in unused:
-                request.status = "not_found"  # It is stored even so: it may have overtaken a start.
-        await session.tags.write_orders(changed, self._clock.now())
-        tx.after_commit(tx.wakeups.tag_ordered.set)
+        self.committer = committer
+        self._clock = clock
+        self._plain = PlainTimers(catalog, capabilities, clock)
+        self._full = FullTimers(catalog, capabilities, clock)
+        self._batches_to_read_first = 0
 
-    async def all_by_id(self, tx: TimerTransaction, requests: list[Request]) -> None:
-        """Raises Contended if another transaction holds one of the timers."""
+    async def try_all(self, requests: list[Request], wait: bool = True) -> list[Request]:
+        """One try at each. Returns those to try again. Raises Unavailable.
+
+        With `wait`, the first lock that is in the way is waited for, up to a second. A transaction
+        that fails is halved until the request at fault is alone.
+        """
+        left: list[Request] = []
+
+        async def commit(some: list[Request]) -> None:
+            nonlocal wait
+            if some[0].id:
+                work = partial(self.by_id, requests=some, hope_new=wait)
+            else:
+                work = partial(self.by_tag, requests=some, batch=requests)
+            try:
+                left.extend(await self.committer.commit(work, wait=wait, retry=False))
+            except NewerRecord as error:  # A node of a later release will take it.
+                raise Contended(str(error)) from None
+            except Contended:
+                wait, self._batches_to_read_first = False, READ_FIRST_BATCHES
+                raise
+
+        async def reject(request: Request, fault: Invalid) -> None:
+            if request.command.type in NEVER_REJECTED:
+                left.append(request)
+            else:
+                request.reject(fault)
+
+        # Those by tag go apart, so that no timer stays locked while they wait for the tag lock.
+        by_tag = [request for request in requests if not request.id]
+        await contain(by_tag, commit, reject, left.append)
+        by_id = [request for request in requests if request.id] if by_tag else requests
+        await contain(by_id, commit, reject, left.append)
+        return left
+
+    async def apply_within(self, tx: TimerTransaction, requests: list[Request]) -> None:
+        """For requests by id. Raises Contended if another transaction holds one of the timers."""
         while requests:
             left = await self.by_id(tx, requests)
             if len(left) == len(requests):
                 raise Contended(f"another transaction holds the timer {left[0].id!r}")
             requests = left
 
-    async def by_id(self, tx: TimerTransaction, requests: list[Request]) -> list[Request]:
-        """Returns the requests whose timers are locked, or did not fit in this batch."""
+    async def by_id(
+        self, tx: TimerTransaction, requests: list[Request], hope_new: bool = False
+    ) -> list[Request]:
+        """Returns the requests whose timers are held by another transaction, or did not fit.
+
+        With `hope_new`, a plain start may be inserted although its id exists. That fails the
+        transaction.
+        """
         session = tx.session
-        new_tags = tags_given(requests)
-        if new_tags:
-            # Before any row lock, or it could deadlock with an order.
-            await session.tags.pass_gate()
-        rows = await session.timers.lock(
-            [request.id for request in requests],
-            skip_held=True,
-            likely_new=[request.id for request in requests if type(request.command) is Start],
-        )
-        # A timer has obeyed the orders for the tags that it was stored with.
-        orders = await session.tags.read_orders(new_tags)
+        if tags := tags_given(requests):
+            await session.tags.lock_shared()
+        # The plain road takes one command for each timer. The merge deals with more.
+        repeated = _repeated_ids(requests)
+        unsure = [r.id for r in requests if not (hope_new and r.plain) or r.id in repeated]
+        keys, to_insert = dict.fromkeys(map(str.encode, unsure)), set()
+        if self._batches_to_read_first:
+            self._batches_to_read_first -= 1
+            to_insert = {r.id.encode() for r in requests}.difference(keys)
+            keys |= dict.fromkeys(to_insert)
+        stored, left_out = await session.timers.try_lock(keys, to_insert)
+        if to_insert and not to_insert.isdisjoint([each[1] for each in stored]):
+            self._batches_to_read_first = READ_FIRST_BATCHES
+        commands = await session.tags.commands(tags) if tags else {}
 
-        fitting, left, shown = [], [], 0
+        not_plain = repeated.union(map(bytes.decode, left_out))
+        requests = await self._plain.apply(tx, requests, stored, commands, not_plain)
+        if not requests:
+            return []
+        keys = dict.fromkeys([request.id.encode() for request in requests])
+        stored = [each for each in stored if each[1] in keys]
+        rows = await session.timers.rows_by_id(keys, stored, left_out)
+        return await self._full.apply(tx, requests, rows, commands)
+
+    async def by_tag(
+        self, tx: TimerTransaction, requests: list[Request], batch: list[Request]
+    ) -> list[Request]:
+        """The other requests of the `batch` may be giving these tags to timers."""
+        tags = tx.session.tags
+        # It costs a read for each tag, so only for those who will hear the answer.
+        unused = {r.tag for r in requests if r.direct or r.command.reply_to} - tags_given(batch)
+        unused -= await tags.in_use(unused)
+        await tags.lock_exclusive()
+        unused -= await tags.in_use(unused)  # The lock waits for starts to commit.
+        stored, changed = await tags.commands({request.tag for request in requests}), {}
         for request in requests:
-            if request.id not in rows or shown > SHOWN_BYTES:
-                left.append(request)
-                continue
-            fitting.append(request)
-            if request.wants_timer and (definition := rows[request.id].timer.definition):
-                shown += len(definition.payload)
-        time_slice = TimeSlice()
-        for start in range(0, len(fitting), SAVE_SLICE_TIMERS):
-            await session.send()
-            touched = {}
-            for request in fitting[start : start + SAVE_SLICE_TIMERS]:
-                if time_slice.is_over():
-                    await time_slice.pass_on()
-                row = touched[request.id] = rows[request.id]
-                action = request.action
-                try:
-                    if action is not None and isinstance(action, Work):
-                        await self._capabilities.check(session, action)
-                    request.status, request.error = self._apply(tx, row, request, orders), None
-                except Invalid as error:
-                    request.reject(error)
-            await tx.save(touched.values())
-        busy = {r.id: rows[r.id] for r in fitting if r.action and rows[r.id].timer.work.busy}
-        await update_open_runs(tx, busy, self._catalog, self._clock.now())
-        return left
-
-    def _apply(
-        self, tx: TimerTransaction, row: Row, request: Request, orders: dict[str, TagCommands]
-    ) -> Status:
-        timer, action = row.timer, request.action
-        if row.obeyed:
-            tx.announce_ending(row)
-        if request.command.if_version and not _version_matches(request, timer):
-            status: Status = "conflict"
-        else:
-            if action is not None and action.has_masks:
-                action = self._unmasked(action, timer)
-            replanned = row.record is not None and _recover(timer, request, self._clock)
-            status = _merge(timer, request, action, self._catalog)
-            if replanned and status == "unchanged":
-                status = "applied"
-        if orders:
-            tag_commands.obey(timer, orders)
-        if status == "applied" and request.command.type == "start" and not _only_changed(request):
-            if timer.ending == "cancelled" and not _in_same_message(
-                timer.newest_stamp(), request.stamp
-            ):
-                status = "stale"  # A cancel by tag overtook it.
-            else:
-                row.ending = None
-                tx.announce(timer, "timer:started", request.stamp.received)
-        if timer.ending != row.ending:
-            tx.announce_ending(row)
-        if request.wants_timer and not (
-            timer.definition and len(timer.payload) > request.max_shown_bytes
-        ):
-            request.timer = show_timer(timer, self._catalog)
-        return status
-
-    def _unmasked(self, action: Action, timer: Timer) -> Action:
-        catalog = self._catalog
-        try:
-            fields = action.unmask(catalog.read(timer.action) if timer.definition else None)
-            return catalog.with_fields(action, fields)
-        except Invalid as error:
-            raise error.under("action") from None
+            known = stored.setdefault(request.tag, [])
+            new = request.instruction(request.stamp, None)
+            recovery.pull_back_orders(known, new.stamp, self._clock.latest_ns() // NS_PER_MS)
+            if request.direct and request.command.sent_at is None:
+                new.stamp = new.stamp.later_than(tag_commands.latest(known, new.kind))
+            request.status = tag_commands.add(known, new)
+            if request.status != "unchanged":
+                changed[request.tag] = known
+            if request.tag in unused:
+                request.status = "not_found"  # It is stored even so: it may have overtaken a start.
+        await tags.write_commands(changed, self._clock.now())
+        tx.after_commit(tx.wakeups.tag_commanded.set)
+        return []
 
 
 def tags_given(requests: list[Request]) -> set[str]:
-    return {
-        tag
-        for r in requests
-        if (type(r.command) is Start or type(r.command) is Modify) and r.command.tags
-        for tag in r.command.tags
-    }
+    return {tag for request in requests for tag in request.tags}
 
 
-def _only_changed(request: Request) -> bool:
-    """Whether it is an `update` that became a modify or a cancel."""
-    changes = request.changes
-    return changes is not None and ("state" not in changes or changes["state"][1] == "cancelled")
-
-
-def _in_same_message(one: Stamp | None, other: Stamp) -> bool:
-    return one is not None and (one.received_ns, one.source) == (other.received_ns, other.source)
-
-
-def _recover(timer: Timer, request: Request, clock: Clock) -> bool:
-    """Whether the timer was planned anew, having been stored while a clock ran ahead."""
-    # While the clocks disagree, `now()` may be far behind, and to plan from it would fire early.
-    now = clock.latest_ns() // NS_PER_MS
-    recovery.pull_back_stamps(timer, request.stamp, now)
-    return request.command.type in ("start", "resume") and recovery.plan_from_now(timer, now)
-
-
-def _merge(timer: Timer, request: Request, action: Action | None, catalog: Catalog) -> Status:
-    command = request.command
-    stamp = request.stamp
-    if request.direct and command.sent_at is None:
-        newest = timer.newest_stamp()
-        # A command by tag is stored first, even if it comes later in the same array.
-        if not (newest and _in_same_message(newest, stamp) and newest.position > stamp.position):
-            stamp = stamp.later_than(newest)
-    if type(command) is Start and command.if_exists == "update":
-        return update(timer, request, request.instruction(stamp, action), catalog)
-    if type(command) is not Trigger:
-        return merge.apply(timer, request.instruction(stamp, action))
-    asked = PendingTrigger(stamp, author=request.author())
-    if command.since is not None and command.until is not None:
-        asked.span = command.since, command.until
-    status = merge.trigger(timer, asked, command.key or "")
-    request.times = asked.span and asked.times and list(asked.times)
-    return status
-
-
-def _version_matches(request: Request, timer: Timer) -> bool:
-    if not request.direct:
-        raise Invalid("if_version", "is for HTTP; the bus keeps no order to check it against")
-    return request.command.if_version == (timer.version if timer.definition else NO_VERSION)
+def _repeated_ids(requests: list[Request]) -> set[str]:
+    ids = [request.id for request in requests]
+    if len(set(ids)) == len(ids):
+        return set()
+    return {name for name, times in Counter(ids).items() if times > 1}

@@ -6,8 +6,8 @@ from functools import partial
 
 from ...errors import Invalid
 from ...model.commands.request import Request
-from ..committer import Committer, TimerTransaction
-from .applying import Applier, tags_given
+from ..committer import TimerTransaction
+from .applying import Applier
 
 #: Requests to a transaction. Those by tag are repeated in each, so there may be no more of them.
 BATCH_REQUESTS = 1000
@@ -17,7 +17,7 @@ class _RollBack(Exception):
     pass
 
 
-async def rehearse(committer: Committer, applier: Applier, requests: list[Request]) -> None:
+async def rehearse(applier: Applier, requests: list[Request]) -> None:
     """Set the outcomes that `Intake.apply` would. Raises Invalid or Unavailable."""
     by_timer: dict[str, list[Request]] = defaultdict(list)
     for request in requests:
@@ -36,10 +36,10 @@ async def rehearse(committer: Committer, applier: Applier, requests: list[Reques
     async def attempt(batch: list[Request], tx: TimerTransaction) -> None:
         tx.saves = False
         if by_tag:
-            await applier.by_tag(tx, by_tag, tags_given(requests))
-        await applier.all_by_id(tx, batch)
+            await applier.by_tag(tx, by_tag, requests)
+        await applier.apply_within(tx, batch)
         raise _RollBack
 
     for batch in batches:
         with suppress(_RollBack):
-            await committer.commit(partial(attempt, batch))
+            await applier.committer.commit(partial(attempt, batch))

@@ -1,12 +1,12 @@
-"""Takes requests from every door and commits them in batches.
+"""Takes requests from every source and commits them in batches.
 
-A batch is whatever has arrived while the last one was written, so nothing waits when idle.
+A batch is whatever has arrived by the time a connection is free, so nothing waits when idle.
 """
 
 import asyncio
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
 from itertools import count
 
 from ...bugs import report_bug
@@ -17,86 +17,76 @@ from ...model.ordering.instruction import Author
 from ...model.ordering.stamp import NS_PER_MS
 from ...model.timers.recovery import FAR_AHEAD_MS
 from ..clock import Clock
-from ..committer import Committer, TimerTransaction
 from ..health import Liveness
 from ..loop import TimeSlice
 from .applying import Applier
 from .dry_run import rehearse
 from .parking import Parking
 from .replies import Replies
-from .settling import Settler
 
-#: Two batches keep Python and the database both busy. More would only overtake each other.
-MAX_WORKERS = 2
-#: The most text in one batch of commands.
-BATCH_BYTES = 4 * 1024 * 1024
+#: More batches than this at once would only get in each other's way.
+MAX_WRITERS = 3
+#: About the most text in one batch of commands.
+BATCH_BYTES = 2 * 1024 * 1024
 #: The most stored payload that the answer to one array shows. Each command has an equal share.
 ANSWER_BYTES = 32 * 1024 * 1024
-#: A request that is still in the way this long after it came is parked. Every timer waits for it.
-PATIENCE_MS = 300
+#: Every timer waits for a request, so one that cannot be applied is parked this long after it came.
+PARK_AFTER_MS = 300
 #: The same for a caller that waits for the answer, counted from the last progress.
-DIRECT_PATIENCE_SECONDS = 1.0
+PARK_DIRECT_AFTER_SECONDS = 1.0
 RETRY_EVERY_SECONDS = 0.01
 _HTTP = Author("http")
 
 
 class _Submission:
-    """Requests that were handed in together."""
+    """Requests that were handed in together. They are parsed only as batches take them."""
 
-    def __init__(self, requests: list[Request], sent_at: int, now: int) -> None:
-        self.requests = requests
-        self.size = sum([len(request.text) for request in requests])
-        self.sent_at, self.handed_in_at = sent_at, now
-        self.committed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-
-
-def _submissions(
-    requests: list[Request], most: int, sent_at: int, now: int
-) -> Iterator[_Submission]:
-    """In order, and each within a batch's limits."""
-    for start in range(0, len(requests), most):
-        whole = _Submission(requests[start : start + most], sent_at, now)
-        if whole.size <= BATCH_BYTES or len(whole.requests) == 1:
-            yield whole
-        else:
-            yield from _submissions(whole.requests, (len(whole.requests) + 1) // 2, sent_at, now)
+    def __init__(
+        self, requests: Iterable[Request], sent_at: int, now: int, on_commit: Callable[[], None]
+    ) -> None:
+        self.requests = iter(requests)
+        self.sent_at, self.received_at = sent_at, now
+        self.on_commit = on_commit
+        #: Its batches that are not over, counting one for the requests still in the queue.
+        self.open_batches = 1
+        self.failure: Unavailable | None = None
+        self.is_over = asyncio.Event()
 
 
 class Intake:
     def __init__(
         self,
-        committer: Committer,
         applier: Applier,
         parser: Parser,
         clock: Clock,
-        settler: Settler,
         parking: Parking,
-        answers: Replies,
+        replies: Replies,
         batch_size: int,
         connections: int,
     ) -> None:
-        self._committer = committer
-        self._applier = applier
         self._clock = clock
-        self._settler = settler
         self._parking = parking
-        self._answers = answers
+        self._replies = replies
+        self._applier = applier
         self.parse = parser.parse
-        self.batch_size = batch_size
-        self.workers = min(connections, MAX_WORKERS)
+        #: Applies requests by id in the caller's own transaction.
+        self.apply_within = applier.apply_within
+        self._batch_size = batch_size
+        self._writers = asyncio.Semaphore(min(connections, MAX_WRITERS))
         #: When a request last came in, on the monotonic clock.
         self.active_at = 0.0
-        self._waiting: deque[_Submission] = deque()
-        self._in_hand: set[_Submission] = set()
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._writing: dict[asyncio.Event, set[str]] = {}
+        self._queue: deque[_Submission] = deque()
+        self._unfinished: set[_Submission] = set()
+        self._batcher: asyncio.Task[None] | None = None
+        #: The batches under way, with the ids in each.
+        self._batches: dict[asyncio.Task[None], set[str]] = {}
         self._serial = count()
         self.liveness = Liveness("Intake")
         self.liveness.moved_at = None
 
     def caught_up_to(self, now: int) -> int:
         """Of all that was handed in, what was sent before this time is committed."""
-        return min([now, *(submission.sent_at for submission in self._in_hand)])
+        return min([now, *(submission.sent_at for submission in self._unfinished)])
 
     async def apply_now(
         self, body: bytes, wants_timer: bool = True, dry_run: bool = False, sender: Author = _HTTP
@@ -107,8 +97,8 @@ class Intake:
             raise Unavailable("the clocks disagree, and no nsqd can say which of them is right")
         source = b"%x" % next(self._serial)
         requests, time_slice = [], TimeSlice()
-        for request in self.parse(body, self._clock.latest_ns(), source):
-            request.direct, request.wants_timer, request.sender = True, wants_timer, sender
+        for request in self.parse(body, self._clock.latest_ns(), source, sender):
+            request.direct, request.wants_timer = True, wants_timer
             if request.command.reply_to and not request.error:
                 request.error = Invalid("reply_to", "is for the bus; over HTTP, read the answer")
             requests.append(request)
@@ -116,10 +106,7 @@ class Intake:
                 await time_slice.pass_on()
         for request in requests:
             request.max_shown_bytes = len(request.text) + ANSWER_BYTES // len(requests)
-        if dry_run:
-            await rehearse(self._committer, self._applier, requests)
-        else:
-            await self.apply(requests)
+        await (rehearse(self._applier, requests) if dry_run else self.apply(requests))
         if parked := next((request for request in requests if request.parked), None):
             raise Contended(
                 f"{parked.id or parked.tag!r} cannot be changed just now; the command is stored, "
@@ -127,98 +114,108 @@ class Intake:
             )
         return requests
 
-    async def apply(self, requests: list[Request], sent_at: int | None = None) -> None:
+    async def apply(
+        self,
+        requests: Iterable[Request],
+        sent_at: int | None = None,
+        on_commit: Callable[[], None] = lambda: None,
+    ) -> None:
         """Commit or park the requests, in order, and answer them. Raises Unavailable.
 
-        Timers due after `sent_at`, by default the present, wait for them.
+        Timers due after `sent_at`, by default the present, wait for them. `on_commit` is called
+        after each batch.
         """
         self.active_at, now = time.monotonic(), self._clock.now()
-        valid = [request for request in requests if request.error is None]
-        submissions = list(_submissions(valid, self.batch_size, sent_at or now, now))
-        if submissions:
-            self._waiting += submissions
-            self._in_hand.update(submissions)
-            if len(self._tasks) < self.workers:
-                self._tasks.add(asyncio.create_task(self._work()))
-            await asyncio.gather(*(submission.committed for submission in submissions))
-        await self._answers.give(requests)
-
-    async def apply_within(self, tx: TimerTransaction, requests: list[Request]) -> None:
-        """Apply requests by id as part of the caller's own transaction."""
-        await self._applier.all_by_id(tx, requests)
+        submission = _Submission(requests, sent_at or now, now, on_commit)
+        self._queue.append(submission)
+        self._unfinished.add(submission)
+        self._batcher = self._batcher or asyncio.create_task(self._make_batches())
+        await submission.is_over.wait()
+        if submission.failure:
+            raise submission.failure
 
     async def stop(self) -> None:
-        while self._tasks:
-            await asyncio.wait(self._tasks)
+        while self._unfinished:
+            await next(iter(self._unfinished)).is_over.wait()
 
-    async def _work(self) -> None:
-        while self._waiting:
-            # The batch is chosen only then, to take in all that came while others had their turns.
-            async with self._committer.turn():
-                if self._waiting:
-                    await self._write(self._next_batch())
-        self._tasks.discard(asyncio.current_task())
-        if not self._tasks:
-            self.liveness.moved_at = None
+    async def _make_batches(self) -> None:
+        while self._queue:
+            await self._writers.acquire()
+            self.liveness.moved()
+            requests, submissions = await self._next_batch()
+            # A batch waits for those that have any of its timers, so that replies are in order.
+            ids = {request.id for request in requests}
+            ahead = [task for task, theirs in self._batches.items() if not ids.isdisjoint(theirs)]
+            task = asyncio.create_task(self._write(requests, submissions, ahead))
+            self._batches[task] = ids
+            task.add_done_callback(self._batches.pop)
+            await asyncio.sleep(0)  # The database starts on this batch while we parse the next.
+        self._batcher = None
 
-    def _next_batch(self) -> list[_Submission]:
-        waiting = self._waiting
-        batch = [waiting.popleft()]
-        requests, size = len(batch[0].requests), batch[0].size
-        while (
-            waiting
-            and (requests := requests + len(waiting[0].requests)) <= self.batch_size
-            and (size := size + waiting[0].size) <= BATCH_BYTES
-        ):
-            batch.append(waiting.popleft())
-        if waiting and len(self._tasks) < self.workers:
-            self._tasks.add(asyncio.create_task(self._work()))
-        return batch
+    async def _next_batch(self) -> tuple[list[Request], list[_Submission]]:
+        requests: list[Request] = []
+        submissions: list[_Submission] = []
+        room, size, time_slice = self._batch_size, 0, TimeSlice()
+        while self._queue:
+            submissions.append(submission := self._queue[0])
+            try:
+                for request in submission.requests:
+                    requests.append(request)
+                    size += len(request.text)
+                    if len(requests) == room or size > BATCH_BYTES:
+                        submission.open_batches += 1
+                        return requests, submissions
+                    if time_slice.is_over():
+                        await time_slice.pass_on()
+            except Exception as error:
+                submission.failure = Unavailable(str(report_bug(error, "parsing")))
+            self._queue.popleft()
+        return requests, submissions
 
-    async def _write(self, batch: list[_Submission]) -> None:
-        self.liveness.moved()
-        requests, failure = [request for each in batch for request in each.requests], None
+    async def _write(
+        self,
+        requests: list[Request],
+        submissions: list[_Submission],
+        ahead: list[asyncio.Task[None]],
+    ) -> None:
+        failure = None
         try:
-            await self._commit_in_order(requests, batch[0].handed_in_at)
+            try:
+                if ahead:
+                    await asyncio.wait(ahead)
+                valid = [request for request in requests if request.error is None]
+                await self._apply_or_park(valid, submissions[0].received_at)
+            finally:
+                self._writers.release()
+            await self._replies.send(requests)
         except Unavailable as error:
             failure = error
         except Exception as error:
             failure = Unavailable(str(report_bug(error, "Intake")))
             await asyncio.sleep(1)  # The bus redelivers at once.
-        self._in_hand.difference_update(batch)
-        for submission in batch:
-            if submission.committed.cancelled():
-                continue
-            if failure:
-                submission.committed.set_exception(failure)
-            else:
-                submission.committed.set_result(None)
+        for submission in submissions:
+            submission.on_commit()
+            submission.failure = submission.failure or failure
+            submission.open_batches -= 1
+            if not submission.open_batches:
+                self._unfinished.remove(submission)
+                submission.is_over.set()
+        if not self._unfinished:
+            self.liveness.moved_at = None
 
-    async def _commit_in_order(self, requests: list[Request], handed_in_at: int) -> None:
-        """Wait for a batch that has some of the same timers, so that replies are in order."""
-        ids = {request.id for request in requests}
-        ahead = [done for done, theirs in self._writing.items() if not ids.isdisjoint(theirs)]
-        finished = asyncio.Event()
-        self._writing[finished] = ids
-        try:
-            for done in ahead:
-                await done.wait()
-            await self._commit(requests, handed_in_at)
-        finally:
-            del self._writing[finished]
-            finished.set()
-
-    async def _commit(self, requests: list[Request], handed_in_at: int) -> None:
-        left = await self._settler.settle(requests)
-        moved_at = time.monotonic()
+    async def _apply_or_park(self, requests: list[Request], received_at: int) -> None:
+        """Try until each request has an outcome, or has waited so long that it is parked."""
+        left, moved_at = await self._applier.try_all(requests), time.monotonic()
+        pause = 0.0
         while left:
-            if time.monotonic() - moved_at > DIRECT_PATIENCE_SECONDS:
+            if time.monotonic() - moved_at > PARK_DIRECT_AFTER_SECONDS:
                 return await self._parking.park(left)
-            if self._clock.now() - handed_in_at > PATIENCE_MS:
+            if pause and self._clock.now() - received_at > PARK_AFTER_MS:
                 await self._parking.park([request for request in left if not request.direct])
                 left = [request for request in left if request.direct]
-            await asyncio.sleep(RETRY_EVERY_SECONDS)
-            requests, left = left, await self._settler.settle(left, wait=False)
+            await asyncio.sleep(pause)
+            requests, left = left, await self._applier.try_all(left, wait=False)
+            pause = RETRY_EVERY_SECONDS
             if len(left) < len(requests):
                 moved_at = time.monotonic()
                 self.liveness.moved()

@@ -14,8 +14,8 @@ from ...store.store import Store
 from ..clock import Clock
 from ..containment import contain
 from ..loop import AT_ONCE, Alarm, Loop
+from .applying import Applier
 from .replies import Replies
-from .settling import Settler
 
 log = structlog.get_logger()
 
@@ -27,14 +27,14 @@ LEASE_MS = 5000
 
 class Parking(Loop):
     def __init__(
-        self, clock: Clock, store: Store, parser: Parser, settler: Settler, answers: Replies
+        self, clock: Clock, store: Store, parser: Parser, applier: Applier, replies: Replies
     ) -> None:
         super().__init__(Alarm(clock))
         self._clock = clock
         self._store = store
         self._parser = parser
-        self._settler = settler
-        self._answers = answers
+        self._applier = applier
+        self._replies = replies
 
     async def park(self, requests: list[Request]) -> None:
         """Raises Unavailable."""
@@ -75,21 +75,19 @@ class Parking(Loop):
 
     def _request(self, record: bytes) -> Request:
         command = read_command(record)
-        request = self._parser.parse_one(command.text, command.stamp)
-        request.sender = command.sender
-        return request
+        return self._parser.parse_one(command.text, command.stamp, command.sender)
 
     async def _apply(self, requests: dict[int, Request]) -> None:
         valid = [request for request in requests.values() if request.error is None]
-        for request in await self._settler.settle(valid, wait=False):
+        for request in await self._applier.try_all(valid, wait=False):
             request.parked = True
         done = {serial: request for serial, request in requests.items() if not request.parked}
-        await self._answers.give(list(done.values()))
+        await self._replies.send(list(done.values()))
 
         async def finish(session: Session) -> None:
             # If some went through, the rest may only have been too large to go with them.
             again_at = self._clock.now() + (0 if done else RETRY_EVERY_MS)
             await session.parked.remove(done)
-            await session.parked.put_off(requests.keys() - done, again_at)
+            await session.parked.postpone(requests.keys() - done, again_at)
 
         await self._store.transact(finish)

@@ -22,7 +22,7 @@ log = structlog.get_logger()
 SEND_BYTES = 4 * 1024 * 1024
 
 #: A topic, and what writes the body within a limit.
-_Answer = tuple[str, Callable[[Request, int], bytes], Request]
+_Reply = tuple[str, Callable[[Request, int], bytes], Request]
 
 
 class Replies:
@@ -42,35 +42,33 @@ class Replies:
         self._reply_topics = reply_topics
         self._rejected_topic = rejected_topic
 
-    async def give(self, requests: list[Request]) -> None:
-        """Raises Unavailable if neither nsqd nor the outbox takes an answer."""
+    async def send(self, requests: list[Request]) -> None:
+        """Raises Unavailable if neither nsqd nor the outbox takes a reply."""
         self._count(requests)
-        answers: list[_Answer] = []
-        for request in requests:
-            if (request.command.reply_to or request.error) and not (
-                request.direct or request.parked
-            ):
+        replies: list[_Reply] = []
+        for request in [r for r in requests if r.command.reply_to or r.error]:
+            if not (request.direct or request.parked):
                 if request.command.reply_to:
-                    answers.append((request.command.reply_to, _reply, request))
+                    replies.append((request.command.reply_to, _reply, request))
                 if request.error:
-                    answers.append((self._rejected_topic, _rejection, request))
-        while answers:
-            answers = await self._send_some(answers)
+                    replies.append((self._rejected_topic, _rejection, request))
+        while replies:
+            replies = await self._send_some(replies)
 
-    async def _send_some(self, answers: list[_Answer]) -> list[_Answer]:
+    async def _send_some(self, replies: list[_Reply]) -> list[_Reply]:
         """Returns the rest."""
-        limit, size, rest = self._publisher.max_msg_size, 0, iter(answers)
+        limit, size, rest = self._publisher.max_msg_size, 0, iter(replies)
         bodies: dict[str, list[bytes]] = defaultdict(list)
-        sent: dict[str, list[_Answer]] = defaultdict(list)
-        for answer in rest:
-            topic, write, request = answer
+        sent: dict[str, list[_Reply]] = defaultdict(list)
+        for reply in rest:
+            topic, write, request = reply
             try:
                 body = write(request, limit)
             except Exception:  # The command is committed, so it must not be delivered again.
                 log.exception("unexpected error", job="a reply", id=request.id)
                 continue
             bodies[topic].append(body)
-            sent[topic].append(answer)
+            sent[topic].append(reply)
             if (size := size + len(body)) > SEND_BYTES:
                 break
         self._reply_topics.note(bodies)
@@ -82,11 +80,11 @@ class Replies:
             ]
         again, later = [], []
         for refusal in refusals:
-            topic, write, request = answer = sent[refusal.topic][refusal.index]
+            topic, write, request = reply = sent[refusal.topic][refusal.index]
             if refusal.temporary:
                 later.append((topic, write(request, min(limit, self._store.max_value_bytes))))
             elif self._publisher.max_msg_size < limit:  # nsqd takes less than we were told.
-                again.append(answer)
+                again.append(reply)
             else:
                 log.error("nsqd refused a reply", topic=topic, cause=refusal.reason)
 

@@ -1,1 +1,1 @@
-"""The chores: walking tags, relaying the outbox, purging."""
+"""Background jobs: walking tags, relaying the outbox, purging."""

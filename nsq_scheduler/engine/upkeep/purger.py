@@ -13,9 +13,7 @@ from ..runs.results import Result, Results, seize
 
 log = structlog.get_logger()
 
-#: A timer that falls due waits for the connection, so batches are small while one is this near.
-BATCH_ROWS, SMALL_BATCH_ROWS = 1000, 100
-NEAR_MS = 100
+BATCH_ROWS = 1000
 #: The longest time between purges.
 PURGE_EVERY_MS = 5000
 #: A run that only one node may take fails once that node has been gone this long.
@@ -69,27 +67,20 @@ class Purger(Loop):
 
     async def _purge(self, tx: TimerTransaction, current: _Round) -> bool:
         session, (now, before, reached) = tx.session, current
-        rows = self._batch_rows(current)
-        if await session.timers.purge(before, rows, reached):
+        if await session.purge.timers(before, BATCH_ROWS, reached):
             return True
         for purge in (session.runs.purge, session.tags.purge):
-            if await purge(before, rows):
+            if await purge(before, BATCH_ROWS):
                 return True
         if await session.counts.fold():
             return True
         if newer := await session.timers.overdue_and_newer(now):
             log.warning("due timers left for a newer release", id=newer[0])
-        if await session.gates.purge(now, rows):
+        if await session.gates.purge(now, BATCH_ROWS):
             return True
         await session.turns.tidy(now - PURGE_EVERY_MS)
         await session.nodes.purge(min(before, now - NODE_GONE_FOR_MS))
         return await self._fail_stranded(tx, now)
-
-    def _batch_rows(self, current: _Round) -> int:
-        now = self._clock.now()
-        is_near = abs(self._committer.wakeups.timer_due.last_set_for - now) < NEAR_MS
-        keeps_up = now - current.now < PURGE_EVERY_MS
-        return SMALL_BATCH_ROWS if is_near and keeps_up else BATCH_ROWS
 
     async def _fail_stranded(self, tx: TimerTransaction, now: int) -> bool:
         session = tx.session

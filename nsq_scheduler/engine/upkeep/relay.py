@@ -1,4 +1,4 @@
-"""Publishes the outbox: events, the fires of watched rows, and messages that were put off."""
+"""Publishes the outbox: events, the fires of watched rows, and what nsqd could not take."""
 
 import uuid
 from collections import defaultdict
@@ -17,9 +17,10 @@ from ...settings import Settings
 from ...store.store import Store
 from ..clock import Clock
 from ..committer import Committer, TimerTransaction
-from ..containment import SendOnce, contain
-from ..firing.due_timers import refused_run
+from ..containment import contain
+from ..firing.full import refused_run
 from ..loop import AT_ONCE, Loop
+from ..send_once import SendOnce
 
 log = structlog.get_logger()
 
@@ -45,35 +46,43 @@ class Relay(Loop):
         self._committer = committer
         self._catalog = catalog
         self._publisher = publisher
+        self._sender = SendOnce(publisher)
 
     async def step(self, wanted_at: int) -> int | None:
         if not self._publisher.ready:
             return None  # The next sweep tries again.
-        now, sender = self._clock.now(), SendOnce(self._publisher)
+        now = self._clock.now()
         serials = await self._store.transact(lambda session: session.outbox.due(now))
 
         async def attempt(some: list[int]) -> None:
-            await self._committer.commit(lambda tx: self._relay(tx, sender, some))
+            await self._committer.commit(lambda tx: self._relay(tx, some))
 
-        async def put_off(serial: int, fault: Invalid) -> None:
+        async def postpone(serial: int, fault: Invalid) -> None:
             log.error("outbox row cannot be published", serial=serial, cause=str(fault))
-            await self._store.transact(lambda s: s.outbox.put_off(serial, now + BAD_ROW_EVERY_MS))
+            await self._store.transact(lambda s: s.outbox.postpone(serial, now + BAD_ROW_EVERY_MS))
 
-        await contain(serials, attempt, put_off)
+        await contain(serials, attempt, postpone)
+        if not serials:
+            self._sender.forget()
         return AT_ONCE if serials else None
 
     async def flush(self) -> None:
         while await self.step(AT_ONCE):
             pass
 
-    async def _relay(self, tx: TimerTransaction, sender: SendOnce, serials: list[int]) -> None:
+    async def _relay(self, tx: TimerTransaction, serials: list[int]) -> None:
         bodies: dict[str, list[bytes]] = defaultdict(list)
         origins: dict[str, list[tuple[int, int]]] = defaultdict(list)
         for serial, messages in (await tx.session.outbox.take(serials)).items():
             for place, (topic, body) in enumerate(messages):
                 bodies[topic].append(body)
                 origins[topic].append((serial, place))
-        refusals = await sender.publish(bodies, lambda topic, index: origins[topic][index])
+        refusals = await self._sender.publish(
+            # With the body, because SQLite may give a deleted row's serial to the next.
+            tx,
+            bodies,
+            lambda topic, index: (origins[topic][index], hash(bodies[topic][index])),
+        )
         later = [(r.topic, bodies[r.topic][r.index]) for r in refusals if r.temporary]
         await tx.session.outbox.add(later, self._clock.now() + RETRY_EVERY_MS)
         for each in refusals:
@@ -84,7 +93,7 @@ class Relay(Loop):
         """Keep the message as a one-shot whose run has failed, so that it is seen and retried."""
         name, now = f"refused:{topic}:{uuid.uuid4().hex}", self._clock.now()
         row = (await tx.session.timers.lock([name]))[name]
-        # Only a timer's own message that was put off can be anything but JSON.
+        # Only a timer's own message can be anything but JSON.
         field = "message" if _is_json(body) else "base64"
         action = self._catalog.read(
             msgspec.json.encode({"type": "publish", "topic": topic, field: ""})
@@ -97,7 +106,7 @@ class Relay(Loop):
         [fire] = progress.take_due(row.timer, now, now, 1)
         progress.finish_if_idle(row.timer, now)
         run = refused_run(row.timer, fire, action, reason, self._settings.node)
-        # It has no events, and no notice of a refused notice: they could be refused in their turn.
+        # It has no events, and no notice of a refused notice: they could be refused too.
         await tx.session.timers.save([row])
         await tx.add_runs([run])
         if topic != self._settings.failed_topic:

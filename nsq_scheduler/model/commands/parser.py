@@ -14,12 +14,24 @@ from pydantic import ValidationError
 
 from ...bugs import report_bug
 from ...errors import Invalid
-from ...schedules import read_schedule
-from ...validation import MAX_VALUES, check_breadth, explain, punctuation, together, unknown
+from ...schedules import Schedule, parse_duration, parse_time, read_schedule
+from ...schedules.units import LAST_TIME
+from ...validation import (
+    MAX_VALUES,
+    check_breadth,
+    explain,
+    is_topic,
+    punctuation,
+    together,
+    unknown,
+)
 from ..action import Action
 from ..catalog import Catalog
+from ..ordering.instruction import Author
 from ..ordering.stamp import NS_PER_MS, Stamp
-from .fields import COMMANDS, Command
+from ..timers.plain import ON_THE_BUS, Plain
+from .common import CommonCommand
+from .fields import COMMANDS, Command, Start
 from .request import Request
 from .zero_values import command_without_zeros, is_empty_schedule
 
@@ -32,9 +44,11 @@ MAX_NESTING = 100
 MAX_ARRAY = 50_000
 
 _read_array = msgspec.json.Decoder(list[Raw]).decode
+_read_common = msgspec.json.Decoder(CommonCommand).decode
 _read_object = msgspec.json.Decoder(dict[str, Raw]).decode
 _read_text = msgspec.json.Decoder(str).decode
 _read_value = msgspec.json.Decoder().decode
+_write_value = msgspec.json.encode
 _NULL = Raw(b"null")
 _TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
 #: A level of objects takes five bytes at least.
@@ -45,6 +59,8 @@ _VALIDATORS = {
     kind: model.__pydantic_validator__.validate_python for kind, model in COMMANDS.items()
 }
 
+#: A start with any other field makes a full timer.
+_PLAIN_FIELDS = {*CommonCommand.__struct_fields__, "paused"}
 _BRACKET_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 
 
@@ -53,7 +69,9 @@ class Parser:
         self._catalog = catalog
         self._settings = settings
 
-    def parse(self, body: bytes, received_ns: int, source: bytes) -> Iterator[Request]:
+    def parse(
+        self, body: bytes, received_ns: int, source: bytes, sender: Author = ON_THE_BUS
+    ) -> Iterator[Request]:
         """One request for a command, or one for each in an array. Never raises."""
         received = received_ns // NS_PER_MS
         body = body.removeprefix(BOM_UTF8)
@@ -66,26 +84,80 @@ class Parser:
             error = Invalid("", f"an array may hold {MAX_ARRAY:,} commands at most")
             yield Request(body, Stamp(received, received_ns, source, 0), _salvage(b""), error=error)
             return
-        for position, text in enumerate(texts):
-            yield self.parse_one(bytes(text), Stamp(received, received_ns, source, position))
+        for position, text in enumerate(map(bytes, texts)):
+            yield self.parse_one(text, Stamp(received, received_ns, source, position), sender)
 
-    def parse_one(self, text: bytes, stamp: Stamp) -> Request:
+    def parse_one(self, text: bytes, stamp: Stamp, sender: Author = ON_THE_BUS) -> Request:
         try:
-            command, action, payload = self._validate(*_take_apart(text))
+            if request := self._parse_common(text, stamp, sender):
+                return request
+        except Exception:  # The models find the same fault, and say what it is.
+            pass
+        try:
+            return self._parse_any(text, stamp, sender)
         except Invalid as error:
             return Request(text, stamp, _salvage(text), error=error.bare())
         except Exception as error:
             return Request(text, stamp, _salvage(text), error=report_bug(error, "Parser"))
-        timer_id, sent_at = command.id, command.sent_at
+
+    def _parse_any(self, text: bytes, stamp: Stamp, sender: Author) -> Request:
+        command, action, payload = self._validate(*_take_apart(text))
+        timer_id = command.id
         if timer_id is None:
             timer_id = _derive_id(text, stamp) if command.type == "start" else ""
-        if sent_at is not None and sent_at < stamp.order:
-            stamp = msgspec.structs.replace(stamp, order=sent_at)
-        wants_timer = command.reply_to is not None
-        return Request(text, stamp, command, timer_id, action, payload, False, wants_timer)
+        tags = tuple(dict.fromkeys(getattr(command, "tags", None) or ()))
+        stamp, wants_timer = _sent_at(stamp, command.sent_at), command.reply_to is not None
+        request = Request(
+            text, stamp, command, timer_id, sender, wants_timer, tags, action, payload
+        )
+        if type(command) is Start and command.model_fields_set <= _PLAIN_FIELDS:
+            if not command.paused:
+                request.plain = _plain(request, *_one_shot(command.schedule))
+        return request
+
+    def _parse_common(self, text: bytes, stamp: Stamp, sender: Author) -> Request | None:
+        """A tenth of the work of the models, for a valid `CommonCommand`. None for any other."""
+        if len(text) > _SURELY_SHALLOW_BYTES or _OPEN_BRACKET in text:
+            _check_length(text)
+            _check_nesting(text)
+        if not text.isascii():
+            text.decode()
+        command = _read_common(text)
+        kind, given, reply_to = command.type, command.schedule, command.reply_to
+        if command.sent_at is not None:
+            stamp = _sent_at(stamp, parse_time(command.sent_at))
+        if reply_to is not None and not is_topic(reply_to):
+            return None
+        request = Request(text, stamp, command, command.id, sender, reply_to is not None)
+        if kind != "start" and kind != "modify":
+            return request if (given, command.action, command.tags) == (None, None, None) else None
+        if command.tags:
+            request.tags = tuple(dict.fromkeys(command.tags))
+        if command.action is not None:
+            action, request.payload = self._catalog.split(command.action)
+            if action is None:
+                return None
+            action.check(request.payload, self._settings)
+            request.action = action
+        if given is None:
+            return request if kind == "modify" and (command.action or command.tags) else None
+        if kind == "start" and request.action is None:
+            return None
+        after, at = given.get("after"), given.get("at")
+        if len(given) == 1 and (after or at):
+            after, at = (None, parse_time(at)) if at else (parse_duration(after), None)
+        else:
+            request.schedule = read_schedule(_write_value(given))
+            after, at = _one_shot(request.schedule)
+        if kind == "start":
+            request.plain = _plain(request, after, at)
+        if not (request.plain or request.schedule):
+            request.schedule = Schedule(after, at)
+        # In a modify, a zero may be a fixed struct's way to leave the schedule alone.
+        return None if after == 0 and kind == "modify" else request
 
     def _validate(
-        self, values: dict[str, Any], schedule: Raw, given_action: Raw | dict[str, Raw] | None
+        self, values: dict[str, Any], schedule: Raw, given_action: Raw | None
     ) -> tuple[Command, Action | None, bytes]:
         kind, action, payload = values["type"], None, b""
         faults: dict[str, Invalid] = {}
@@ -129,36 +201,29 @@ def _fault_in(field: str, error: Exception) -> Invalid:
     return Invalid(field, f"could not be checked: {type(error).__name__}")
 
 
-class _Usual(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    """Most commands have only these fields, and can be taken apart in one pass."""
-
-    type: str
-    id: str
-    schedule: Raw = _NULL
-    action: dict[str, Raw] | None = None
-    tags: list[str] | None = None
+def _sent_at(stamp: Stamp, sent_at: int | None) -> Stamp:
+    if sent_at is None or sent_at >= stamp.order:
+        return stamp
+    return Stamp(sent_at, stamp.received_ns, stamp.source, stamp.position)
 
 
-_read_usual = msgspec.json.Decoder(_Usual).decode
+def _one_shot(schedule: Schedule) -> tuple[int | None, int | None]:
+    """Its `after` and its `at`, if it has nothing else."""
+    after, at = schedule.after, schedule.at
+    return (after, at) if schedule == Schedule(after, at) else (None, None)
 
 
-def _take_apart(text: bytes) -> tuple[dict[str, Any], Raw, Raw | dict[str, Raw] | None]:
-    """A command's plain values, its schedule and its action. Only `type` has been checked."""
-    if len(text) > MAX_COMMAND:
-        raise Invalid("", f"a command may be 1 MiB at most; this one has {len(text)} bytes")
-    if len(text) < MAX_VALUES and text.isascii():
-        try:
-            usual = _read_usual(text)
-        except (msgspec.DecodeError, RecursionError):
-            pass
-        else:
-            if usual.type in COMMANDS and usual.id and usual.tags != []:
-                _check_nesting(text)
-                values: dict[str, Any] = {"type": usual.type, "id": usual.id}
-                if usual.tags:
-                    values["tags"] = usual.tags
-                return values, usual.schedule, usual.action
+def _plain(start: Request, after: int | None, at: int | None) -> Plain | None:
+    stamp, action = start.stamp, start.action
+    due = at if after is None else stamp.received + after
+    if due is None or due > LAST_TIME or action is None or action.has_masks:
+        return None
+    return Plain(stamp, after, due, action.spec, start.payload, start.tags, start.own_author())
 
+
+def _take_apart(text: bytes) -> tuple[dict[str, Any], Raw, Raw | None]:
+    """A command's simple values, its schedule and its action. Only `type` has been checked."""
+    _check_length(text)
     fields = read_fields(text)
     _check_nesting(text)
     if len(fields) > MAX_VALUES:
@@ -166,7 +231,7 @@ def _take_apart(text: bytes) -> tuple[dict[str, Any], Raw, Raw | dict[str, Raw] 
     kind = _read_kind(fields.pop("type", _NULL))
     schedule, action = fields.pop("schedule", _NULL), fields.pop("action", None)
     ref = fields.pop("ref", None)
-    values = {"type": kind}
+    values: dict[str, Any] = {"type": kind}
     for name, raw in fields.items():
         try:
             values[name] = _read_narrow(raw)
@@ -214,9 +279,12 @@ def _read_narrow(raw: Raw) -> Any:
     return _read_value(raw)
 
 
+def _check_length(text: bytes) -> None:
+    if len(text) > MAX_COMMAND:
+        raise Invalid("", f"a command may be 1 MiB at most; this one has {len(text)} bytes")
+
+
 def _check_nesting(text: bytes) -> None:
-    if len(text) <= _SURELY_SHALLOW_BYTES and _OPEN_BRACKET not in text:
-        return
     if text.count(b"{") + text.count(b"[") > MAX_NESTING:
         steps = punctuation(text, b"[{]}").translate(_BRACKET_STEPS)
         if max(accumulate(array("b", steps)), default=0) > MAX_NESTING:

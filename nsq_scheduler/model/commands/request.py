@@ -6,34 +6,41 @@ from typing import Any
 from msgspec import Struct
 
 from ...errors import Invalid
-from ...schedules import format_time
+from ...schedules import Schedule, format_time
 from ..action import Action
-from ..ordering.instruction import Author, Instruction
+from ..ordering.instruction import Author, Instruction, Kind
 from ..ordering.stamp import Stamp
 from ..shapes import Status as Status
 from ..shapes import TimerShape
-from .fields import Command, Control, Modify, Start
+from ..timers.plain import ON_THE_BUS, Plain
+from .common import CommonCommand
+from .fields import Command, Modify, Start
 
 
-class Request(Struct):
+class Request(Struct, gc=False):
     #: The command as it was sent.
     text: bytes
     stamp: Stamp
     #: For a command that could not be read, only the fields that a reply needs.
-    command: Command
+    command: Command | CommonCommand
     #: The timer's id, derived if a start gave none. Empty for a command by tag.
     id: str = ""
-    #: The action of a start or modify, and its payload.
-    action: Action | None = None
-    payload: bytes = b""
-    #: From a caller that waits for the answer: it outranks all that is stored.
-    direct: bool = False
+    #: The way it came in. The command adds `by` and `reason`.
+    sender: Author = ON_THE_BUS
     #: Whether the reply should show the timer.
     wants_timer: bool = False
-    #: It is left out all the same if its payload is longer than this.
+    #: What a start or modify gives. A tag that is given twice is here once.
+    tags: tuple[str, ...] = ()
+    action: Action | None = None
+    payload: bytes = b""
+    #: Set for a start that a plain timer can hold.
+    plain: Plain | None = None
+    #: Set for a `CommonCommand` that has a schedule and is not plain.
+    schedule: Schedule | None = None
+    #: From a caller that waits for the answer: it outranks all that is stored.
+    direct: bool = False
+    #: The reply leaves out a timer whose payload is longer than this.
     max_shown_bytes: int = sys.maxsize
-    #: The way it came in. The command adds `by` and `reason`.
-    sender: Author = Author()
 
     #: True if it waits in the store. It has no outcome yet, and is answered once it has.
     parked: bool = False
@@ -55,26 +62,38 @@ class Request(Struct):
 
     def author(self) -> Author:
         command, sender = self.command, self.sender
+        if not (command.by or command.reason):
+            return sender
         return Author(sender.via, command.by or "", command.reason or "", sender.token)
+
+    def own_author(self) -> Author | None:
+        """As a plain timer stores it."""
+        author = self.author()
+        return None if author is ON_THE_BUS else author
 
     def instruction(self, stamp: Stamp, action: Action | None) -> Instruction:
         """For any command but a trigger. `action` is its own, with the secrets unmasked."""
-        command = self.command
-        author = self.author() if command.by or command.reason else self.sender
-        if type(command) is Control:
-            tag = command.tag or ""
+        command, author = self.command, self.author()
+        if command.type not in ("start", "modify"):
+            tag = self.tag
             if command.type == "cancel":
                 return Instruction(stamp, "cancel", tag=tag, author=author)
             paused = command.type == "pause"
             return Instruction(stamp, "modify", paused=paused, tag=tag, author=author)
+        spec = action.spec if action else None
+        if isinstance(command, CommonCommand):
+            kind: Kind = "start" if command.type == "start" else "modify"
+            schedule = self.plain.schedule() if self.plain else self.schedule
+            tags = self.tags or None
+            return Instruction(stamp, kind, spec, self.payload, schedule, tags, author=author)
         assert type(command) is Start or type(command) is Modify
         new = Instruction(
             stamp,
             "start",
-            action.spec if action else None,
+            spec,
             self.payload,
             command.schedule,
-            command.tags and tuple(dict.fromkeys(command.tags)),
+            command.tags and self.tags,
             command.notify,
             command.note,
             command.paused,

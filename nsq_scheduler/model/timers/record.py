@@ -7,12 +7,11 @@ Structs are arrays, so a field is known by its place. A release that changes a s
 import msgspec
 
 from ...errors import SchedulerError
-from ...schedules import Schedule
 from ..ordering.definition import Definition
-from ..ordering.instruction import Author, Instruction
+from ..ordering.instruction import Instruction
 from ..ordering.journal import Journal
-from ..ordering.stamp import Stamp
 from .history import Commanded, Fired, History, Missed
+from .plain import Plain
 from .timer import Progress, Timer, Workload
 from .triggers import Triggers
 
@@ -26,15 +25,14 @@ GROWTH_STEP_BYTES = 128
 _PADDING = b"\0"
 _FORMAT_1, _FORMAT_BYTE = b"\x01", bytes([FORMAT])
 _Parts = tuple[Definition | None, Progress, History, Workload, Journal | None, Triggers | None]
-#: Begins the short form, which is half the size. MessagePack has no use for the second byte.
-_PLAIN = _FORMAT_1 + b"\xc1"
-_Plain = tuple[Stamp, int | None, int, str, bytes, tuple[str, ...], Author | None]
-_ON_THE_BUS, _IDLE = Author(), Workload()
+#: The second byte of a plain record. MessagePack has no use for it, so no full record has it there.
+_PLAIN = b"\xc1"
+_PLAIN_HEADS = _FORMAT_BYTE + _PLAIN, _FORMAT_1 + _PLAIN
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_timer = msgspec.msgpack.Decoder(_Parts).decode
-_decode_plain = msgspec.msgpack.Decoder(_Plain).decode
-_decode_orders = msgspec.msgpack.Decoder(list[Instruction]).decode
+_decode_plain = msgspec.msgpack.Decoder(Plain).decode
+_decode_tag_commands = msgspec.msgpack.Decoder(list[Instruction]).decode
 _decode_commands = msgspec.msgpack.Decoder(list[Commanded]).decode
 _decode_fires = msgspec.msgpack.Decoder(list[Fired | Missed]).decode
 
@@ -43,22 +41,21 @@ class NewerRecord(SchedulerError):
     """A later release wrote it. It must be left as it is."""
 
 
+def encode_plain(plain: Plain) -> bytes:
+    return _PLAIN_HEADS[0] + _encode(plain)
+
+
+def decode_plain(record: bytes) -> Plain | None:
+    """None for any other record, and for one that is damaged."""
+    try:
+        return _decode_plain(record[2:]) if record[:2] in _PLAIN_HEADS else None
+    except ValueError:
+        return None
+
+
 def encode(timer: Timer) -> bytes:
-    """The id is left out, since it is the key."""
+    """The full form. The id is left out, since it is the key."""
     definition = timer.definition
-    if definition and _is_plain(timer, definition):
-        schedule, author = definition.schedule, timer.history.commands[0].author
-        return _PLAIN + _encode(
-            (
-                definition.stamp,
-                schedule.after,
-                definition.first_at,
-                definition.action,
-                definition.payload,
-                definition.tags,
-                None if author == _ON_THE_BUS else author,
-            )
-        )
     body = _encode(
         (definition, timer.progress, timer.history, timer.work, timer.journal, timer.triggers)
     )
@@ -68,39 +65,19 @@ def encode(timer: Timer) -> bytes:
 
 
 def decode(timer_id: str, record: bytes) -> Timer:
-    """Raises NewerRecord, or ValueError for damage."""
-    if not record.startswith(_PLAIN):
-        return Timer(timer_id, *_decode_timer(_body(record).lstrip(_PADDING)))
-    stamp, after, due, action, payload, tags, author = _decode_plain(record[2:])
-    schedule = Schedule(after, due if after is None else None)
-    return Timer(
-        timer_id,
-        Definition(stamp, schedule, action, payload, due, tags),
-        Progress(due),
-        History([Commanded(stamp.received, "started", author or _ON_THE_BUS)]),
-    )
+    """Either form. Raises NewerRecord, or ValueError for damage."""
+    if plain := decode_plain(record):
+        return plain.timer(timer_id)
+    return Timer(timer_id, *_decode_timer(_body(record).lstrip(_PADDING)))
 
 
-def _is_plain(timer: Timer, start: Definition) -> bool:
-    """Whether it is a one-shot as most are: no option set, and nothing has happened to it."""
-    if timer.journal or timer.triggers or timer.progress != Progress(start.first_at):
-        return False
-    after = start.schedule.after
-    return (
-        not (start.notify or start.note or start.paused or start.ending)
-        and start.schedule == Schedule(after, start.first_at if after is None else None)
-        and len(timer.history.commands) == 1
-        and timer.work == _IDLE
-    )
+def encode_tag_commands(commands: list[Instruction]) -> bytes:
+    return _FORMAT_BYTE + _encode(commands)
 
 
-def encode_orders(orders: list[Instruction]) -> bytes:
-    return _FORMAT_BYTE + _encode(orders)
-
-
-def decode_orders(record: bytes) -> list[Instruction]:
+def decode_tag_commands(record: bytes) -> list[Instruction]:
     """Raises as `decode` does."""
-    return _decode_orders(_body(record))
+    return _decode_tag_commands(_body(record))
 
 
 def encode_entries(entries: list[Commanded] | list[Fired | Missed]) -> bytes:

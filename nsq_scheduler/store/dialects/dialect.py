@@ -1,7 +1,7 @@
-"""What differs between MySQL and SQLite."""
+"""What the store needs of a database and its driver."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from enum import Enum, auto
 from typing import Any, ClassVar
@@ -29,23 +29,28 @@ class Dialect(ABC):
     max_connections: int
     #: The most SQL that the server takes at once.
     max_statement_bytes = 1_000_000_000
-    driver_error: ClassVar[type[Exception]]
+    #: What the driver raises. Under uvloop, a write to a closed socket is a bare RuntimeError.
+    errors: ClassVar[tuple[type[Exception], ...]]
+    #: The statements that open a transaction.
+    begin: ClassVar[tuple[str, ...]] = ()
+    #: Before an INSERT, makes it fail at once on a locked row. None if the server cannot do that.
+    insert_without_waiting: str | None = ""
     #: Reads the database's clock, if it has one of its own.
     time_us_query: ClassVar[str] = ""
 
     @abstractmethod
-    def begin(self, driver_connection: Any, wait: bool) -> list[str]:
-        """The statements that open a transaction."""
-
-    @abstractmethod
-    async def send(self, driver_connection: Any, statements: list[str]) -> Awaitable[Rows]:
-        """Start the statements. Await the result, the last one's rows, before sending more."""
+    async def execute(self, driver_connection: Any, statements: list[str]) -> list[Rows]:
+        """Run the statements in one round trip, up to the first error. Returns the rows of each."""
 
     @abstractmethod
     def classify(self, error: BaseException) -> Fault: ...
 
     @abstractmethod
     def migration_lock(self, connection: Connection, name: str) -> AbstractContextManager[None]: ...
+
+    def read_without_waiting(self, statement: str) -> str:
+        """If it is a locking read, make it fail at once on a locked row."""
+        return statement
 
     def check_server(self, connection: Connection) -> None:  # noqa: B027
         """Raise Misconfigured if the server cannot keep our guarantees."""

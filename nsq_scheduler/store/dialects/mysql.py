@@ -3,7 +3,7 @@
 import asyncio
 import ssl
 import time
-from collections.abc import Awaitable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from hashlib import blake2b
 from typing import Any
@@ -18,16 +18,16 @@ from ...errors import Misconfigured
 from .dialect import Dialect, Fault, Rows
 from .mysql_rows import BufferedRows
 
-CONNECT_DEADLINE = 2.5
-#: Seconds after which the server drops a silent client, and so frees a frozen node's locks.
-IDLE_TIMEOUT = 10
+CONNECT_DEADLINE_SECONDS = 2.5
+#: After this long the server drops a silent client, and so frees a frozen node's locks.
+IDLE_TIMEOUT_SECONDS = 10
 #: A migration waits this long for a dump to end.
 MIGRATION_LOCK_WAIT_SECONDS = 3600
 
 _SESSION = (
     "SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', time_zone = '+00:00',"
-    f" wait_timeout = {IDLE_TIMEOUT}, net_write_timeout = {IDLE_TIMEOUT},"
-    f" net_read_timeout = {IDLE_TIMEOUT}, innodb_lock_wait_timeout = 1,"
+    f" wait_timeout = {IDLE_TIMEOUT_SECONDS}, net_write_timeout = {IDLE_TIMEOUT_SECONDS},"
+    f" net_read_timeout = {IDLE_TIMEOUT_SECONDS}, innodb_lock_wait_timeout = 1,"
     # For the locks of a dump or an ALTER. The server would wait on, long after we had left.
     " lock_wait_timeout = 1"
     # MariaDB would turn a long IN list into a subquery, and lock more rows than it names.
@@ -35,21 +35,20 @@ _SESSION = (
     # MySQL would scan, and so wait for every lock, once such a list outgrows its planner's memory.
     " /*!80000 , range_optimizer_max_mem_size = 0 */"
 )
-#: With a lock wait of 0, MariaDB fails the transaction where SKIP LOCKED should skip a row.
-_MAY_SKIP = "/*M! SET STATEMENT innodb_lock_wait_timeout = 1 FOR */ "
+_NO_LOCK_WAIT = "SET STATEMENT innodb_lock_wait_timeout = 0 FOR "
+_LOCKING_READ_ENDS = ("FOR UPDATE", "FOR SHARE", "LOCK IN SHARE MODE")
 _IS_GALERA = "SHOW VARIABLES WHERE Variable_name = 'wsrep_on' AND Value = 'ON'"
 _FAULTS = {
     ER.DUP_ENTRY: Fault.CONFLICT,
     ER.LOCK_DEADLOCK: Fault.CONFLICT,
     ER.LOCK_WAIT_TIMEOUT: Fault.LOCKED,
+    3572: Fault.LOCKED,  # MySQL's error for NOWAIT.
     1644: Fault.BAD_VALUE,  # Raised by a trigger.
 }
 _DENIED = (ER.ACCESS_DENIED_ERROR, ER.DBACCESS_DENIED_ERROR, 1698)
 
 
 class _Connection(aiomysql.Connection):  # type: ignore[misc]
-    waits_for_locks = True
-
     def escape(self, value: object) -> Any:
         # The driver's own escaping of bytes is broken with current PyMySQL.
         return f"x'{value.hex()}'" if isinstance(value, bytes) else super().escape(value)
@@ -71,13 +70,14 @@ class _Connection(aiomysql.Connection):  # type: ignore[misc]
 
 
 class MySQL(Dialect):
-    driver_error = aiomysql.MySQLError
+    errors = (aiomysql.MySQLError, OSError, RuntimeError)
     # Not UNIX_TIMESTAMP, which ends in 2038 on older servers.
     time_us_query = "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))"
 
     def __init__(self, url: URL, tls: ssl.SSLContext | None, max_connections: int) -> None:
         self._url = url
         self._tls = tls
+        self._is_mariadb = False
         self.address = f"mysql://{url.username}@{url.host}:{url.port or 3306}/{url.database}"
         self.max_connections = max_connections
         self.engine = create_async_engine(
@@ -87,7 +87,6 @@ class MySQL(Dialect):
             isolation_level="READ COMMITTED",
             pool_size=max_connections,
             max_overflow=0,
-            pool_use_lifo=True,
             # Every transaction is ended by then, and this ROLLBACK would have no deadline.
             pool_reset_on_return=None,
             hide_parameters=True,
@@ -112,7 +111,7 @@ class MySQL(Dialect):
             program_name="nsq-scheduler",
         )
         try:
-            async with asyncio.timeout(CONNECT_DEADLINE):
+            async with asyncio.timeout(CONNECT_DEADLINE_SECONDS):
                 await connection._connect()
                 await self._select_database(connection)
                 if await connection.query(_IS_GALERA):
@@ -147,25 +146,25 @@ class MySQL(Dialect):
         found: dict[str, str] = dict(map(tuple, connection.exec_driver_sql(query)))
         version = found["version"]
         self.max_statement_bytes = int(found["max_allowed_packet"]) - 16
-        needed = (10, 6) if "mariadb" in version.lower() else (8, 0, 1)
+        self._is_mariadb = "mariadb" in version.lower()
+        # MySQL's least lock wait is a second.
+        self.insert_without_waiting = _NO_LOCK_WAIT if self._is_mariadb else None
+        needed = (10, 6) if self._is_mariadb else (8, 0, 1)
         if (connection.dialect.server_version_info or ()) < needed:
             raise Misconfigured(f"the server is {version}; MariaDB 10.6 or MySQL 8.0 is the least")
         if found.get("log_bin") == "ON" and found.get("binlog_format") == "STATEMENT":
             raise Misconfigured("the server's binlog_format is STATEMENT; set it to ROW or MIXED")
 
-    def begin(self, driver_connection: Any, wait: bool) -> list[str]:
-        # Autocommit is off, so any statement opens a transaction.
-        if driver_connection.waits_for_locks == wait:
-            return []
-        driver_connection.waits_for_locks = wait
-        seconds = "1" if wait else "1 /*M! - 1 */"  # MySQL's least is a second.
-        return [f"SET SESSION innodb_lock_wait_timeout = {seconds}"]
-
-    async def send(self, driver_connection: Any, statements: list[str]) -> Awaitable[Rows]:
-        if not driver_connection.waits_for_locks:
-            statements = [_MAY_SKIP * each.endswith("SKIP LOCKED") + each for each in statements]
+    async def execute(self, driver_connection: Any, statements: list[str]) -> list[Rows]:
         await driver_connection._execute_command(COMMAND.COM_QUERY, ";".join(statements))
-        return _last_rows(driver_connection)
+        results = [(await driver_connection._read_query_result()).rows or () for _ in statements]
+        driver_connection._result = None  # Or it would keep the rows while the connection is idle.
+        return results
+
+    def read_without_waiting(self, statement: str) -> str:
+        if not self._is_mariadb:  # MySQL has NOWAIT only in the newer spelling.
+            statement = statement.replace("LOCK IN SHARE MODE", "FOR SHARE")
+        return statement + " NOWAIT" * statement.endswith(_LOCKING_READ_ENDS)
 
     def classify(self, error: BaseException) -> Fault:
         if not (isinstance(error, aiomysql.DatabaseError) and error.args):
@@ -196,18 +195,11 @@ class MySQL(Dialect):
             driver_connection._writer.transport.abort()
 
 
-async def _last_rows(connection: _Connection) -> Rows:
-    while (result := await connection._read_query_result()).has_next:
-        pass
-    connection._result = None  # Or it would hold the rows while the connection is idle.
-    return result.rows or ()
-
-
 def _note_use(_connection: object, record: Any) -> None:
     record.info["used_at"] = time.monotonic()
 
 
 def _refuse_if_timed_out(_connection: object, record: Any, _proxy: object) -> None:
     """Has the pool replace a connection that the server may have dropped, without a ping."""
-    if time.monotonic() - record.info.pop("used_at", time.monotonic()) > IDLE_TIMEOUT - 2:
+    if time.monotonic() - record.info.pop("used_at", time.monotonic()) > IDLE_TIMEOUT_SECONDS - 2:
         raise DisconnectionError

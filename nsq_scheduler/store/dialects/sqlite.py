@@ -1,8 +1,6 @@
 """SQLite, through aiosqlite. A transaction locks the whole file, so rows need no locks."""
 
-import asyncio
 import sqlite3
-from collections.abc import Awaitable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -13,11 +11,13 @@ from ...errors import Misconfigured
 from .dialect import Dialect, Fault, Rows
 
 _BEGIN = "BEGIN IMMEDIATE"
+_CONFLICTS = ("SQLITE_BUSY", "SQLITE_CONSTRAINT_UNIQUE", "SQLITE_CONSTRAINT_PRIMARYKEY")
 
 
 class SQLite(Dialect):
     max_connections = 1
-    driver_error = sqlite3.Error
+    errors = (sqlite3.Error, OSError, RuntimeError)
+    begin = (_BEGIN,)
 
     def __init__(self, path: str) -> None:
         self.address = f"sqlite:///{path}"
@@ -37,18 +37,11 @@ class SQLite(Dialect):
         if sqlite3.sqlite_version_info < (3, 35):
             raise Misconfigured(f"SQLite is {sqlite3.sqlite_version}; 3.35 is the least")
 
-    def begin(self, driver_connection: Any, wait: bool) -> list[str]:
-        return [_BEGIN]
-
-    async def send(self, driver_connection: Any, statements: list[str]) -> Awaitable[Rows]:
-        async def run() -> Rows:
-            results = [await driver_connection.execute_fetchall(each) for each in statements]
-            return list(results[-1])
-
-        return asyncio.create_task(run())
+    async def execute(self, driver_connection: Any, statements: list[str]) -> list[Rows]:
+        return [await driver_connection.execute_fetchall(each) for each in statements]
 
     def classify(self, error: BaseException) -> Fault:
-        if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
+        if getattr(error, "sqlite_errorname", "").startswith(_CONFLICTS):
             return Fault.CONFLICT
         if isinstance(error, sqlite3.DataError | sqlite3.IntegrityError):
             return Fault.BAD_VALUE

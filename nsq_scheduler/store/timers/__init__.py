@@ -1,5 +1,5 @@
 """Timers in the store: one row each, with their history, counts and ways to find them."""
 
-from .rows import Cursor, Row
+from .rows import Cursor, PlainRow, Row, Stored
 
-__all__ = ["Cursor", "Row"]
+__all__ = ["Cursor", "PlainRow", "Row", "Stored"]

@@ -18,7 +18,9 @@ from .rows import LANES
 FOLD_ROWS = 1000
 
 _STATES = tuple(LANES)
-_COLUMN = {lane: column for column, lanes in enumerate(LANES.values()) for lane in lanes}
+_COLUMN: dict[int, int] = {
+    lane: column for column, lanes in enumerate(LANES.values()) for lane in lanes
+}
 
 
 class Counts:
@@ -30,11 +32,12 @@ class Counts:
         [sums] = await self._tx.rows(_sums)
         return {state: int(total or 0) for state, total in zip(_STATES, sums, strict=True)}
 
-    async def move(self, left: Mapping[int, int], joined: Mapping[int, int]) -> None:
-        """Record how many timers left each lane, and how many joined each."""
+    async def move(self, by_lane: Mapping[int, int]) -> None:
+        """Record how many timers each lane has gained, or lost."""
         changes = [0] * len(_STATES)
-        for lane, column in _COLUMN.items():
-            changes[column] += joined.get(lane, 0) - left.get(lane, 0)
+        for lane, change in by_lane.items():
+            if lane in _COLUMN:
+                changes[_COLUMN[lane]] += change
         if any(changes):
             await self._add(changes)
 

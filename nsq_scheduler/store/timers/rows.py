@@ -1,4 +1,4 @@
-"""A timer's row: which lane it lies in, and how its record becomes the timer as it stands."""
+"""A timer's row in its two forms, and the lane that it lies in."""
 
 from enum import IntEnum
 
@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from ...model.ordering.definition import Ending
 from ...model.timers import progress
+from ...model.timers.plain import Plain
 from ...model.timers.record import decode
 from ...model.timers.timer import State, Timer
 
@@ -35,17 +36,26 @@ LANES: dict[State, tuple[Lane, ...]] = {
 #: Of a timer that is not stored.
 NO_LANE = -1
 # Plain integers, which are much faster to reach.
-DUE, FIRED = Lane.DUE.value, Lane.FIRED.value
+DUE, FIRED, CANCELLED = Lane.DUE.value, Lane.FIRED.value, Lane.CANCELLED.value
 _ENDED: dict[Ending, int] = {"done": Lane.DONE, "failed": Lane.FAILED, "cancelled": Lane.CANCELLED}
-
-
-#: Where a timer stands in its lane: its time, and its serial to break ties.
-Cursor = tuple[int, int]
 _KEPT = _ENDED | {"done": Lane.DONE_KEPT, "failed": Lane.FAILED_KEPT}
+
+#: A place in a lane: a time, and a serial to break ties.
+Cursor = tuple[int, int]
+#: A row as it was read: its serial, its key (the id in UTF-8), its lane, its time and its record.
+Stored = tuple[int, bytes, int, int, bytes]
+
+
+class PlainRow(Struct, gc=False):
+    """A live plain timer that no command by tag has changed."""
+
+    id: str
+    plain: Plain
+    stored: Stored
 
 
 class Row(Struct, gc=False):
-    """A timer, and what is stored for it."""
+    """A `Timer`, and what is stored for it."""
 
     timer: Timer
     key: bytes
@@ -61,8 +71,6 @@ class Row(Struct, gc=False):
     former_tags: tuple[str, ...] = ()
     #: True if a command for one of its tags has been applied since it was read.
     obeyed: bool = False
-    #: Set by firing if all that changed is one fire, which reading the timer replays.
-    only_fired_at: int = 0
 
 
 def stored_row(serial: int, key: bytes, lane: int, at: int, record: bytes) -> Row:

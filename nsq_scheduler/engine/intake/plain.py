@@ -1,0 +1,78 @@
+"""Starts, resets and cancels plain timers. A test holds it to the same results as `full`."""
+
+from collections.abc import Collection, Mapping
+
+from ...model.catalog import Catalog
+from ...model.commands.request import Request
+from ...model.timers.plain import Plain
+from ...model.timers.tag_commands import TagCommands
+from ...model.views import show_timer
+from ...store.timers import PlainRow, Stored
+from ...store.timers.reads import is_overtaken
+from ..clock import Clock
+from ..cluster.capabilities import Capabilities
+from ..committer import TimerTransaction
+
+
+class PlainTimers:
+    def __init__(self, catalog: Catalog, capabilities: Capabilities, clock: Clock) -> None:
+        self._catalog = catalog
+        self._clock = clock
+        self._types_to_check = capabilities.types_to_check
+
+    async def apply(
+        self,
+        tx: TimerTransaction,
+        requests: list[Request],
+        stored: list[Stored],
+        commands: Mapping[str, TagCommands],
+        not_plain: Collection[str],
+    ) -> list[Request]:
+        """Returns the requests that need the merge. `stored` are the timers that exist."""
+        rows: dict[str, PlainRow | None] = {}
+        if stored:
+            wanted = {r.id.encode() for r in requests if r.plain or r.command.type == "cancel"}
+            found, _ = await tx.session.timers.as_plain([s for s in stored if s[1] in wanted])
+            rows = dict.fromkeys([each[1].decode() for each in stored]) | {r.id: r for r in found}
+        new: dict[str, Plain] = {}
+        changed: list[PlainRow] = []
+        rest, now_ns, is_watched = [], self._clock.latest_ns(), tx.has_all_events
+        for request in requests:
+            name, plain, action = request.id, request.plain, request.action
+            if name in not_plain or (action and action.type in self._types_to_check):
+                plain = None
+            elif name in rows:
+                row = rows[name]
+                if row and (plain := _after(row.plain, request, now_ns)):
+                    row.plain = plain
+                    changed.append(row)
+                else:
+                    plain = None
+            elif plain and not (commands and is_overtaken(plain.stamp, plain.tags, commands)):
+                new[name] = plain
+            else:
+                plain = None
+            if plain is None:
+                rest.append(request)
+                continue
+            request.status = "applied"
+            if request.wants_timer and len(plain.payload) <= request.max_shown_bytes:
+                request.timer = show_timer(plain.timer(name), self._catalog)
+            if is_watched:
+                event = "timer:cancelled" if plain.cancel else "timer:started"
+                tx.announce_id(name, "", event, request.stamp.received)
+        await tx.save_plain(new, changed)
+        return rest
+
+
+def _after(plain: Plain, request: Request, now_ns: int) -> Plain | None:
+    """What a command makes of a live plain timer, or None if only the merge can tell."""
+    # A timer from the future was stored by a wrong clock, and the merge repairs it.
+    if request.stamp <= plain.stamp or plain.stamp.received_ns > now_ns:
+        return None
+    if request.plain:
+        return plain.reset(request.plain)
+    if request.command.type == "cancel" and not request.command.if_version:
+        plain.cancel = request.stamp, request.own_author()
+        return plain
+    return None

@@ -1,0 +1,109 @@
+"""The plain form of a timer: a one-shot with no options, stored as little more than its start.
+
+Most timers are plain from start to end. Starting, resetting, cancelling and firing one builds no
+`Timer`. Anything else calls `Plain.timer`, and then stores the timer in the full form.
+"""
+
+from msgspec import Struct
+
+from ...schedules import Schedule
+from ..fire import Fire
+from ..ordering.definition import Definition
+from ..ordering.instruction import Author, Instruction
+from ..ordering.stamp import Stamp
+from . import merge
+from .history import Commanded, History
+from .timer import Progress, Timer
+
+#: Reading a timer replays its resets, so one that has more becomes full.
+MAX_RESETS = 7
+
+ON_THE_BUS = Author()
+
+
+class Superseded(Struct, array_like=True, gc=False):
+    """A start that a later one has reset. Stored: see `record`."""
+
+    stamp: Stamp
+    after: int | None
+    due: int
+    author: Author | None
+    #: Whether the next start had another action or payload.
+    had_other_action: bool
+
+
+class Plain(Struct, array_like=True, gc=False):
+    """The latest start. Stored: see `record`."""
+
+    stamp: Stamp
+    #: None if the schedule is an `at`.
+    after: int | None
+    due: int
+    #: JSON, with a blank in place of the payload.
+    action: str
+    payload: bytes
+    tags: tuple[str, ...]
+    #: None for a command from the bus that has no `by` or `reason`.
+    author: Author | None
+    #: Oldest first.
+    superseded: tuple[Superseded, ...] = ()
+    #: The stamp and the author of the cancel that ended it.
+    cancel: tuple[Stamp, Author | None] | None = None
+
+    @property
+    def first_stamp(self) -> Stamp:
+        return (self.superseded[0] if self.superseded else self).stamp
+
+    def reset(self, start: "Plain") -> "Plain | None":
+        """This live timer after a later start, or None if only the merge can tell."""
+        if start.due == self.due or start.tags != self.tags or len(self.superseded) == MAX_RESETS:
+            return None
+        other_action = start.action != self.action or start.payload != self.payload
+        mine = Superseded(self.stamp, self.after, self.due, self.author, other_action)
+        return Plain(
+            start.stamp,
+            start.after,
+            start.due,
+            start.action,
+            start.payload,
+            start.tags,
+            start.author,
+            (*self.superseded, mine),
+        )
+
+    def schedule(self) -> Schedule:
+        return _schedule(self)
+
+    def fires_at(self) -> int:
+        """A time in the past is due from when it was asked for."""
+        return max(self.due, self.stamp.received)
+
+    def fire(self, timer_id: str, now: int) -> Fire:
+        return Fire(timer_id, self.due, now, self.stamp.received, 1, True, self.payload)
+
+    def timer(self, timer_id: str) -> Timer:
+        """The same timer as the merge would have made of its commands."""
+        starts: list[Superseded | Plain] = [*self.superseded, self]
+        first = starts[0]
+        timer = Timer(
+            timer_id,
+            Definition(
+                first.stamp, _schedule(first), self.action, self.payload, first.due, self.tags
+            ),
+            Progress(first.due),
+            History([Commanded(first.stamp.received, "started", first.author or ON_THE_BUS)]),
+        )
+        for earlier, start in zip(self.superseded, starts[1:], strict=True):
+            reset = Instruction(start.stamp, "start", self.action, self.payload, _schedule(start))
+            reset.tags, reset.author = self.tags or None, start.author or ON_THE_BUS
+            merge.apply(timer, reset)
+            if earlier.had_other_action:
+                timer.history.commands[-1].changed += ("action",)
+        if self.cancel:
+            stamp, author = self.cancel
+            merge.apply(timer, Instruction(stamp, "cancel", author=author or ON_THE_BUS))
+        return timer
+
+
+def _schedule(start: Superseded | Plain) -> Schedule:
+    return Schedule(at=start.due) if start.after is None else Schedule(after=start.after)
