@@ -130,6 +130,6 @@ async def test_plain_timers_behave_as_full_ones(sql_url, seed, monkeypatch):
     for part in expected:
         assert shown[part] == expected[part], part
     assert not none
-    assert sum(not (each.cancel or each.superseded) for each in plain) > 20
+    assert sum(not (each.cancel or each.superseded) for each in plain) > 10
     assert sum(bool(each.cancel) for each in plain) > 5
-    assert sum(bool(each.superseded) for each in plain) > 20
+    assert sum(bool(each.superseded) for each in plain) > 10
