@@ -1,7 +1,12 @@
 """Passwords, TLS and servers that will not do, on a MariaDB that restarts with other flags."""
 
 import pytest
+from sqlalchemy import make_url
 
+from nsq_scheduler.errors import Misconfigured
+from nsq_scheduler.settings import Settings
+from nsq_scheduler.store.store import Store
+from tests.conftest import unique_name
 from tests.support.certs import Authority
 from tests.support.servers import MariaDB
 from tests.support.service import Service
@@ -63,6 +68,18 @@ def test_unusual_passwords_work(service, server, user, password):
     assert_works(service)
 
 
+@pytest.mark.parametrize(
+    ("option", "cure"), [("PASSWORD EXPIRE", "has expired"), ("ACCOUNT LOCK", "unlock the account")]
+)
+async def test_an_unusable_account_is_a_wrong_setting(mariadb, mysql_url, option, cure):
+    user = unique_name()
+    mariadb.query(f"CREATE USER {user} IDENTIFIED BY 'secret' {option}")
+    url = make_url(mysql_url).set(username=user, password="secret")
+    with pytest.raises(Misconfigured, match=cure):
+        await Store(Settings(sql_url=url.render_as_string(hide_password=False))).open()
+    mariadb.query(f"DROP USER {user}")
+
+
 def test_a_server_without_tls_is_refused(service, server, ca):
     restart(server)
     assert "the server does not offer it" in refusal(service.daemon(wait=False, SQL_CA=ca.cert))
@@ -92,6 +109,17 @@ def test_tls_that_does_not_check_out_is_refused(service, server, ca, tls_flags, 
     assert "SQL_CA" in refusal(wrong_ca) and "certificate" in refusal(wrong_ca)
     assert "not valid for 'localhost'" in refusal(wrong_name)
     assert "Access denied" in refusal(anonymous)
+
+
+async def test_a_server_that_requires_tls_is_a_wrong_setting(server, tls_flags):
+    restart(server, *tls_flags)
+    with server.connect() as admin:
+        admin.query("SET GLOBAL require_secure_transport = ON")
+        try:
+            with pytest.raises(Misconfigured, match="set SQL_CA"):
+                await Store(Settings(sql_url=server.url())).open()
+        finally:
+            admin.query("SET GLOBAL require_secure_transport = OFF")
 
 
 def test_the_ca_can_be_verified_alone(service, server, ca, tls_flags, tmp_path):

@@ -45,7 +45,16 @@ _FAULTS = {
     3572: Fault.LOCKED,  # MySQL's error for NOWAIT.
     1644: Fault.BAD_VALUE,  # Raised by a trigger.
 }
-_DENIED = (ER.ACCESS_DENIED_ERROR, ER.DBACCESS_DENIED_ERROR, 1698)
+#: Refusals of a login that waiting will not end, each with what to do about it.
+_DENIED = {
+    # MariaDB also gives this one to a client that lacks the TLS which it requires.
+    ER.ACCESS_DENIED_ERROR: "check SQL_USER and SQL_PASSWORD, and set SQL_CA if TLS is required",
+    **dict.fromkeys((ER.DBACCESS_DENIED_ERROR, 1698), "check SQL_USER and SQL_PASSWORD"),
+    **dict.fromkeys((1820, 1862), "the password has expired, so change it and SQL_PASSWORD"),
+    # Locked by hand or for failed logins: two codes of MySQL's, and two of MariaDB's.
+    **dict.fromkeys((3118, 3955, 4150, 4151), "unlock the account, or change SQL_USER"),
+    3159: "set SQL_CA to connect with TLS",  # The server has require_secure_transport.
+}
 
 
 class _Connection(aiomysql.Connection):  # type: ignore[misc]
@@ -123,7 +132,8 @@ class MySQL(Dialect):
             if isinstance(cause, ssl.SSLCertVerificationError):
                 raise Misconfigured(f"SQL_CA: {cause.verify_message}") from None
             if isinstance(error, aiomysql.OperationalError) and error.args[0] in _DENIED:
-                raise Misconfigured(f"{error.args[1]}; check SQL_USER and SQL_PASSWORD") from None
+                code, words = error.args
+                raise Misconfigured(f"{words.rstrip('.')}; {_DENIED[code]}") from None
             if isinstance(cause, OSError):  # The driver's own text leaves out why.
                 raise aiomysql.OperationalError(error.args[0], f"cannot connect: {cause}") from None
             raise
