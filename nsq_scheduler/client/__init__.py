@@ -22,6 +22,7 @@ from .schedules import (
     rrule,
     weekly,
 )
+from .tags import Pause
 
 __all__ = [
     "AsyncClient",
@@ -31,6 +32,7 @@ __all__ = [
     "Invalid",
     "Misconfigured",
     "NotFound",
+    "Pause",
     "Raw",
     "Rejected",
     "Reply",

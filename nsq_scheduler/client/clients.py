@@ -12,10 +12,11 @@ import msgspec
 from .api import DEFAULT_URL, Api, NotFound, timer_path
 from .checks import check_topic
 from .commands import Batch, Command, Commands, Name, R
-from .encoding import Time, several
+from .encoding import Time, given, moment, several
 from .history import Entry, RawPage, history_page
 from .replies import Rejected, Reply, State, Timer
 from .runs import Run, RunFilter, Verb, by_hand, run_page
+from .tags import Pause, PausePage, pause_page
 from .transport import OnDemand, OnOwnLoop, OverHttp, Transport
 
 
@@ -69,12 +70,20 @@ class _Base(Commands[R]):
 
         return self._transport().ask(get)
 
-    def _page(self, cursor: str | None, **filters: Any) -> Future[tuple[list[Timer], str | None]]:
+    def _page(
+        self, cursor: str | None, due_since: Time | None, due_until: Time | None, **filters: Any
+    ) -> Future[tuple[list[Timer], str | None]]:
+        span = given(due_since=due_since, due_until=due_until)
+        filters |= {name: moment(time) for name, time in span.items()}
+
         def read(api: Api) -> tuple[list[Timer], str | None]:
             page = api.page(cursor, **filters)
             return [msgspec.json.decode(raw, type=Timer) for raw in page.timers], page.cursor
 
         return self._transport().ask(read)
+
+    def _pause_page(self, tag: Name, cursor: str | None) -> Future[PausePage]:
+        return self._transport().ask(lambda api: pause_page(api, tag, cursor))
 
     def _run_page(
         self, filters: RunFilter, cursor: str | None
@@ -109,13 +118,29 @@ class Client(_Base[Reply]):
         return self._get(id).result()
 
     def timers(
-        self, *, state: State | None = None, tag: Name | None = None, prefix: str | None = None
+        self,
+        *,
+        state: State | None = None,
+        tag: Name | None = None,
+        prefix: str | None = None,
+        due_since: Time | None = None,
+        due_until: Time | None = None,
     ) -> Iterator[Timer]:
         cursor = None
         while True:
-            timers, cursor = self._page(cursor, state=state, tag=tag, prefix=prefix).result()
+            page = self._page(cursor, due_since, due_until, state=state, tag=tag, prefix=prefix)
+            timers, cursor = page.result()
             yield from timers
             if cursor is None:
+                return
+
+    def pauses(self, tag: Name) -> Iterator[Pause]:
+        """Those that a resume by this tag would lift, though a pause by it did not make them."""
+        cursor = None
+        while True:
+            page = self._pause_page(tag, cursor).result()
+            yield from page.pauses
+            if (cursor := page.cursor) is None:
                 return
 
     def history(
@@ -170,15 +195,30 @@ class AsyncClient(_Base[Coroutine[Any, Any, Reply]]):
         return await asyncio.wrap_future(self._get(id))
 
     async def timers(
-        self, *, state: State | None = None, tag: Name | None = None, prefix: str | None = None
+        self,
+        *,
+        state: State | None = None,
+        tag: Name | None = None,
+        prefix: str | None = None,
+        due_since: Time | None = None,
+        due_until: Time | None = None,
     ) -> AsyncIterator[Timer]:
         cursor = None
         while True:
-            page = self._page(cursor, state=state, tag=tag, prefix=prefix)
+            page = self._page(cursor, due_since, due_until, state=state, tag=tag, prefix=prefix)
             timers, cursor = await asyncio.wrap_future(page)
             for timer in timers:
                 yield timer
             if cursor is None:
+                return
+
+    async def pauses(self, tag: Name) -> AsyncIterator[Pause]:
+        cursor = None
+        while True:
+            page = await asyncio.wrap_future(self._pause_page(tag, cursor))
+            for pause in page.pauses:
+                yield pause
+            if (cursor := page.cursor) is None:
                 return
 
     async def history(

@@ -104,7 +104,7 @@ class Schedule(Terms, frozen=True, gc=False):
         """What to do at `now` about a timer that has been due since `next_at`."""
         oldest = now - self.grace
         if self.misfire == "skip" and next_at < oldest:
-            missed = 1 + self._count(next_at, oldest - 1)
+            missed = 1 + self.count(next_at, oldest - 1)
             due = self.next_time(oldest - 1, next_at)
             if due is None or due > now:
                 return Owed(None, missed, due)
@@ -112,7 +112,7 @@ class Schedule(Terms, frozen=True, gc=False):
         following = self.next_time(next_at, next_at) if self.repeats else None
         if following is None or following > now or self.misfire != "once":
             return Owed(next_at, 0, following)
-        return Owed(next_at, self._count(next_at, now), self.next_time(now, next_at))
+        return Owed(next_at, self.count(next_at, now), self.next_time(now, next_at))
 
     def delay(self, timer_id: str, time: int) -> int:
         """The jitter for one fire. It is a hash, so that every node gets the same."""
@@ -122,7 +122,7 @@ class Schedule(Terms, frozen=True, gc=False):
         delay = int.from_bytes(digest) % (self.jitter + 1)
         return delay if self.end_at is None else delay % (max(self.end_at - time, 0) + 1)
 
-    def _count(self, time: int, until: int) -> int:
+    def count(self, time: int, until: int) -> int:
         """How many times follow `time`, itself one of them, up to and including `until`."""
         after = max(time, (self.start_at or 0) - 1)
         until = min(until, LAST_TIME if self.end_at is None else self.end_at)

@@ -1,19 +1,30 @@
-"""How many timers are due in each of the next 24 hours.
+"""How many fires each of the next 24 hours will have.
 
 Counting a million takes longer than a page may, so it goes on in the background while someone is
-looking, and the answer is the last count.
+looking, and the answer is the last count. The database counts each timer's next fire. Later ones
+need the timer's schedule, so past the first few thousand they are estimated from a sample.
 """
 
 import asyncio
 import time
 from collections import Counter
+from functools import partial
 from typing import NamedTuple
 
+from ..engine.loop import TimeSlice
+from ..model.timers.timer import Timer
+from ..model.timers.upcoming import later_fires
+from ..store.session import Session
 from ..store.store import Store
-from ..store.timers.due_counts import Reached
+from ..store.timers import Cursor
+from ..store.timers.due_counts import BEGINNING
 
 HOUR_MS = 3_600_000
 HOURS = 24
+#: This many full timers are read, soonest first, which takes in those that repeat most often.
+READ_EXACTLY = 10_000
+#: After that, this many of each window stand for all of it. One transaction reads no more.
+SAMPLE_TIMERS = 50
 #: How long an answer waits for a count that is under way.
 PATIENCE_SECONDS = 0.08
 #: After a count it rests this many times as long as the count took, to spare the database.
@@ -25,7 +36,8 @@ FORGET_AFTER_SECONDS = 60
 class Count(NamedTuple):
     start: int
     #: For the hour that is under way, with those overdue, and for each one after it.
-    timers: list[int]
+    fires: list[int]
+    estimated: bool
     #: On the monotonic clock.
     good_until: float
 
@@ -56,14 +68,49 @@ class Forecast:
 
     async def _count(self, now: int) -> Count:
         began, start = time.monotonic(), now - now % HOUR_MS
-        timers, end = [0] * (HOURS + 1), now + HOURS * HOUR_MS
-        reached: Reached | None = Reached()
+        fires, end = [0.0] * (HOURS + 1), start + (HOURS + 1) * HOUR_MS
+        # A timer that fires meanwhile moves on in the index, and is met again.
+        seen: set[str] = set()
+        estimated = False
+        reached: Cursor | None = BEGINNING
         while reached:
-            found, reached = await self._step(reached, end)
-            for hour, count in found.items():
-                timers[max(hour - start, 0) // HOUR_MS] += count
+            most = max(READ_EXACTLY - len(seen), SAMPLE_TIMERS)
+            look = partial(_look, reached, end, most)
+            next_fires, full, sample, reached = await self._store.transact(look)
+            estimated |= len(sample) == most < full
+            weight = full / most if len(sample) == most else 1
+            later = await self._later_fires([name for name in sample if name not in seen], now, end)
+            seen.update(sample)
+            for hour in next_fires.keys() | later.keys():
+                fires[max(hour - start, 0) // HOUR_MS] += next_fires[hour] + later[hour] * weight
         ended = time.monotonic()
-        return Count(start, timers, ended + REST_FACTOR * (ended - began))
+        good_until = ended + REST_FACTOR * (ended - began)
+        return Count(start, list(map(round, fires)), estimated, good_until)
 
-    async def _step(self, reached: Reached, end: int) -> tuple[Counter[int], Reached | None]:
-        return await self._store.transact(lambda s: s.counts.due.step(reached, end, HOUR_MS))
+    async def _later_fires(self, ids: list[str], now: int, end: int) -> Counter[int]:
+        by_hour: Counter[int] = Counter()
+        while ids:
+            timers = await self._store.transact(partial(_read, ids[:SAMPLE_TIMERS]))
+            time_slice = TimeSlice()
+            for timer in timers.values():
+                for hour, count in later_fires(timer, now, end, HOUR_MS):
+                    by_hour[hour] += count
+                if time_slice.is_over():
+                    await time_slice.pass_on()
+            # Long records may not all have fitted.
+            ids = [name for name in ids[:SAMPLE_TIMERS] if name not in timers] + ids[SAMPLE_TIMERS:]
+        return by_hour
+
+
+async def _look(
+    after: Cursor, end: int, most: int, session: Session
+) -> tuple[Counter[int], int, list[str], Cursor | None]:
+    """A window's next fires by hour, how many of its timers are full, and the first of those."""
+    window = await session.counts.due.window(after, end)
+    next_fires, full = await session.counts.due.count(window, HOUR_MS)
+    sample = await session.counts.due.full(window, most) if full else []
+    return next_fires, full, [place.key.decode() for place in sample], window.reached
+
+
+async def _read(ids: list[str], session: Session) -> dict[str, Timer]:
+    return {name: row.timer for name, row in (await session.timers.read(ids)).items()}

@@ -120,7 +120,7 @@ async def test_a_resume_by_tag_reaches_a_timer_whose_later_change_of_tags_overto
     await node.deliver(resume)
     await walked(node)
     assert len(await node.advance(HOUR + 10)) == 1
-    counted = await node.engine.store.transact(lambda s: s.search.count_tagged("suspended"))
+    counted = await node.engine.store.transact(lambda s: s.search.count(None, 9, "suspended", ""))
     assert not any(counted[0].values())
     await node.engine.store.transact(lambda s: s.timers.purge(node.clock.now() + HOUR, 10, {}))
     assert await node.sql("SELECT id FROM scheduler_tags") == []

@@ -143,8 +143,8 @@ async def test_a_tag_is_counted_by_state(store):
     await put(store, "a", "b", tags=("t",))
     await put(store, "c", tags=("t",), paused=True)
     await put(store, "d", tags=("u",))
-    counts, complete = await store.transact(lambda session: session.search.count_tagged("t"))
-    assert (+Counter(counts), complete) == ({"scheduled": 2, "paused": 1}, True)
+    counts, rest = await store.transact(lambda session: session.search.count(None, 9, "t", ""))
+    assert (+counts, rest) == ({"scheduled": 2, "paused": 1}, None)
 
 
 async def test_a_purge_takes_tags_and_history_along_and_spares_the_rest(store):

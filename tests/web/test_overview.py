@@ -1,6 +1,6 @@
 """The figures for the whole cluster."""
 
-from nsq_scheduler.schedules import parse_time
+from nsq_scheduler.schedules import format_time, parse_time
 from tests.support.process import free_port
 from tests.support.waiting import until_async
 
@@ -37,22 +37,68 @@ async def test_a_node_tells_the_others_what_is_wrong_with_it(start_api):
     await until_async(told)
 
 
-async def test_timers_are_counted_by_their_hour_and_by_tag(any_api, monkeypatch):
-    api, hour = any_api, 3_600_000
-    monkeypatch.setattr("nsq_scheduler.store.timers.due_counts.STEP_ROWS", 3)
-    now = api.engine.clock.now()
-    second_hour = now - now % hour + 2 * hour
-    times = [second_hour - 1] + [second_hour] * 9 + [second_hour + n * hour // 4 for n in range(9)]
-    starts = [api.start(n, {"at": at}, tags=["t"]) for n, at in enumerate(times)]
-    await api.apply(*starts, api.start("far", {"after": "25h"}), api.start("p", paused=True))
+HOUR = 3_600_000
 
+
+async def forecast(api):
     async def counted():
         return (await api.get("/api/activity"))["upcoming"]
 
-    upcoming = await until_async(counted)
-    first = (second_hour - parse_time(upcoming["from"])) // hour - 1
-    assert upcoming["timers"][first : first + 4] == [1, 13, 4, 1]
-    assert sum(upcoming["timers"]) == len(times)
+    return await until_async(counted)
+
+
+async def test_each_hour_has_its_fires_and_lists_their_timers(any_api, monkeypatch):
+    api = any_api
+    monkeypatch.setattr("nsq_scheduler.store.timers.due_counts.WINDOW_TIMERS", 3)
+    monkeypatch.setattr("nsq_scheduler.web.api.timers.COUNT_LIST_FOR_SECONDS", 60)
+    now = api.engine.clock.now()
+    start = now - now % HOUR + 2 * HOUR
+    times = [start - 1] + [start] * 9 + [start + n * HOUR // 4 for n in range(9)]
+    await api.apply(
+        *(api.start(n, {"at": at}, tags=["t"]) for n, at in enumerate(times)),
+        api.start("far", {"after": "27h"}),
+        api.start("paused", {"every": "1m"}, paused=True),
+        api.start("often", {"every": "1s", "start_at": start, "max_runs": 5000}, tags=["t"]),
+        api.start(
+            "twice", {"cron": "10,20 * * * *", "start_at": start, "end_at": start + 4 * HOUR}
+        ),
+        api.start("gaps", {"every": "3h", "start_at": start, "max_runs": 2}),
+    )
+
+    upcoming = await forecast(api)
+    first = (start - parse_time(upcoming["from"])) // HOUR - 1
+    expected = [1, 13 + 3600 + 2 + 1, 4 + 1400 + 2, 1 + 2, 2 + 1]
+    assert upcoming["fires"][first : first + 5] == expected
+    assert (sum(upcoming["fires"]), upcoming["estimated"]) == (sum(expected), False)
     soonest = (await api.get("/api/activity"))["soonest"]
     assert [parse_time(timer["next_at"]) for timer in soonest] == times[:6]
-    assert (await api.get("/api/tags/t"))["timers"]["scheduled"] == len(times)
+
+    async def due_in(hour, more=""):
+        since, until = (format_time(start + hour * HOUR + ms) for ms in (0, HOUR - 1))
+        path, ids, cursor = f"/api/timers?due_since={since}&due_until={until}&limit=2{more}", [], ""
+        while cursor is not None:
+            page = await api.get(f"{path}&cursor={cursor}")
+            ids, cursor = ids + [timer["id"] for timer in page["timers"]], page["cursor"]
+        assert (await api.get(f"{path}&count=true"))["count"] == len(ids)
+        return ids
+
+    assert await due_in(-1) == ["0"]
+    assert await due_in(1) == ["often", "twice", "14", "15", "16", "17"]
+    assert await due_in(1, "&tag=t") == ["14", "15", "16", "17", "often"]
+    assert await due_in(2) == ["twice", "18"]
+    assert await due_in(3) == ["gaps", "twice"]
+    assert await due_in(6) == []
+    for query, field in (
+        ("due_until=2030-01-01T00:00Z&state=done", "state"),
+        ("due_since=2031-01-01T00:00Z&due_until=2030-01-01T00:00Z", "due_until"),
+    ):
+        assert (await api("GET", f"/api/timers?{query}")).fault == (400, field)
+
+
+async def test_the_repeats_of_very_many_timers_are_estimated(api, monkeypatch):
+    monkeypatch.setattr("nsq_scheduler.web.forecast.READ_EXACTLY", 10)
+    now = api.engine.clock.now()
+    schedule = {"every": "1h", "start_at": now + HOUR, "max_runs": 5}
+    await api.apply(*(api.start(n, schedule) for n in range(200)))
+    upcoming = await forecast(api)
+    assert (sum(upcoming["fires"]), upcoming["estimated"]) == (1000, True)

@@ -1,44 +1,65 @@
-"""Counts timers by when they are next due. No statement here grows with the store."""
+"""Goes through the timers that are due, a window of the index at a time.
+
+No statement here grows with the store.
+"""
 
 from collections import Counter
+from functools import cache
 from typing import NamedTuple
 
-from sqlalchemy import func, select
+from sqlalchemy import ColumnElement, case, func, select
 
-from ..statements import Query, slot, through
+from ..statements import Query, Statement, slot, through
 from ..tables import Tables
 from ..transaction import Transaction
-from .rows import Lane
+from .rows import Cursor, Lane
+from .search import Place
 
-#: The most index entries that one statement reads.
-STEP_ROWS = 10_000
+#: The most timers in a window.
+WINDOW_TIMERS = 2500
+#: Comes before every timer.
+BEGINNING: Cursor = (0, -1)
+_PLAIN = b"\xc1"
 
 
-class Reached(NamedTuple):
-    """All that are due before `at` have been counted, and those due then up to `serial`."""
+class Window(NamedTuple):
+    """Timers that share the time `at`, between two serials; or else those between two times."""
 
-    at: int = 0
-    serial: int = -1
+    at: int | None
+    #: Neither is in the window.
+    low: int
+    high: int
+    #: Where the next window begins, if there may be one.
+    reached: Cursor | None
 
 
 class DueCounts:
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
 
-    async def step(
-        self, reached: Reached, end: int, slice_ms: int
-    ) -> tuple[Counter[int], Reached | None]:
-        """Count some more, by the start of their slice. None once all before `end` are counted."""
-        at, serial = reached
-        # Any number may share one time, so those are counted apart.
-        [(count, last)] = await self._tx.rows(_at_one_time, at=at, serial=serial, most=STEP_ROWS)
-        counts = Counter({at - at % slice_ms: count})
-        if count == STEP_ROWS:
-            return counts, Reached(at, last)
-        further = await self._tx.rows(_further, at=at, end=end, most=STEP_ROWS)
-        stop = further[0][0] if further else end
-        counts.update(dict(await self._tx.rows(_by_slice, at=at, end=stop, slice=slice_ms)))
-        return counts, Reached(stop) if further else None
+    async def window(self, after: Cursor, end: int) -> Window:
+        """The next timers that are due before `end`."""
+        at, serial = after
+        # Any number may share one time, so those are taken apart from the rest.
+        [(last,)] = await self._tx.rows(_at_one_time, at=at, serial=serial, most=WINDOW_TIMERS)
+        if last is not None:
+            return Window(at, serial, last + 1, (at, last))
+        for (stop,) in await self._tx.rows(_further, at=at, end=end, most=WINDOW_TIMERS):
+            return Window(None, at, stop, (stop, -1))
+        return Window(None, at, end, None)
+
+    async def count(self, window: Window, step_ms: int) -> tuple[Counter[int], int]:
+        """Its timers by the start of their step, and how many of them all are full."""
+        at, low, high, _ = window
+        statement = _by_step(at is not None)
+        rows = await self._tx.rows(statement, at=at or 0, low=low, high=high, step=step_ms)
+        return Counter({step: count for step, count, _ in rows}), sum(row[2] for row in rows)
+
+    async def full(self, window: Window, most: int) -> list[Place]:
+        """The first of its timers that are full. A plain timer does not repeat."""
+        at, low, high, _ = window
+        rows = await self._tx.rows(_full(at is not None), at=at or 0, low=low, high=high, most=most)
+        return list(map(Place._make, rows))
 
 
 def _due(tables: Tables, query: Query) -> Query:
@@ -48,8 +69,7 @@ def _due(tables: Tables, query: Query) -> Query:
 def _at_one_time(tables: Tables) -> Query:
     c = tables.timers.c
     query = _due(tables, select(c.serial).where(c.at == slot("at"), c.serial > slot("serial")))
-    some = query.order_by(c.serial).limit(slot("most")).subquery()
-    return select(func.count(), func.max(some.c.serial))
+    return select(func.max(query.order_by(c.serial).limit(slot("most")).subquery().c.serial))
 
 
 def _further(tables: Tables) -> Query:
@@ -58,8 +78,33 @@ def _further(tables: Tables) -> Query:
     return query.order_by(at).limit(1).offset(slot("most"))
 
 
-def _by_slice(tables: Tables) -> Query:
-    at = tables.timers.c.at
-    start = (at - at % slot("slice")).label("start")
-    query = select(start, func.count()).where(at > slot("at"), at < slot("end"))
-    return _due(tables, query).group_by(start)
+def _in_window(tables: Tables, same_time: bool, query: Query) -> Query:
+    c = tables.timers.c
+    column = c.serial if same_time else c.at
+    query = _due(tables, query.where(column > slot("low"), column < slot("high")))
+    return query.where(c.at == slot("at")) if same_time else query
+
+
+def _is_full(tables: Tables) -> ColumnElement[bool]:
+    return func.substr(tables.timers.c.short_record, 2, 1) != _PLAIN
+
+
+@cache
+def _by_step(same_time: bool) -> Statement:
+    def statement(tables: Tables) -> Query:
+        at = tables.timers.c.at
+        start = (at - at % slot("step")).label("start")
+        query = select(start, func.count(), func.count(case((_is_full(tables), 1))))
+        return _in_window(tables, same_time, query).group_by(start)
+
+    return statement
+
+
+@cache
+def _full(same_time: bool) -> Statement:
+    def statement(tables: Tables) -> Query:
+        c = tables.timers.c
+        query = _in_window(tables, same_time, select(c.at, c.serial, c.id).where(_is_full(tables)))
+        return query.order_by(c.at, c.serial).limit(slot("most"))
+
+    return statement

@@ -1,5 +1,6 @@
 """Finds timers for people. No statement here grows with the store."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -12,9 +13,6 @@ from ..tables import Tables
 from ..tags import has_tag
 from ..transaction import Transaction
 from .rows import LANES
-
-#: Counting the timers of a tag stops here.
-TAGGED_COUNT_LIMIT = 10_000
 
 
 class Place(NamedTuple):
@@ -64,13 +62,12 @@ class Search:
         prefix: str,
     ) -> Page:
         """Up to `most` matches among the next `window` ids. `rare` states are read whole."""
+        first, end = _id_range(prefix, after)
         values: dict[str, Any] = {
             "lanes": [lane for state in states for lane in LANES[state]],
             "tag": tag.encode(),
-            "first": max(prefix.encode(), after.key + b"\0" if after else b""),
+            "first": first,
         }
-        # UTF-8 has no byte FF, so every id with the prefix sorts below this.
-        end = prefix.encode() + b"\xff"
         tagged, last, more = bool(tag), end, False
         if tagged or not rare:
             [(seen, last)] = await self._tx.rows(_span(tagged), **values, last=end, most=window)
@@ -86,11 +83,22 @@ class Search:
             return Page(found, found[-1])
         return Page(found, Place(0, 0, last) if more else None)
 
-    async def count_tagged(self, tag: str) -> tuple[dict[State, int], bool]:
-        """A tag's timers by state, and whether that is all of them. If not, there are more."""
-        by_lane = dict(await self._tx.rows(_count_tagged, tag=tag.encode()))
+    async def count(
+        self, after: Place | None, window: int, tag: str, prefix: str
+    ) -> tuple[Counter[State], Place | None]:
+        """The timers among the next `window` ids by state, and where the next window begins."""
+        first, end = _id_range(prefix, after)
+        values: dict[str, Any] = {"tag": tag.encode(), "first": first, "last": end, "most": window}
+        rows = await self._tx.rows(_by_lane(bool(tag)), **values)
+        by_lane = {lane: count for lane, count, _ in rows}
         counts = {s: sum(by_lane.get(lane, 0) for lane in lanes) for s, lanes in LANES.items()}
-        return counts, sum(by_lane.values()) < TAGGED_COUNT_LIMIT
+        is_full = sum(by_lane.values()) == window
+        return Counter(counts), Place(0, 0, max(row[2] for row in rows)) if is_full else None
+
+
+def _id_range(prefix: str, after: Place | None) -> tuple[bytes, bytes]:
+    # UTF-8 has no byte FF, so every id with the prefix sorts below the second.
+    return max(prefix.encode(), after.key + b"\0" if after else b""), prefix.encode() + b"\xff"
 
 
 @cache
@@ -157,9 +165,15 @@ def _holds(table: Any, condition: ColumnElement[bool], outer: Any) -> Any:
     return select(1).select_from(table).where(same).scalar_subquery().is_not(None)
 
 
-def _count_tagged(tables: Tables) -> Query:
-    timers, tags = tables.timers, tables.tags
-    lane = select(timers.c.lane).where(timers.c.id == tags.c.id).scalar_subquery().label("lane")
-    some = select(lane).select_from(tags).where(has_tag(tags))
-    lanes = some.limit(TAGGED_COUNT_LIMIT).subquery()
-    return select(lanes.c.lane, func.count()).group_by(lanes.c.lane)
+@cache
+def _by_lane(tagged: bool) -> Statement:
+    """For each lane, how many ids of a window it holds, and the last of them."""
+
+    def statement(tables: Tables) -> Query:
+        timers, tags = tables.timers, tables.tags
+        of_tagged = select(timers.c.lane).where(timers.c.id == tags.c.id).scalar_subquery()
+        lane = (of_tagged if tagged else timers.c.lane).label("lane")
+        window = _in_order(_ids(tables, tagged).add_columns(lane)).subquery().c
+        return select(window.lane, func.count(), func.max(window.id)).group_by(window.lane)
+
+    return statement

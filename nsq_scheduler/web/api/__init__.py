@@ -13,6 +13,7 @@ from . import (
     preview,
     prometheus,
     runs,
+    tags,
     timers,
     watches,
 )
@@ -20,6 +21,7 @@ from . import (
 ROUTES = (
     *timers.ROUTES,
     *history.ROUTES,
+    *tags.ROUTES,
     *runs.ROUTES,
     *nodes.ROUTES,
     *watches.ROUTES,

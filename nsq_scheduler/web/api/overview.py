@@ -1,4 +1,4 @@
-"""Figures for the whole cluster: what has fired, what is due, and what has a tag."""
+"""Figures for the whole cluster: what has fired, and what is due."""
 
 from datetime import datetime
 from typing import Annotated
@@ -6,8 +6,8 @@ from typing import Annotated
 from pydantic import Field
 
 from ...engine.metrics import MINUTE_MS, MINUTES_KEPT
-from ...model.shapes import State
 from ...model.views import View, show_timer
+from ...queries.timers import TimerFilter
 from ...schedules import format_time
 from ...store.timers.search import Place
 from ..calls import Call, Route
@@ -31,7 +31,8 @@ class Fired(Series):
 
 
 class Upcoming(Series):
-    timers: list[int]
+    fires: list[int]
+    estimated: Annotated[bool, Field(description="Whether repeats were counted from a sample.")]
 
 
 class Activity(Output):
@@ -40,20 +41,15 @@ class Activity(Output):
     soonest: Annotated[list[Timer], Field(description="The few that are due first.")]
 
 
-class Tagged(Output):
-    timers: dict[State, int]
-    complete: Annotated[bool, Field(description="If false, counting stopped and there are more.")]
-
-
 async def activity(call: Call) -> View:
     fired, due = await _fired(call), await call.forecast.read(call.engine.clock.now())
-    upcoming = due and {"from": format_time(due.start), "step_ms": HOUR_MS, "timers": due.timers}
+    upcoming = due and {
+        "from": format_time(due.start),
+        "step_ms": HOUR_MS,
+        "fires": due.fires,
+        "estimated": due.estimated,
+    }
     return {"fired": fired, "upcoming": upcoming, "soonest": await _soonest(call)}
-
-
-async def tagged(call: Call) -> View:
-    counts, complete = await call.queries.count_tagged(call.id)
-    return {"timers": counts, "complete": complete}
 
 
 async def _soonest(call: Call) -> list[object]:
@@ -61,7 +57,8 @@ async def _soonest(call: Call) -> list[object]:
     due = (await call.queries.census()).earliest_due
     if due is None:
         return []
-    found, _ = await call.queries.timers("scheduled", "", "", Place(due, -1, b""), SOONEST_TIMERS)
+    scheduled = TimerFilter(["scheduled"])
+    found, _ = await call.queries.timers(scheduled, Place(due, -1, b""), SOONEST_TIMERS)
     return [show_timer(each, call.engine.catalog) for each in found if each.next_at is not None]
 
 
@@ -77,7 +74,4 @@ async def _fired(call: Call) -> View:
     return {"from": format_time(start), "step_ms": MINUTE_MS, **series}
 
 
-ROUTES = (
-    Route("GET", "/api/activity", activity, "Read the cluster's activity", Activity),
-    Route("GET", "/api/tags/{id}", tagged, "Count the timers with a tag", Tagged),
-)
+ROUTES = (Route("GET", "/api/activity", activity, "Read the cluster's activity", Activity),)

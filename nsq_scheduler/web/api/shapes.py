@@ -14,6 +14,9 @@ Limit = Annotated[int, Field(ge=1, le=1000, description="The most to return.")]
 
 Cursor = Annotated[str, Field(description="The `cursor` of the page before.")]
 
+CountToo = Annotated[bool, Field(description="Count the matches of all pages too.")]
+COUNT_LIST_FOR_SECONDS = 0.05
+
 NextPage = Annotated[str | None, Field(description="Null on the last page, and only there.")]
 
 
@@ -21,6 +24,13 @@ class Output(BaseModel):
     """The shape of an answer, for the OpenAPI document. Tests hold the real answers against it."""
 
     model_config = ConfigDict(extra="forbid")
+
+
+class Counted(Output):
+    """A page has these if they were asked for."""
+
+    count: int = 0
+    complete: Annotated[bool, Field(description="If false, counting stopped early.")] = True
 
 
 class Fault(Output):

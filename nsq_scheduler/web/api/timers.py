@@ -3,11 +3,11 @@
 from codecs import BOM_UTF8
 from datetime import datetime
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import msgspec
 from msgspec import Raw
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from ...engine.loop import TimeSlice
 from ...errors import Invalid
@@ -15,11 +15,23 @@ from ...model.commands.fields import MAX_NAME, NO_VERSION
 from ...model.commands.parser import read_fields
 from ...model.shapes import State, TimerShape
 from ...model.views import ShownTimer, View, show_timer
-from ...schedules import Schedule
+from ...queries.timers import TimerFilter
+from ...schedules import EndTime, Schedule, Time
+from ...schedules.units import LAST_TIME
 from ...store.timers.search import Place
 from ...validation import AnyCase, Input
 from ..calls import Call, NoQuery, Refused, Route, no_timer
-from .shapes import Cursor, Limit, NextPage, Output, read_cursor, write_cursor
+from .shapes import (
+    COUNT_LIST_FOR_SECONDS,
+    Counted,
+    CountToo,
+    Cursor,
+    Limit,
+    NextPage,
+    Output,
+    read_cursor,
+    write_cursor,
+)
 
 #: What a timer shows and a start does not take.
 _PROGRESS = frozenset({"state", "description", "next_at", "runs", "missed", "last_fired_at"})
@@ -30,8 +42,28 @@ class TimersQuery(Input):
     state: Annotated[State | None, AnyCase] = None
     tag: Annotated[str, Field(max_length=MAX_NAME)] = ""
     prefix: Annotated[str, Field(max_length=MAX_NAME, description="How the id begins.")] = ""
+    due_since: Annotated[Time | None, Field(description="With a fire at or after this.")] = None
+    due_until: Annotated[EndTime | None, Field(description="With one at or before this.")] = None
     limit: Limit = 100
     cursor: Cursor = ""
+    count: CountToo = False
+
+    @model_validator(mode="after")
+    def _check_span(self) -> Self:
+        since, until = self.wanted.due or (0, 0)
+        if until < since:
+            raise Invalid("due_until", "is before due_since")
+        if self.wanted.due and self.state not in (None, "scheduled"):
+            raise Invalid("state", "only scheduled timers are due; leave it out")
+        return self
+
+    @property
+    def wanted(self) -> TimerFilter:
+        wanted = TimerFilter(tag=self.tag, prefix=self.prefix)
+        if self.due_since is None and self.due_until is None:
+            return wanted._replace(states=[self.state]) if self.state else wanted
+        until = LAST_TIME if self.due_until is None else self.due_until
+        return wanted._replace(states=["scheduled"], due=(self.due_since or 0, until))
 
 
 class Timer(Output):
@@ -47,7 +79,7 @@ class Timer(Output):
     }
 
 
-class TimerPage(Output):
+class TimerPage(Counted):
     timers: list[Timer]
     cursor: NextPage
 
@@ -62,15 +94,17 @@ async def timer(call: Call) -> ShownTimer | None:
 async def timers(call: Call) -> View:
     query, catalog = call.query, call.engine.catalog
     after = read_cursor(query.cursor, Place)
-    page, after = await call.queries.timers(
-        query.state, query.tag, query.prefix, after, query.limit
-    )
+    page, after = await call.queries.timers(query.wanted, after, query.limit)
     shown, time_slice = [], TimeSlice()
     for each in page:
         shown.append(show_timer(each, catalog))
         if time_slice.is_over():
             await time_slice.pass_on()  # Descriptions take time, and a timer may be due.
-    return {"timers": shown, "cursor": write_cursor(after)}
+    answer: View = {"timers": shown, "cursor": write_cursor(after)}
+    if query.count:
+        counts, complete = await call.queries.count(query.wanted, COUNT_LIST_FOR_SECONDS)
+        answer |= {"count": sum(counts.values()), "complete": complete}
+    return answer
 
 
 async def command(kind: str, call: Call) -> ShownTimer:

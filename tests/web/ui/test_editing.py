@@ -167,13 +167,14 @@ async def test_the_preview_counts_the_runs_made_and_the_pause(api, user):
 
 
 async def test_starting_again_says_what_to_change(api, user):
-    await api.apply(api.start("a", {"at": "2020-01-01T00:00Z"}))
+    await api.apply(api.start("a", {"at": "2020-01-01T00:00Z", "misfire": "skip"}))
     await api.until_state("a", "done")
-    await user.page.goto(f"{api.url}/#/new?id=a")
+    await user.page.goto(f"{api.url}/#/timer?id=a")
+    await user.sees("Skipped, never fired")
+    await user.link("Start again").click()
     await user.press("Start timer", "Save anyway")
     await user.sees(re.compile("through this schedule already; change the schedule$"))
     await user.fill({"Time": "2100-01-02 09:00 UTC"})
-    await user.page.get_by_text("More options").first.click()
     await user.field("Only on business days").check()
     await user.press("Start timer")
     await user.sees("Mon, 4 Jan 2100")

@@ -35,7 +35,7 @@ async def test_the_second_of_two_savers_is_shown_what_changed(api, new_user):
     changes = {"url": "https://new.invalid/", "headers": {"Key": "new"}, "message": [2]}
     assert stored["action"] == action | changes
 
-    # The other changes the payload's format and a secret, and then the kinds of schedule and action.
+    # The other changes the payload's format and a secret, and then all of the timer.
     await second.link("Edit").click()
     await second.fill({"Message": "[2, 2]", "Headers": "Key: mine"})
     theirs = action | {"headers": {"Key": "rotated"}, "text": "theirs"}

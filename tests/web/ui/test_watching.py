@@ -51,16 +51,23 @@ async def test_a_daemon_that_never_answers_looks_it(api, user):
     assert len((await api.get("/api/timers"))["timers"]) == 1
 
 
-async def test_the_overview_says_why_timers_are_held_back(api, user, nsqd, topic):
-    channel = api.engine.settings.scheduler_channel
+async def test_every_page_says_why_timers_are_held_back(api, user, nsqd, topic):
+    page, channel = user.page, api.engine.settings.scheduler_channel
     nsqd.request("POST", f"/channel/pause?topic={topic}&channel={channel}")
     publish(nsqd.tcp_address, topic, {"type": "cancel", "id": "a"})
-    await api.apply(api.start("a", {"after": "200ms"}), api.start("later", {"after": "5h"}))
-    await user.page.goto(api.url)
-    await expect(user.page.locator(".banner.warning")).to_contain_text(
-        re.compile("is holding back due timers since .*paused")
-    )
-    await user.sees("2 timers, each in the hour of its next time")
+    later = {"every": "1m", "start_at": api.engine.clock.now() + 5 * 3_600_000, "max_runs": 100}
+    await api.apply(api.start("a", {"after": "200ms"}), api.start("later", later))
+    for address in ("timers", "timer?id=a", "watches", "new", ""):
+        await page.goto(f"{api.url}/#/{address}")
+        await expect(page.locator(".banner")).to_contain_text(["paused"])
+    await user.sees("101 fires, by the hour")
+    await user.misses("NSQ connected")
+
+    await page.locator(".upcoming a").last.click()
+    await expect(page.locator("td .id")).to_have_text(["later"])
+    await user.sees("Only those that fire from")
+    nsqd.request("POST", f"/channel/unpause?topic={topic}&channel={channel}")
+    await expect(page.locator("#trouble")).to_be_hidden()
 
 
 async def test_failures_are_grouped_and_dealt_with_on_a_phone(start_api, new_user):
@@ -135,6 +142,9 @@ async def test_find_timers_and_steer_all_with_a_tag(api, new_user):
     await user.link("Next page").click()
     await page.reload()
     await expect(ids).to_have_text([f"order-{n}" for n in range(50, 60)])
+    await user.sees("60 timers · Page 2")
+    await user.link("Previous page").click()
+    await expect(ids.first).to_have_text("order-00")
     await user.link("paused").click()
     await expect(ids).to_have_text(["order-55"])
     assert page.url.endswith("#/timers?state=paused&prefix=order")
@@ -167,6 +177,8 @@ async def test_a_backfill_in_the_timeline_and_in_each_zone(api, user):
     await user.press("Older")
     await expect(entries).to_contain_text(["By Sam, over HTTPLost reports", "First release"])
     await user.sees("This is where its history begins.")
+    await user.press("Newer")
+    await expect(entries).to_have_count(20)
     await user.field("Jump to").fill("2021-01-01")
     await user.sees("It was created later")
     await user.press("Newest")

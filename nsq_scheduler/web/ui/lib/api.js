@@ -44,10 +44,13 @@ async function exchange(method, path, body, token) {
     throw new ApiError(0, { message: signal.aborted ? `The scheduler did not answer within ${DEADLINE_MS / 1000} s.` : "The scheduler cannot be reached." });
   }
   const isJson = response.headers.get("Content-Type") === "application/json";
-  if (isJson && response.ok) return text;
+  if (isJson && (response.ok || path === "ready")) return text;
   const ours = isJson && JSON.parse(text).error;
   throw ours?.message ? new ApiError(response.status, ours) : new ApiError(0, { message: `Something other than the scheduler answered, with status ${response.status}.` });
 }
+
+/** Reads without asking for a token. */
+export const peek = async (path) => JSON.parse(await exchange("GET", path, undefined, session.token));
 
 /** Who the scheduler takes the holder of a token for. */
 const introduce = async (token) => JSON.parse(await exchange("GET", "info", undefined, token)).token;

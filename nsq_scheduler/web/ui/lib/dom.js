@@ -68,7 +68,7 @@ export function toast(text, failed = false) {
   element.textContent = text;
   element.classList.toggle("failed", failed);
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => element.replaceChildren(), failed ? 8000 : 3000);
+  toastTimer = setTimeout(() => element.replaceChildren(), failed ? 8000 : 3000 + 50 * text.length);
 }
 
 /** A button that changes something. It does one thing at a time, and says so if that fails. */

@@ -1,6 +1,7 @@
-// Keeps the page on screen fresh, and makes it look stale when it is not.
+// Keeps the page on screen fresh. One banner says when it is not, and what is wrong with the cluster.
 
 import { h } from "./dom.js";
+import { problems, watchHealth } from "./health.js";
 import { stamp } from "./time.js";
 
 const REFRESH_EVERY_MS = 2000;
@@ -49,13 +50,24 @@ function judge() {
   document.body.classList.toggle("stale", Boolean(error) || late);
   // With a 503 the daemon still tells how it is, though it cannot reach its database.
   document.body.classList.toggle("unanswered", error ? error.status !== 503 : late);
-  banner.hidden = !cause;
-  if (banner.dataset.cause === cause) return; // Or a screen reader would repeat it.
-  banner.dataset.cause = cause;
-  const age = loadedAt ? [h("br"), "What you see is from ", stamp(new Date(loadedAt).toISOString()), "."] : [];
-  banner.firstChild.replaceChildren(h("b", cause), ...age);
+  const found = problems();
+  document.body.classList.toggle("troubled", found.length > 0);
+  const key = JSON.stringify([cause, found]);
+  if (banner.dataset.shown === key) return; // Or a screen reader would repeat it.
+  banner.dataset.shown = key;
+  banner.hidden = !cause && !found.length;
+  banner.querySelector("button").hidden = !cause;
+  // A node that tells what is wrong with it does answer, and that explains a 503 or a wait.
+  const isExplained = found.some(({ nodes }) => !nodes) && (!error || error.leavesDoubt);
+  const lines = [
+    cause && !isExplained && h("b", cause),
+    ...found.map(({ part, cause, nodes }) => [h("b", part, nodes && ` on ${nodes.join(", ")}`, ": "), cause]),
+    cause && loadedAt && ["What you see is from ", stamp(new Date(loadedAt).toISOString()), "."],
+  ];
+  banner.firstChild.replaceChildren(...lines.filter(Boolean).map((line) => h("span", line)));
 }
 
+watchHealth(() => current && judge());
 setInterval(() => current && !document.hidden && judge(), 1000);
 banner.querySelector("button").addEventListener("click", refresh);
 document.addEventListener("visibilitychange", () => {

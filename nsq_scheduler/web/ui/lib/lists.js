@@ -1,7 +1,7 @@
 // What lists share: filters, a choice of state and paging, all kept in the address.
 
 import { h } from "./dom.js";
-import { link } from "./format.js";
+import { counted, link, number } from "./format.js";
 import { refresh } from "./fresh.js";
 
 export const PAGE_SIZE = 50;
@@ -13,12 +13,13 @@ export function amend(page, query, changes) {
   history.replaceState(history.state, "", link(page, query));
 }
 
-/** `labels` names the parts of the query that can be typed. The first is where "/" goes. */
-export function filters(page, query, labels) {
+/** `labels` names the parts of the query that can be typed. The first is where "/" goes. `onChange` is called at once. */
+export function filters(page, query, labels, onChange) {
   let typing;
   const inputs = Object.entries(labels).map(([name, label]) => {
     const oninput = ({ target }) => {
       amend(page, query, { [name]: target.value.trim(), cursor: "" });
+      onChange();
       clearTimeout(typing);
       typing = setTimeout(refresh, TYPING_PAUSE_MS);
     };
@@ -36,10 +37,30 @@ export const stateTabs = (page, states, query) =>
     ),
   );
 
-export const pager = (page, query, cursor) =>
-  (query.cursor || cursor) &&
-  h(
+/** What was loaded for another filter than the one on screen is greyed, and takes no click. */
+export function keepCurrent(elements, asked, query) {
+  for (const element of elements) element.inert = JSON.stringify(asked) !== JSON.stringify(query);
+}
+
+// The API's cursors lead only forwards, so a page's `cursor` holds those of all the pages up to it.
+const trailOf = (query) => query.cursor.split(".").filter(Boolean);
+
+/** The query as the API takes it. */
+export const forPage = (query) => ({ ...query, cursor: trailOf(query).at(-1) });
+
+export const nextCursor = (query, cursor) => [...trailOf(query), cursor].join(".");
+
+export const previousCursor = (query) => trailOf(query).slice(0, -1).join(".");
+
+export function pager(page, query, { cursor, count, complete }, noun) {
+  const place = trailOf(query).length + 1;
+  const to = (cursor, words) => h("a.button", { href: link(page, { ...query, cursor }), "data-key": words }, words);
+  const total = count > 0 && `${complete ? "" : "At least "}${counted(count, noun)}`;
+  return h(
     "div.buttons.pager",
-    query.cursor && h("a.button", { href: link(page, { ...query, cursor: "" }) }, "First page"),
-    cursor && h("a.button", { href: link(page, { ...query, cursor }), rel: "next" }, "Next page"),
+    h("span.note", [total, (place > 1 || cursor) && `Page ${number(place)}`].filter(Boolean).join(" · ")),
+    place > 2 && to("", "First page"),
+    place > 1 && to(previousCursor(query), "Previous page"),
+    cursor && to(nextCursor(query, cursor), "Next page"),
   );
+}

@@ -5,7 +5,7 @@ import { dialog } from "../lib/dialog.js";
 import { actionButton, badge, card, empty, facts, h, slot, toast } from "../lib/dom.js";
 import { counted, link, number, target } from "../lib/format.js";
 import { refresh } from "../lib/fresh.js";
-import { filters } from "../lib/lists.js";
+import { filters, keepCurrent } from "../lib/lists.js";
 import { when } from "../lib/time.js";
 import { REMEDIES } from "./run.js";
 
@@ -20,17 +20,23 @@ export function failuresPage({ prefix = "", tag = "" }) {
   const query = { prefix, tag };
   const sections = SECTIONS.map((section) => ({ ...section, bulk: slot(), list: slot() }));
 
-  async function loadSection({ state, none, bulk, list }) {
-    const filter = { state, prefix: query.prefix, tag: query.tag };
+  const markOutdated = () => sections.forEach(({ bulk, list, shown }) => keepCurrent([bulk, list], shown, query));
+
+  async function loadSection(section) {
+    const { state, none, bulk, list } = section;
+    const asked = { ...query };
+    const filter = { state, prefix: asked.prefix, tag: asked.tag };
     const groups = await failureGroups(filter);
     bulk.show(groups.length > 0 && filter, () => groups.length > 0 && bulkButtons(filter, " all"));
     list.show([groups, filter], () => [
       groups.length ? groupList(groups) : empty(filter.prefix || filter.tag ? "None that match." : none),
       groups.length === MOST_GROUPS && empty(`These are the ${MOST_GROUPS} largest groups. `, h("a", { href: link("runs", filter) }, "See every run")),
     ]);
+    section.shown = asked;
+    markOutdated();
   }
 
-  const search = filters("failures", query, { prefix: "Timer's id begins with…", tag: "Tag" });
+  const search = filters("failures", query, { prefix: "Timer's id begins with…", tag: "Tag" }, markOutdated);
   const content = [h("div.heading", h("h1", "Failures")), h("div.toolbar", search), ...sections.map(({ title, list, bulk }) => card(title, list, bulk))];
   return { title: "Failures", section: "failures", content, load: () => Promise.all(sections.map(loadSection)) };
 }

@@ -4,7 +4,7 @@ import { get } from "../lib/api.js";
 import { chart } from "../lib/chart.js";
 import { badge, card, empty, h, slot, table, whileAnswering } from "../lib/dom.js";
 import { counted, link, number, roughly, timerLink } from "../lib/format.js";
-import { stamp, when, zoneChoice, zoneOf } from "../lib/time.js";
+import { when, zoneChoice, zoneOf } from "../lib/time.js";
 import { failureGroups, groupList } from "./failures.js";
 
 /** A timer or command that has waited this long means that the cluster is behind. */
@@ -14,23 +14,17 @@ const CLOCK_TOLERANCE_MS = 100;
 const SHOWN_GROUPS = 4;
 
 export function overviewPage() {
-  const [health, warnings, tiles] = [slot("div.health"), slot("div.banners"), slot("div.tiles")];
+  const [health, tiles] = [slot("div.health"), slot("div.tiles")];
   const [past, coming, due, failing, nodeList] = [slot(), slot(), slot(), slot(), slot()];
 
   async function loadHealth() {
-    const asking = get("api/nodes");
-    // A node without its database can still tell about itself.
-    const [stats, { nodes }] = await Promise.all([get("stats"), asking.catch(() => ({ nodes: [] }))]);
-    const live = [{ ...stats, name: stats.node }, ...nodes.filter((node) => node.state === "live" && node.name !== stats.node)];
+    const stats = await get("stats");
     const behind = Math.max(stats.oldest_overdue_ms, stats.intake_lag_ms);
-    health.show({ troubles: live.map(({ name, problems }) => ({ name, problems })), behind: behind > BEHIND_MS && behind }, drawHealth);
-    const here = stats.held_back && { ...stats.held_back, name: stats.node, for_ms: undefined };
-    const elsewhere = live.slice(1).filter(({ problems }) => problems.timers).map(({ name, problems }) => `On ${name}, due timers are ${problems.timers}`);
-    warnings.show([here, elsewhere], () => [here && drawHeldBack(here), elsewhere.map((words) => h("div.banner.warning", h("p", words)))]);
+    health.show({ isReady: !Object.keys(stats.problems).length, behind: behind > BEHIND_MS && behind }, drawHealth);
     tiles.show(figures(stats), drawTiles);
-    await asking;
-    nodeList.show(nodes, drawNodes);
   }
+
+  const loadNodes = async () => nodeList.show((await get("api/nodes")).nodes, drawNodes);
 
   async function loadActivity() {
     const { fired, upcoming, soonest } = await get("api/activity");
@@ -45,7 +39,7 @@ export function overviewPage() {
   }
 
   async function load() {
-    const parts = [loadHealth(), loadActivity(), loadFailures()];
+    const parts = [loadHealth(), loadNodes(), loadActivity(), loadFailures()];
     await Promise.allSettled(parts); // Each part is drawn even if another fails.
     await Promise.all(parts);
   }
@@ -53,7 +47,6 @@ export function overviewPage() {
   const all = (page, query) => h("a", { href: link(page, query) }, "See all");
   const content = [
     h("div.heading", h("h1", "Overview"), health),
-    warnings,
     tiles,
     h("div.columns", card("The last hour", past), card("The next 24 hours", coming)),
     h("div.columns", card("Failures", failing, all("failures")), card("Due next", due, all("timers", { state: "scheduled" }))),
@@ -62,24 +55,11 @@ export function overviewPage() {
   return { title: "Overview", section: "", content, load };
 }
 
-function drawHealth({ troubles, behind }) {
-  function part(key, title) {
-    const hit = troubles.filter(({ problems }) => problems[key]);
-    return hit.length ? hit.map(({ name, problems }) => badge("problem", `${title} on ${name}: ${problems[key]}`)) : badge("live", `${title} connected`);
-  }
-  return whileAnswering([part("store", "Database"), part("bus", "NSQ"), behind && badge("paused", `${roughly(behind)} behind`)], "Health unknown");
+/** The banner says what the trouble is. */
+function drawHealth({ isReady, behind }) {
+  const well = isReady && h("span.untroubled", badge("live", "Database connected"), badge("live", "NSQ connected"));
+  return whileAnswering([well, behind && badge("paused", `${roughly(behind)} behind`)], "Health unknown");
 }
-
-const drawHeldBack = ({ name, since, cause, past_limit }) =>
-  h(
-    "div.banner.warning",
-    h(
-      "p",
-      h("b", past_limit ? `${name} fires without waiting for commands any longer` : `${name} is holding back due timers`),
-      past_limit ? ". It began to wait on " : " since ",
-      stamp(since), " (", when(since), ").", h("br"), cause,
-    ),
-  );
 
 function figures({ timers, runs, count_limit }) {
   const tile = (name, count, page, state, tone) => ({ name, count, capped: page === "runs" && count >= count_limit, href: link(page, { state }), tone: count > 0 && tone });
@@ -104,12 +84,15 @@ const drawFired = ({ from, step_ms, fires, worst_lateness_ms }) =>
     { kind: "lateness", title: "Worst lateness", values: worst_lateness_ms, format: roughly },
   ]);
 
-const drawUpcoming = (upcoming) =>
-  upcoming
-    ? chart(upcoming.from, upcoming.step_ms, [
-        { kind: "upcoming", title: `${counted(sum(upcoming.timers), "timer")}, each in the hour of its next time`, values: upcoming.timers, format: number },
-      ])
-    : empty("Counting…");
+function drawUpcoming(upcoming) {
+  if (!upcoming) return empty("Counting…");
+  const { from, step_ms, fires, estimated } = upcoming;
+  const time = (step, less = 0) => new Date(Date.parse(from) + step * step_ms - less).toISOString();
+  // The first bar has the timers that are overdue too.
+  const linkTo = (step) => link("timers", { due_since: step > 0 && time(step), due_until: time(step + 1, 1) });
+  const title = `${estimated ? "About " : ""}${counted(sum(fires), "fire")}, by the hour. A bar leads to its timers.`;
+  return chart(from, step_ms, [{ kind: "upcoming", title, values: fires, format: number, linkTo }]);
+}
 
 const drawDue = (timers) =>
   timers.length

@@ -5,6 +5,7 @@ import { dialog } from "../lib/dialog.js";
 import { actionButton, badge, facts, h, toast } from "../lib/dom.js";
 import { between, counted, timerLink } from "../lib/format.js";
 import { refresh } from "../lib/fresh.js";
+import { outputBlock } from "../lib/output.js";
 import { stamp, when } from "../lib/time.js";
 
 /** What can be done about runs in each state that needs someone. */
@@ -17,9 +18,8 @@ const stateOf = (run) => (run.retrying ? "retrying" : run.state);
 
 export const runState = (run) => badge(stateOf(run));
 
-/** A row that opens. `key` keeps it open when the list is drawn again. */
-export const entryRow = (key, summary, details, buttons) =>
-  h("li", h("details", h("summary.entry", { "data-key": key }, summary), h("div.more", details)), buttons);
+/** The content of a row that opens. */
+export const entryRow = (summary, details, buttons) => [h("details", h("summary.entry", { "data-key": "row" }, summary), h("div.more", details)), buttons];
 
 export function runButtons(run) {
   const remedy = REMEDIES[stateOf(run)];
@@ -47,15 +47,15 @@ export function runOutcome(run, zone) {
 export const runDetails = (run, zone) => [
   facts([["Timer", timerLink(run.timer_id)], ["Due", stamp(run.due_at, zone)], ["Fire id", h("code", run.fire_id)], ["Target", run.target]]),
   run.attempts > run.history.length && h("p.note", `Only the last ${run.history.length} of its ${run.attempts} attempts are kept.`),
-  run.history.map((attempt, n) => drawAttempt(attempt, Math.max(run.attempts - run.history.length, 0) + n + 1, zone)),
+  run.history.map((attempt, n) => drawAttempt(run, attempt, Math.max(run.attempts - run.history.length, 0) + n + 1, zone)),
 ];
 
-function drawAttempt({ node, started_at, finished_at, error, output }, place, zone) {
+function drawAttempt(run, { node, started_at, finished_at, error, output }, place, zone) {
   const took = finished_at ? between(started_at, finished_at) : "under way";
   return h(
     error ? "div.attempt.bad" : "div.attempt",
     h("p", h("b", `Attempt ${place}`), h("span.note", " · ", stamp(started_at, zone), ` · ${took}`, node && ` · on ${node}`)),
     error && h("p.error", error),
-    output && h("pre.code", { tabindex: 0 }, output),
+    output && outputBlock(output, `${run.id} ${started_at}`, run.type !== "http"),
   );
 }

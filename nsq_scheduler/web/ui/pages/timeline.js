@@ -4,19 +4,20 @@ import { get } from "../lib/api.js";
 import { badge, card, empty, facts, h, slot } from "../lib/dom.js";
 import { between, counted, tagLinks } from "../lib/format.js";
 import { refresh } from "../lib/fresh.js";
-import { amend } from "../lib/lists.js";
+import { amend, forPage, nextCursor, previousCursor } from "../lib/lists.js";
+import { rowList } from "../lib/rows.js";
 import { instant, shownZone, stamp, typedTime, zoneOf } from "../lib/time.js";
 import { entryRow, runDetails, runOutcome, runState, runButtons } from "./run.js";
 
 const ENTRIES_ON_A_PAGE = 20;
 /** This many fires are kept however old they are. */
 const ALWAYS_KEPT = 20;
-const DOORS = { bus: "over NSQ", http: "over HTTP", task: "from a task's code" };
+const VIA = { bus: "over NSQ", http: "over HTTP", task: "from a task's code" };
 const MISSED_BECAUSE = { outage: "Passed while nothing could fire; one late fire stood for all", overlap: "An earlier run was still open", grace: "It was later than its grace allows" };
 
 /** `query` is {id, until, cursor}. */
 export function timeline(query) {
-  const list = slot();
+  const [list, end] = [rowList("ol.entries"), slot()];
   let zone;
 
   function go(changes) {
@@ -30,25 +31,27 @@ export function timeline(query) {
 
   async function fetch() {
     const asked = { ...query };
-    return { asked, ...(await get("api/timers/-/history", { ...asked, limit: ENTRIES_ON_A_PAGE })) };
+    return { asked, ...(await get("api/timers/-/history", { ...forPage(asked), limit: ENTRIES_ON_A_PAGE })) };
   }
 
   function show(page, timer) {
     zone = zoneOf(timer);
     const { asked, history, cursor } = page;
     if (document.activeElement !== day) day.value = query.until && typedTime(query.until, shownZone(zone)).slice(0, 10);
-    list.show([page, zone], () => [
-      history.length > 0 && h("ol.entries", history.map((entry) => drawEntry(entry, zone))),
+    const items = history.map((entry, n) => [entry.kind === "fired" ? `${entry.fire_id} ${entry.at}` : n, [entry, zone]]);
+    list.show(asked, items, (data) => drawEntry(...data));
+    end.show([asked, cursor, history.at(-1), zone], () => [
       !cursor && empty(ending(history.at(-1), asked, timer)),
       h(
         "div.buttons.pager",
         (asked.cursor || asked.until) && h("button", { onclick: () => go({ until: "", cursor: "" }) }, "Newest"),
-        cursor && h("button", { onclick: () => go({ cursor }) }, "Older"),
+        asked.cursor && h("button", { onclick: () => go({ cursor: previousCursor(asked) }) }, "Newer"),
+        cursor && h("button", { onclick: () => go({ cursor: nextCursor(asked, cursor) }) }, "Older"),
       ),
     ]);
   }
 
-  return { element: card("History", list, jump), fetch, show };
+  return { element: card("History", [list, end], jump), fetch, show };
 }
 
 /** Why there is nothing further. */
@@ -64,13 +67,13 @@ function drawEntry(entry, zone) {
   const at = stamp(entry.at, zone);
   if (entry.kind === "fired") return drawFire(entry, zone);
   const words = entry.kind === "missed" ? missWords(entry, zone) : commandWords(entry);
-  return h("li", h("div.entry", badge(entry.kind), at, h("span.words", words)));
+  return h("div.entry", badge(entry.kind), at, h("span.words", words));
 }
 
 function drawFire({ at, due_at, fire_id, manual, run }, zone) {
   const words = [manual && h("span.tag", "manual"), "Due ", stamp(due_at, zone), `, fired ${between(due_at, at)} later`, run && h("span.note", runOutcome(run, zone))];
   const summary = [run ? runState(run) : badge("fired"), stamp(at, zone), h("span.words", words)];
-  return entryRow(`${fire_id} ${run?.id}`, summary, run ? runDetails(run, zone) : facts([["Fire id", h("code", fire_id)]]), run && runButtons(run));
+  return entryRow(summary, run ? runDetails(run, zone) : facts([["Fire id", h("code", fire_id)]]), run && runButtons(run));
 }
 
 const missWords = ({ from, to, count, why }, zone) => [
@@ -81,7 +84,7 @@ const missWords = ({ from, to, count, why }, zone) => [
 const commandWords = ({ kind, by, token, via, tag, changed, reason }) => [
   kind === "modified" && changed?.length > 0 && `Changed ${changed.join(", ")} · `,
   by || token ? ["By ", h("b", by || token), by && token && ` with the token ${token}`, ", "] : "Sent ",
-  DOORS[via] ?? via,
+  VIA[via] ?? via,
   tag && [", to all with the tag ", tagLinks([tag])],
   reason && h("q", reason),
 ];

@@ -5,10 +5,11 @@ import { actionButton, badge, card, empty, facts, h, slot } from "../lib/dom.js"
 import { counted, duration, link, number, tagLinks } from "../lib/format.js";
 import { jsonBlock, members } from "../lib/json.js";
 import { stamp, timeList, when, zoneOf } from "../lib/time.js";
-import { isEditable, isLive, nextTimes, repeats } from "../lib/timers.js";
-import { backfill, order, runNow } from "./commands.js";
+import { isEditable, isLive, neverFired, nextTimes, repeats } from "../lib/timers.js";
+import { commandById } from "./commands.js";
 import { runButtons } from "./run.js";
 import { timeline } from "./timeline.js";
+import { backfill, runNow } from "./triggers.js";
 
 export function timerPage({ id = "", until = "", cursor = "" }) {
   const [heading, trouble] = [slot(), slot("div.banners")];
@@ -19,7 +20,7 @@ export function timerPage({ id = "", until = "", cursor = "" }) {
     const [text, { runs }, entries] = await Promise.all([timerText(id), get("api/runs", { timer: id, state: "retrying", limit: 1 }), history.fetch()]);
     const timer = JSON.parse(text);
     heading.show([timer.state, timer.version, timer.description], () => drawHeading(timer));
-    trouble.show([timer.error, runs], () => drawTrouble(timer, runs[0]));
+    trouble.show([timer.error, neverFired(timer), runs], () => drawTrouble(timer, runs[0]));
     schedule.show(timer, drawSchedule);
     action.show(members(text).get("action"), drawAction);
     history.show(entries, timer);
@@ -40,10 +41,10 @@ function drawHeading(timer) {
     isLive(timer) && [
       actionButton("button", "Run now", () => runNow(timer)),
       repeats(timer) && actionButton("button", "Backfill", () => backfill(timer)),
-      actionButton("button", label, () => order(toggle, timer), "toggle"),
+      actionButton("button", label, () => commandById(toggle, timer), "toggle"),
     ],
     isEditable(timer) && editor("edit", "Edit"),
-    isLive(timer) ? actionButton("button.danger", "Cancel", () => order("cancel", timer)) : editor("new", "Start again"),
+    isLive(timer) ? actionButton("button.danger", "Cancel", () => commandById("cancel", timer)) : editor("new", "Start again"),
   ];
   return h(
     "div.heading",
@@ -53,6 +54,7 @@ function drawHeading(timer) {
 }
 
 function drawTrouble(timer, retrying) {
+  if (neverFired(timer)) return h("div.banner.warning", h("p", h("b", "Skipped, never fired: "), "it was reached later than its grace allows."));
   if (!retrying) return timer.error && h("div.banner", h("p", h("b", "Last error: "), timer.error));
   const next = [`${counted(retrying.attempts, "attempt")} so far. The next is due `, when(retrying.next_attempt_at, zoneOf(timer)), "."];
   return h("div.banner", h("p", h("b", "Failing: "), retrying.error, h("br"), next), runButtons(retrying));
