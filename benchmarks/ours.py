@@ -35,11 +35,11 @@ class Default(System):
 
     # A scenario may change these, and replace `schedule` and `action`.
     array_size = 1
-    payload_size = 200
     topics = ("fires",)
     tagged = False
     meta_path = None
     reply_to = None
+    by = None
 
     def open(self):
         self.nsqd = self.enter_context(Nsqd(self.directory))
@@ -87,6 +87,8 @@ class Default(System):
             fields["tags"] = ["everyone", f"customer-{timer.id[:4]}"]
         if self.reply_to:
             fields["reply_to"] = self.reply_to
+        if self.by:
+            fields["by"] = self.by
         return fields
 
     def start_command(self, timer):
@@ -228,7 +230,7 @@ def cpu_seconds(server):
 
 
 def compact(value):
-    return json.dumps(value, separators=(",", ":")).encode()
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False).encode()
 
 
 def as_fires(timers, arrivals):

@@ -14,6 +14,7 @@ class System(ExitStack):
     most_timers = float("inf")  # A slow system gets fewer, to keep the run short.
     store_rate: int  # A cautious guess, used only to place due times.
     store_overhead = 1
+    payload_size = 200  # A scenario may change it; see `Timer.payload`.
 
     def __init__(self, directory, database, cache_mb, patience):
         super().__init__()

@@ -14,7 +14,10 @@ class Timer(NamedTuple):
     due_ms: int
 
     def payload(self, size=200):
-        """A JSON object of `size` bytes that names the timer."""
+        """A JSON object of `size` bytes that names the timer. None: mixed sizes, and not ASCII."""
+        if size is None:
+            words = "Grüße aus Köln, 東京 " * (2, 3, 5, 8, 12, 40)[int(self.id[-2:], 16) % 6]
+            return f'{{"id":"{self.id}","text":"{words}"}}'
         return f'{{"id":"{self.id}","padding":"'.ljust(size - 2, "x") + '"}'
 
 

@@ -43,7 +43,7 @@ class Peer(System):
     environment = ENVIRONMENT
 
     def start(self, timers):
-        rows = json.dumps([(*timer, timer.payload()) for timer in timers]).encode()
+        rows = json.dumps([(*timer, timer.payload(self.payload_size)) for timer in timers]).encode()
         command = [*self.program, "start", self.address]
         return float(subprocess.check_output(command, input=rows, env=self.environment))
 

@@ -32,6 +32,7 @@ GROUPS = {
         Scenario(bus.starts, 100_000, EVERYONE),
         Scenario(bus.arrays, 100_000, (*OURS, *PGQUEUER)),
         Scenario(bus.changes, 50_000),
+        Scenario(bus.resets, 100_000),
         Scenario(bus.lateness, 1000, EVERYONE),
         Scenario(bus.soon, 2000, repeat=1),
         Scenario(bus.cron, 100_000),
@@ -43,6 +44,7 @@ GROUPS = {
         Scenario(life.life, 100_000, (*OURS, *PGQUEUER)),
         Scenario(life.life_singly, 100_000, (*OURS, *PGQUEUER)),
         Scenario(life.life_distinct, 100_000, (*OURS, *PGQUEUER)),
+        Scenario(life.lifelike, 100_000, (*OURS, *PGQUEUER)),
         Scenario(life.distinct, 100_000),
     ],
     "doors": [

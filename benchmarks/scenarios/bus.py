@@ -52,6 +52,19 @@ def changes(system, count):
     return figures
 
 
+def resets(system, count):
+    """In arrays of 100: starts that reset pending timers, and cancels of other pending timers."""
+    system.array_size = 100
+    timers, others = distant_timers(count), distant_timers(count)
+    system.start(timers + others)
+    moved = [timer._replace(due_ms=timer.due_ms + DAY_MS) for timer in timers]
+    figures = {"resets/s": count / system.apply(list(map(system.start_command, moved)))}
+    check(all(next_ms(system, t) == t.due_ms for t in moved[::-500]), "a reset was not applied")
+    figures["cancels/s"] = count / system.apply([{"type": "cancel", "id": t.id} for t in others])
+    check(system.get("/stats")["timers"]["cancelled"] == count, "cancels are missing")
+    return figures
+
+
 def lateness(system, count):
     """Stored timers that fall due at 200 a second, from the due time to arrival."""
     timers, _ = store(system, count, per_second=200)

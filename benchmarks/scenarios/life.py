@@ -24,6 +24,18 @@ def life_distinct(system, count):
     return _whole_life(system, count, per_second=2 * count)
 
 
+def lifelike(system, count):
+    """As life_distinct, with payloads of 0.1 to 1 KB in UTF-8, `meta_path`, `by` and 8 topics."""
+    make_lifelike(system)
+    return life_distinct(system, count)
+
+
+def make_lifelike(system):
+    system.schedule, system.payload_size = _own_time, None
+    system.meta_path, system.by = "timer", "checkout"
+    system.topics = [f"fires-{number}" for number in range(8)]
+
+
 def distinct(system, count):
     """Starts in arrays of 100, each with a time and a URL of its own."""
     system.array_size = 100

@@ -63,15 +63,21 @@ def check_meta_path(meta_path: str, payload_field: str | None, payload: bytes) -
     """Raise `Invalid` unless `Fire.body` can write at this path."""
     if payload_field != "message":
         raise Invalid("meta_path", "needs a JSON object in `message`")
-    _write_at(payload, meta_path.split("."), b"{}")
+    document: bytes | Raw = payload
+    for key in meta_path.split("."):
+        document = _members(document, key).get(key, b"{}")
 
 
 def _write_at(document: bytes | Raw, path: list[str], value: bytes) -> bytes:
     """Set one member of a JSON object. The others stay raw, so they keep every digit."""
-    try:
-        members = _read_object(document)
-    except msgspec.DecodeError:
-        raise Invalid("meta_path", f"there is no JSON object to hold {path[0]!r}") from None
     key, *rest = path
+    members = _members(document, key)
     members[key] = Raw(_write_at(members.get(key, b"{}"), rest, value) if rest else value)
     return msgspec.json.encode(members)
+
+
+def _members(document: bytes | Raw, key: str) -> dict[str, Raw]:
+    try:
+        return _read_object(document)
+    except msgspec.DecodeError:
+        raise Invalid("meta_path", f"there is no JSON object to hold {key!r}") from None

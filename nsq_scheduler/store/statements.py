@@ -7,6 +7,7 @@ and so no value can become SQL.
 
 from collections.abc import Callable, Collection
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import sqlalchemy as sa
@@ -125,12 +126,14 @@ def literal(value: Any) -> str:
         return "NULL"  # Nothing is in it.
     if isinstance(first, bytes):
         return "x'" + "',x'".join(map(bytes.hex, value)) + "'"
-    return ",".join(row_literals(value) if isinstance(first, tuple) else map("%d".__mod__, value))
+    if isinstance(first, int):
+        return ",".join(["%d"] * len(value)) % tuple(value)
+    # One template for all the rows, since that costs a third less than one for each.
+    row = "(" + ",".join(["%d" if isinstance(cell, int) else "x'%s'" for cell in first]) + ")"
+    columns: Any = zip(*value, strict=True)
+    cells = [each if isinstance(each[0], int) else map(bytes.hex, each) for each in columns]
+    return ",".join([row] * len(value)) % tuple(chain.from_iterable(zip(*cells, strict=True)))
 
 
 def row_literals(rows: Collection[Cells]) -> list[str]:
-    numeric = [isinstance(cell, int) for cell in next(iter(rows))]
-    template = "(" + ",".join("%d" if number else "x'%s'" for number in numeric) + ")"
-    by_column: Any = zip(numeric, zip(*rows, strict=True), strict=True)
-    cells = [column if number else map(bytes.hex, column) for number, column in by_column]
-    return list(map(template.__mod__, zip(*cells, strict=True)))
+    return [literal([row]) for row in rows]

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from operator import itemgetter
 from typing import Any
 
 from sqlalchemy import Table
@@ -18,7 +19,6 @@ from .statements import (
     delete_text,
     insert_text,
     literal,
-    row_literals,
     text_of,
 )
 from .tables import Tables
@@ -27,6 +27,8 @@ from .tables import Tables
 STATEMENT_DEADLINE_SECONDS = 5
 #: About the most SQL that is sent at once, unless the server takes less.
 STATEMENT_BYTES = 2 * 1024 * 1024
+#: The most that an integer takes in a statement, with its punctuation.
+_CELL_BYTES = 24
 
 
 @contextmanager
@@ -130,17 +132,20 @@ class Transaction:
         if rows:
             names = tuple(columns or table.columns.keys())
             text = insert_text(table, self.tables.dialect, names, tuple(update), ignore)
-            await self._post_rows(prefix + text, row_literals(rows))
+            await self._post_rows(prefix + text, rows)
 
     async def delete(self, table: Table, keys: Sequence[Cells]) -> None:
         """Delete rows by their whole primary key."""
         if keys:
-            await self._post_rows(delete_text(table, self.tables.dialect), row_literals(keys))
+            await self._post_rows(delete_text(table, self.tables.dialect), keys)
 
-    async def _post_rows(self, text: str, rows: list[str]) -> None:
+    async def _post_rows(self, text: str, rows: Sequence[Cells]) -> None:
         """In as many statements as the rows need."""
-        if len(rows) > 1 and sum(map(len, rows)) > self._room:
+        blobs = [place for place, cell in enumerate(rows[0]) if isinstance(cell, bytes)]
+        size = sum([sum(map(len, map(itemgetter(place), rows))) for place in blobs])
+        if len(rows) > 1 and 2 * size + len(rows) * len(rows[0]) * _CELL_BYTES > self._room:
             await self._post_rows(text, rows[: len(rows) // 2])
             await self._post_rows(text, rows[len(rows) // 2 :])
         else:
-            await self.post(text.format(rows=",".join(rows)))
+            head, _, tail = text.partition("{rows}")
+            await self.post(f"{head}{literal(rows)}{tail}")

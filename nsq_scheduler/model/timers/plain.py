@@ -10,7 +10,7 @@ from ...schedules import Schedule
 from ..fire import Fire
 from ..ordering.definition import Definition
 from ..ordering.instruction import Author, Instruction
-from ..ordering.stamp import Stamp
+from ..ordering.stamp import NS_PER_MS, Stamp
 from . import merge
 from .history import Commanded, History
 from .timer import Progress, Timer
@@ -76,7 +76,7 @@ class Plain(Struct, array_like=True, gc=False):
 
     def fires_at(self) -> int:
         """A time in the past is due from when it was asked for."""
-        return max(self.due, self.stamp.received)
+        return self.due if self.due * NS_PER_MS >= self.stamp.received_ns else self.stamp.received
 
     def fire(self, timer_id: str, now: int) -> Fire:
         return Fire(timer_id, self.due, now, self.stamp.received, 1, True, self.payload)

@@ -11,7 +11,7 @@ from ..transaction import Transaction
 from .counts import Counts
 from .history import History
 from .records import Records, is_newer
-from .rows import Lane, Stored, stored_row
+from .rows import SHORT_BYTES, Lane, stored_row
 
 _LANES = (Lane.FIRED, Lane.CANCELLED, Lane.DONE, Lane.FAILED, Lane.UNSTARTED)
 
@@ -46,21 +46,23 @@ class Purge:
         serials = [serial for serial, _, key in old if key is None]
         if len(serials) < len(old):
             stored, _ = await Records(tx).read_records([key for _, _, key in old if key])
-            pairs = [(tag.encode(), each[1]) for each in stored for tag in _tags_of(each)]
+            pairs, full = [], []
+            for each in stored:
+                if plain := decode_plain(each[4]):
+                    tags = plain.tags
+                else:
+                    row = stored_row(*each)
+                    tags = row.tags + row.former_tags
+                    full.append(row.key)
+                pairs += [(tag.encode(), each[1]) for tag in tags]
             await tx.delete(tx.tables.tags, pairs)
-            await tx.delete(tx.tables.long_records, [each[:1] for each in stored])
-            await self._history.forget([each[1] for each in stored])
+            await self._history.forget(full)
+            long = [each[:1] for each in stored if len(each[4]) > SHORT_BYTES]
+            await tx.delete(tx.tables.long_records, long)
             serials += [each[0] for each in stored]
         await tx.post(_delete, serials=serials)
         await Counts(tx).move({lane: -len(serials)})
         return len(serials)
-
-
-def _tags_of(stored: Stored) -> tuple[str, ...]:
-    if plain := decode_plain(stored[4]):
-        return plain.tags
-    row = stored_row(*stored)
-    return row.tags + row.former_tags
 
 
 def _delete(tables: Tables) -> Delete:

@@ -33,6 +33,8 @@ LANES: dict[State, tuple[Lane, ...]] = {
     "failed": (Lane.FAILED, Lane.FAILED_KEPT),
     "cancelled": (Lane.CANCELLED,),
 }
+#: A longer record goes in a table of its own, which is read only when a batch has room for it.
+SHORT_BYTES = 8000
 #: Of a timer that is not stored.
 NO_LANE = -1
 # Plain integers, which are much faster to reach.

@@ -19,10 +19,7 @@ from .counts import Counts
 from .history import CHUNK_ENTRIES, History
 from .reads import TimerReads
 from .records import by_key
-from .rows import CANCELLED, DUE, FIRED, NO_LANE, PlainRow, Row, place
-
-#: A longer record goes in a table of its own, which is read only when a batch has room for it.
-SHORT_BYTES = 8000
+from .rows import CANCELLED, DUE, FIRED, NO_LANE, SHORT_BYTES, PlainRow, Row, place
 
 #: A row names only as many of these as it needs. The rest take their defaults.
 _COLUMNS = ("serial", "id", "lane", "at", "short_record", "attached", "long_bytes")
@@ -66,18 +63,15 @@ class Timers(TimerReads):
 
     async def add_plain(self, starts: Mapping[str, Plain]) -> int:
         """Insert timers by id, which fails if one exists. Returns when the first is due."""
-        due_times = [plain.fires_at() for plain in starts.values()]
-        keys = list(map(str.encode, starts))
-        records = map(encode_plain, starts.values())
-        rows: list[Any] = list(zip(_serials, keys, repeat(DUE), due_times, records))
-        tags = [plain.tags for plain in starts.values()]
-        if any(tags):
-            rows = [(*row, 1 if own else 0) for row, own in zip(rows, tags, strict=True)]
-        await self._insert(rows)
-        if any(tags):
-            pairs = [(t.encode(), key, 0) for key, own in zip(keys, tags, strict=True) for t in own]
-            await self._tx.insert(self._tx.tables.tags, pairs, update=("former",))
-        await Counts(self._tx).move({DUE: len(rows)})
+        plains, keys = starts.values(), list(map(str.encode, starts))
+        due_times = list(map(Plain.fires_at, plains))
+        columns: list[Any] = [_serials, keys, repeat(DUE), due_times, map(encode_plain, plains)]
+        pairs = [(tag.encode(), name.encode(), 0) for name, p in starts.items() for tag in p.tags]
+        if pairs:
+            columns.append([1 if plain.tags else 0 for plain in plains])
+        await self._insert(list(zip(*columns, strict=False)))
+        await self._tx.insert(self._tx.tables.tags, pairs, update=("former",))
+        await Counts(self._tx).move({DUE: len(keys)})
         return min(due_times)
 
     async def save_plain(self, rows: Sequence[PlainRow]) -> int | None:
