@@ -11,6 +11,8 @@ import msgspec
 
 T = TypeVar("T")
 
+AGAIN_SAME_DAY = "That is the day of its last fire, so it fires again that day."
+
 #: Up to this many items take less time than loading a progress bar would.
 _FEW = 2000
 

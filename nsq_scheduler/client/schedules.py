@@ -154,8 +154,10 @@ class _NextBusinessDay(_AtTimeOfDay):
         return datetime.combine(tomorrow, self._clock).isoformat()
 
 
-def after(delay: Duration) -> Schedule:
-    return Schedule(after=duration(delay))
+def after(delay: Duration, *, max_wait: Duration | None = None) -> Schedule:
+    """Each start counts anew. With `max_wait` it fires that long after the first, at the latest."""
+    cap = None if max_wait is None else duration(max_wait)
+    return Schedule(**given(after=duration(delay), max_wait=cap))
 
 
 def at(when: Time) -> Schedule:

@@ -34,3 +34,6 @@ class TimerShape(Struct, Generic[When, Value], frozen=True, gc=False):
     updated_at: When | None
     version: str | None
     released: bool = False
+    #: Whether `next_at` is on the same day as `last_fired_at`, in the schedule's zone.
+    again_same_day: bool = False
+    owner: str | None = None

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..errors import Invalid
 from ..schedules import format_time
+from ..schedules.units import DAY
 from .catalog import Catalog, join
 from .fire import Fire
 from .runs.run import IN_LINE, OPEN, Attempt, Job, Route, Run, RunState
@@ -61,7 +62,18 @@ def show_timer(timer: Timer, catalog: Catalog) -> ShownTimer | None:
         updated_at=optional_time(updated_at),
         version=version,
         released=bool(timer.definition and timer.definition.released),
+        again_same_day=again_same_day(timer),
+        owner=timer.owner or None,
     )
+
+
+def again_same_day(timer: Timer) -> bool:
+    """Moving a daily 06:00 to 07:00 at 06:30 fires twice that day, and users should be told."""
+    next_at, last = timer.next_at, timer.progress.last_fired_at
+    if next_at is None or last is None or not timer.schedule.repeats:
+        return False
+    zone = timer.schedule.zone
+    return zone.wall(next_at) // DAY == zone.wall(last) // DAY
 
 
 def export_timer(timer: Timer) -> View:
@@ -74,6 +86,7 @@ def export_timer(timer: Timer) -> View:
         "paused": timer.paused,
         "notify": timer.notify,
         "note": timer.note,
+        "owner": timer.owner,
     }
     return {
         "type": "start",

@@ -28,6 +28,8 @@ def describe(schedule: Terms, series: Series | None) -> str:
     notes = [sentence, *remarks]
     if schedule.business_days:
         notes += _business_days(schedule.business_days)
+    if schedule.max_wait:
+        notes.append(f"at most {spell_duration(schedule.max_wait)} after the first start")
     if schedule.jitter:
         notes.append(f"delayed by up to {spell_duration(schedule.jitter)}")
     if schedule.misfire == "skip":

@@ -19,7 +19,7 @@ from .zones import Timezone, parse_timezone, zone_named
 
 _KINDS = ("after", "at", *KINDS)
 TIMES = ("at", "start_at", "end_at")
-DURATIONS = ("after", "every", "jitter", "grace")
+DURATIONS = ("after", "every", "jitter", "grace", "max_wait")
 
 _Business = Annotated[
     BusinessDays | None,
@@ -34,6 +34,9 @@ class ScheduleFields(Input, title="Schedule"):
     """When a timer fires. Give exactly one of after, at, every, cron and rrule."""
 
     after: Duration | None = Field(default=None, description="Once, this long after the command.")
+    max_wait: Duration | None = Field(
+        default=None, description="With after: fire this long after the first start, at the latest."
+    )
     at: Time | None = Field(default=None, description="Once, at this time.")
     every: Duration | None = Field(default=None, description="Repeatedly, on a fixed grid.")
     cron: Annotated[str, AfterValidator(tidy_cron)] | None = Field(
@@ -96,6 +99,11 @@ class ScheduleFields(Input, title="Schedule"):
             raise Invalid(kinds[1], f"cannot go with {kinds[0]}; give only one of them")
         if kinds[0] not in KINDS:
             self._check_one_shot()
+        if self.max_wait is not None:
+            if self.after is None:
+                raise Invalid("max_wait", "applies only to after")
+            if self.max_wait < self.after:
+                raise Invalid("max_wait", "is shorter than after")
         if self.end_at is not None and self.end_at < (self.start_at or 0):
             raise Invalid("end_at", "is before start_at, so the schedule can never fire")
         if self.grace != MINUTE and self.misfire != "skip":

@@ -30,6 +30,7 @@ class Terms(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc
     #: `business_days` as JSON, or empty.
     calendar: str = ""
     rrule: str | None = None
+    max_wait: int | None = None
 
     @property
     def repeats(self) -> bool:

@@ -105,13 +105,64 @@ def test_only_what_differs_changes(apply, cli, scheduler):
 def test_a_pause_stays_unless_the_entry_gives_one(apply, cli):
     apply()
     assert apply(paused=True) == ["applied  t", "paused: false -> true"]
-    assert apply(schedule={"cron": "0 9 * * *"})[1:] == [
+    assert apply(schedule={"cron": "0 9 * * *"})[1:3] == [
         'schedule.every: "1h" -> null',
         'schedule.cron: null -> "0 9 * * *"',
     ]
     assert shown(cli, "state") == ("paused",)
     apply(schedule={"cron": "0 9 * * *"}, paused=False)
     assert shown(cli, "state") == ("scheduled",)
+
+
+def test_an_edit_that_fires_again_on_the_same_day_says_so(apply, cli, scheduler):
+    again = "That is the day of its last fire, so it fires again that day."
+    apply(schedule={"cron": "0 6 1 * *"})
+    assert len(scheduler.advance("6h30m")) == 1
+    assert apply("--dry-run", schedule={"cron": "0 7 1 * *"})[2:] == [
+        'next_at: "2037-04-01T06:00:00.000Z" -> "2037-03-01T07:00:00.000Z"',
+        again,
+    ]
+    assert again not in apply("--dry-run", schedule={"cron": "0 5 1 * *"})
+    printed = cli("modify t --cron '0 7 1 * *'").stdout
+    assert "Next: 2037-03-01 07:00:00Z" in printed
+    assert again in printed
+    assert again not in cli("modify t --cron '0 7 2 * *'").stdout
+
+
+def test_an_edit_of_an_option_moves_no_time(apply, cli, scheduler):
+    apply(schedule={"after": "1h"})
+    due = shown(cli, "next_at")
+    scheduler.advance("10m")
+    assert apply(schedule={"after": "1h", "jitter": "1s"})[1:] == ['schedule.jitter: null -> "1s"']
+    cli("modify t --max-wait 2h")
+    assert shown(cli, "next_at", "schedule") == (
+        *due,
+        {"after": "1h", "jitter": "1s", "max_wait": "2h"},
+    )
+    assert len(scheduler.advance("1h")) == 1
+    assert apply(schedule={"after": "1h", "jitter": "2s"}) == []
+
+
+def test_a_new_zone_keeps_the_wall_times(apply, cli):
+    rule = {"rrule": "FREQ=DAILY", "start_at": "2037-03-02T09:00Z"}
+    apply(schedule=rule)
+    apply(schedule=rule | {"timezone": "America/New_York"})
+    assert shown(cli, "next_at") == ("2037-03-02T14:00:00.000Z",)
+    assert apply(schedule=rule | {"timezone": "America/New_York"}) == []
+    apply(schedule={"at": "2037-03-02T09:00Z"})
+    cli("modify t --timezone Europe/Berlin")
+    assert shown(cli, "next_at") == ("2037-03-02T08:00:00.000Z",)
+
+
+def test_a_one_shot_that_is_sent_with_keep_at_every_deploy_fires_once(cli, scheduler):
+    deploy = "start t --at 2037-03-02T09:00Z --if-exists keep --publish out --text x"
+    cli(deploy)
+    assert len(scheduler.advance("2d")) == 1
+    assert "No change" in cli(deploy).stdout
+    scheduler.advance("9d")
+    until(lambda: scheduler.advance("1h") or not cli.json("list"))
+    assert cli.json(deploy, code=1)["status"] == "expired"
+    assert (scheduler.advance("1h"), cli.json("list")) == ([], [])
 
 
 def test_a_plan_keeps_its_run_count(apply, cli, scheduler):

@@ -17,9 +17,12 @@ GAP = 10.01
 SCHEDULES = [
     {"every": "3s", "misfire": "all"},
     {"every": "3s", "misfire": "all"},
+    {"every": "3s", "max_runs": 500, "misfire": "all"},
     {"every": "17s", "misfire": "all"},
     {"after": "4s"},
     {"after": "1h"},
+    {"after": "1h", "misfire": "all"},
+    {"after": "22s", "max_wait": "33s"},
 ]
 BY_ID = ["start", "start", "schedule", "action", "note", "cancel"]
 ALL = [*BY_ID, "start", "keep", "keep", "tags", "pause", "resume", "resume", "trigger"]
@@ -51,7 +54,7 @@ class Model:
     def __init__(self):
         self.timer = None
         self.next = None
-        #: Times that have come and wait for the daemon, and whether each counts as a run.
+        #: Times that have come and wait for the daemon.
         self.owed, self.triggers, self.fired = [], [], []
         self.runs = 0
 
@@ -59,12 +62,10 @@ class Model:
         kind, now, timer = command["kind"], command["second"], self.timer
         self._reach(now)
         if kind == "start" or (kind == "keep" and not timer):
-            self.timer = {"note": "", "paused": False} | _parts(command)
-            if timer and "every" in timer["schedule"] and timer["schedule"] == command["schedule"]:
-                self.timer["paused"] |= timer["paused"]
-            else:
-                self.runs, self.owed = 0, [(time, False) for time, _ in self.owed]
-                self._plan(now)
+            self.timer = {"note": "", "paused": bool(timer and timer["paused"])} | _parts(command)
+            if not timer:
+                self.runs = 0
+            self._plan(now, timer and timer["schedule"], counts_anew=True)
         elif not timer or kind == "keep" or command.get("tag", "") not in ("", *timer["tags"]):
             pass
         elif kind == "cancel":
@@ -72,38 +73,48 @@ class Model:
         elif kind == "trigger":
             self.triggers.append(now)
         else:
-            schedule = command.get("schedule")
-            moves = schedule and ("after" in schedule or schedule != timer["schedule"])
+            old = timer["schedule"]
             timer |= _parts(command)
-            if moves:
-                self._plan(now)
+            if new := command.get("schedule"):
+                self._plan(now, old, counts_anew=new == old or new.get("after") != old.get("after"))
 
     def fire(self, now):
         self._reach(now)
         self.fired += self.triggers
         self.triggers = []
         if self.timer and not self.timer["paused"]:
-            self.fired += [time for time, _ in self.owed]
-            self.runs += sum(counts for _, counts in self.owed)
+            self.fired += self.owed
+            self.runs += len(self.owed)
             self.owed = []
             if self.next <= now:
                 self.fired.append(self.next)
                 self.timer = None
 
     def outcome(self):
-        next_at = self.owed[0][0] if self.owed else self.next
+        next_at = self.owed[0] if self.owed else self.next
         return sorted(self.fired), self.timer and (self.timer, next_at, self.runs)
 
-    def _plan(self, now):
-        text = self.timer["schedule"].get("every") or self.timer["schedule"]["after"]
-        self.period = 3600 if text == "1h" else int(text[:-1])
-        self.next = round(now + self.period, 2)
+    def _plan(self, now, old, counts_anew):
+        new = self.timer["schedule"]
+        if "every" in new:
+            self.period = _seconds(new["every"])
+            if not old or old.get("every") != new["every"]:
+                self.next = round(now + self.period, 2)
+        elif counts_anew:
+            if not old or "every" in old:
+                self.waiting_since = now
+            latest = self.waiting_since + _seconds(new.get("max_wait", "9h"))
+            self.next = round(min(now + _seconds(new["after"]), latest), 2)
 
     def _reach(self, now):
         while self.timer and "every" in self.timer["schedule"] and self.next <= now:
             if not self.timer["paused"]:
-                self.owed.append((self.next, True))
+                self.owed.append(self.next)
             self.next = round(self.next + self.period, 2)
+
+
+def _seconds(text):
+    return int(text[:-1]) * {"s": 1, "h": 3600}[text[-1]]
 
 
 def _parts(command):

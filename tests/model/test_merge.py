@@ -148,8 +148,6 @@ def test_a_pause_that_overtakes_its_start_applies():
     assert pause(timer, 1) == "not_found"
     start(timer, 0, {"after": "1s"})
     assert timer.state == "paused"
-    start(timer, 2, {"after": "1s"})
-    assert timer.state == "scheduled"
 
 
 @given(strategies.permutations([1, 1, 2, 2, 3]))

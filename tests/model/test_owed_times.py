@@ -50,19 +50,19 @@ def test_they_wait_for_the_resume():
     assert due_seconds(fire(timer, 106)) == [10, 20]
 
 
-@pytest.mark.parametrize(("change", "runs"), [(modify, 4), (start, 1)])
-def test_a_new_schedule_leaves_the_old_one_its_times(change, runs):
+@pytest.mark.parametrize("change", [modify, start])
+def test_a_new_schedule_leaves_the_old_one_its_times(change):
     timer = every_ten()
     change(timer, 35, {"every": "20s", "misfire": "all"})
     assert due_seconds(fire(timer, 60)) == [10, 20, 30, 55]
-    assert timer.progress.runs == runs
+    assert timer.progress.runs == 4
 
 
-def test_a_plan_that_is_replaced_reports_its_owed_times_as_missed():
+def test_a_plan_that_is_replaced_fires_no_more_owed_times_than_it_had_runs():
     timer = every_ten(max_runs=2)
-    start(timer, 35, {"after": "1s"})
-    assert due_seconds(fire(timer, 60)) == [36]
-    assert (timer.state, timer.progress.missed) == ("done", 3)
+    start(timer, 35, {"after": "1s", "max_runs": 1})
+    assert due_seconds(fire(timer, 60)) == [10, 20, 36]
+    assert timer.state == "done"
 
 
 def test_a_cancel_stops_them():

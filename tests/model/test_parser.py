@@ -116,8 +116,8 @@ def test_a_bad_command_does_not_disturb_its_neighbours_and_still_gets_a_reply():
 def test_other_spellings_mean_the_same(variant):
     (clean,), (request,) = parse(START), parse(variant)
     assert request.error is None
-    assert request.command.schedule == clean.command.schedule
-    assert request.command.action.spec == clean.command.action.spec
+    found, wanted = (each.instruction(clean.stamp, each.action) for each in (request, clean))
+    assert (found.schedule, found.action) == (wanted.schedule, wanted.action)
     assert json.loads(request.payload) == json.loads(clean.payload)
 
 

@@ -4,9 +4,10 @@ import pytest
 
 from nsq_scheduler.model.ordering.instruction import Author
 from nsq_scheduler.model.timers import record
+from nsq_scheduler.model.timers.plain import Plain
 from nsq_scheduler.model.timers.timer import Timer
 
-from .helpers import T0, fire, pause, start, stored, trigger
+from .helpers import T0, fire, pause, stamp, start, stored, trigger
 
 
 @pytest.mark.parametrize(
@@ -30,9 +31,8 @@ def test_a_timer_reads_back_whole_at_every_step(schedule, parts):
 
 
 def test_a_plain_one_shot_takes_little_more_than_its_action():
-    timer = Timer("a")
-    start(timer, 0, {"at": T0 + 5})
-    assert len(record.encode(timer)) < 50
+    plain = Plain(stamp(0), None, T0 + 5, "{}", b"0", (), None)
+    assert len(record.encode_plain(plain)) < 50
 
 
 def test_most_fires_leave_the_length_of_a_repeating_timer_as_it_was():
@@ -49,5 +49,5 @@ def test_a_later_format_is_told_from_damage():
     with pytest.raises(record.NewerRecord, match="upgrade this node"):
         record.decode("a", bytes([record.FORMAT + 1]) + b"\x90")
     for damaged in (b"", b"\x01", b"\x01\xc1", b"\x01\x90", b"\xc1\xff"):
-        with pytest.raises(ValueError, match=r"format number|truncated|Expected"):
+        with pytest.raises(ValueError, match=r"format number|truncated|Expected|malformed"):
             record.decode("a", damaged)

@@ -7,7 +7,7 @@ import click
 import msgspec
 from msgspec import Raw
 
-from ..text import plain, print_json
+from ..text import AGAIN_SAME_DAY, plain, print_json
 
 #: Faults are listed up to this many. So are the timers of each outcome, except in a dry run.
 MAX_LISTED = 20
@@ -58,7 +58,11 @@ class Report:
         for outcome, timer_id, changes in self._listed:
             is_new = outcome == "applied" and not changes and not self._restore
             lines.append(f"{outcome:8} {timer_id}{' (new)' * is_new}")
-            lines += [f"{'':9}  {field}: {_old_and_new(*pair)}" for field, pair in changes.items()]
+            for field, (old, new) in changes.items():
+                if field != "again_same_day":
+                    lines.append(f"{'':9}  {field}: {_old_and_new(old, new)}")
+                elif new == Raw(b"true"):
+                    lines.append(f"{'':9}  {AGAIN_SAME_DAY}")
         if unlisted := self._counts.total() - self._counts["unchanged"] - len(self._listed):
             lines.append(f"and {unlisted:,} more")
         summary = ", ".join(f"{number:,} {outcome}" for outcome, number in self._counts.items())

@@ -21,7 +21,7 @@ NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 #: The fields in which JSON takes a number as milliseconds. People who write YAML mean seconds.
 DURATIONS = {
     *("schedule.after", "schedule.every", "schedule.jitter", "schedule.grace"),
-    *("action.timeout", "action.retry.delay", "action.retry.max_delay"),
+    *("schedule.max_wait", "action.timeout", "action.retry.delay", "action.retry.max_delay"),
 }
 #: Fields that are always text, or always a switch, however they look.
 _TEXT = {

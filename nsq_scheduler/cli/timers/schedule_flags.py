@@ -17,6 +17,7 @@ _BUSINESS = ("roll", "weekend", "holidays", "closed", "open")
 def schedule_flags(command: F) -> F:
     return together(
         option("--after", metavar="DURATION", help="Once, after this long: 90s, 1h30m, '2 days'."),
+        option("--max-wait", metavar="DURATION", help="The most that later starts can delay it."),
         option("--at", type=time_value, metavar="TIME", help="Once, at this ISO 8601 time."),
         option("--every", metavar="DURATION", help="Repeatedly, on a fixed grid."),
         option("--cron", metavar="EXPRESSION", help="Repeatedly, as in '0 9 * * 1-5'."),
@@ -40,7 +41,7 @@ def schedule_flags(command: F) -> F:
 
 def schedule_from(flags: Fields, stored: Mapping[str, Any] = {}) -> Fields | None:
     """What the flags say, laid over a stored schedule. None if they say nothing."""
-    fields = given_flags(flags, *_KINDS, "timezone", *_BOUNDS, "business_days")
+    fields = given_flags(flags, *_KINDS, "max_wait", "timezone", *_BOUNDS, "business_days")
     rules = given_flags(flags, *_BUSINESS)
     if not (fields or rules):
         return None
@@ -49,10 +50,9 @@ def schedule_from(flags: Fields, stored: Mapping[str, Any] = {}) -> Fields | Non
     if "DTSTART" in (rule := fields.get("rrule", "").upper()):
         replaced = {"start_at", "timezone"} if "TZID" in rule else {"start_at"}
         stored = {name: value for name, value in stored.items() if name not in replaced}
-    if "timezone" in fields and {"rrule", "start_at"} <= stored.keys():
-        # The rule takes its time of day from there, so the clock reading moves to the new zone.
-        old_zone = stored.get("timezone", "UTC")
-        fields.setdefault("start_at", clock_reading(stored["start_at"], old_zone))
+    if "timezone" in fields:
+        for name in stored.keys() & {"at", "start_at", "end_at"}:
+            fields.setdefault(name, clock_reading(stored[name], stored.get("timezone", "UTC")))
     for name in rules.keys() & {"weekend", "closed", "open"}:
         rules[name] = [item.strip() for item in ",".join(rules[name]).split(",") if item.strip()]
     days = stored.get("business_days")

@@ -12,7 +12,7 @@ from ...client.replies import Reply, Timer
 from ...errors import Invalid, SchedulerError
 from ..options import Author, author_flags, json_flag
 from ..remote import complete_id, through_api
-from ..text import plain, print_json, when_and_how_far
+from ..text import AGAIN_SAME_DAY, plain, print_json, when_and_how_far
 from .action_flags import action_flags, action_from, missing_action
 from .schedule_flags import missing_schedule, schedule_flags, schedule_from
 
@@ -41,7 +41,7 @@ _NOTIFY = "Publish the timer's events on this topic."
 @json_flag
 @through_api
 def start(api: Api, author: Author, as_json: bool, **flags: Any) -> None:
-    """Start a timer, or replace the one with this ID.
+    """Start a timer, or change the one with this ID to match.
 
     \b
     nsq-scheduler start report --cron "0 9 * * 1-5" --timezone Europe/Berlin \\
@@ -154,5 +154,7 @@ def _send(api: Api, command: dict[str, Any], as_json: bool) -> None:
     click.echo(plain(f"{verb} {subject}"))
     if timer and timer.state == "scheduled" and timer.next_at:
         click.echo(f"  {timer.description}\n  Next: {when_and_how_far(timer.next_at)}")
+        if timer.again_same_day and reply.status == "applied" and "schedule" in command:
+            click.echo(f"  {AGAIN_SAME_DAY}")
     elif timer and command["type"] not in ("cancel", "pause"):
         click.echo(f"  It is {timer.state}.")

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 
+import msgspec
+
 from ...errors import Invalid
 from ...model.action import Action, Work
 from ...model.catalog import Catalog
 from ...model.commands.fields import NO_VERSION, Start, Trigger
 from ...model.commands.request import Request, Status
-from ...model.commands.update import update
+from ...model.commands.update import check_owner, update
 from ...model.ordering.stamp import NS_PER_MS, Stamp
 from ...model.timers import merge, recovery, tag_commands
 from ...model.timers.tag_commands import TagCommands
@@ -77,8 +79,10 @@ class FullTimers:
             tx.announce_ending(row)
         if request.command.if_version and not _version_matches(request, timer):
             status: Status = "conflict"
+        elif request.is_expired:
+            status = "expired"
         else:
-            if action is not None and action.has_masks:
+            if action is not None and action.has_masks and not request.hides_secrets:
                 action = self._unmasked(action, timer)
             replanned = row.record is not None and _recover(timer, request, self._clock)
             status = _merge(timer, request, action, self._catalog)
@@ -137,10 +141,18 @@ def _merge(timer: Timer, request: Request, action: Action | None, catalog: Catal
         # A command by tag is stored first, even if it comes later in the same array.
         if not (newest and _in_same_message(newest, stamp) and newest.position > stamp.position):
             stamp = stamp.later_than(newest)
-    if type(command) is Start and command.if_exists == "update":
-        return update(timer, request, request.instruction(stamp, action), catalog)
     if type(command) is not Trigger:
-        return merge.apply(timer, request.instruction(stamp, action))
+        new = request.instruction(stamp, action)
+        if request.hides_secrets:
+            # With masks on both sides, no answer can tell whether a guess at a secret is right.
+            new.action = new.action and _masked(new.action, catalog)
+            if timer.definition:
+                timer.definition.action = _masked(timer.action, catalog)
+        if type(command) is Start and command.if_exists == "update":
+            return update(timer, request, new, catalog)
+        if new.owner:
+            check_owner(timer, request, new.owner)
+        return merge.apply(timer, new)
     asked = PendingTrigger(stamp, author=request.author())
     if command.since is not None and command.until is not None:
         asked.span = command.since, command.until
@@ -149,7 +161,15 @@ def _merge(timer: Timer, request: Request, action: Action | None, catalog: Catal
     return status
 
 
+def _masked(spec: str, catalog: Catalog) -> str:
+    try:
+        masks = catalog.read(spec).masks()
+    except Invalid:  # Without its plug-in there is no telling which fields are secret.
+        return "{}"
+    return msgspec.json.encode(msgspec.json.decode(spec) | masks).decode()
+
+
 def _version_matches(request: Request, timer: Timer) -> bool:
     if not request.direct:
-        raise Invalid("if_version", "is for HTTP; the bus keeps no order to check it against")
+        raise Invalid("if_version", "is for HTTP; on the bus it could arrive out of order")
     return request.command.if_version == (timer.version if timer.definition else NO_VERSION)

@@ -89,7 +89,12 @@ class Intake:
         return min([now, *(submission.sent_at for submission in self._unfinished)])
 
     async def apply_now(
-        self, body: bytes, wants_timer: bool = True, dry_run: bool = False, sender: Author = _HTTP
+        self,
+        body: bytes,
+        wants_timer: bool = True,
+        dry_run: bool = False,
+        sender: Author = _HTTP,
+        hide_secrets: bool = False,
     ) -> list[Request]:
         """Apply a command or an array from a caller that waits: it outranks what is stored."""
         if self._clock.latest_ns() // NS_PER_MS - self._clock.now() > FAR_AHEAD_MS:
@@ -99,6 +104,7 @@ class Intake:
         requests, time_slice = [], TimeSlice()
         for request in self.parse(body, self._clock.latest_ns(), source, sender):
             request.direct, request.wants_timer = True, wants_timer
+            request.hides_secrets = dry_run and hide_secrets
             if request.command.reply_to and not request.error:
                 request.error = Invalid("reply_to", "is for the bus; over HTTP, read the answer")
             requests.append(request)

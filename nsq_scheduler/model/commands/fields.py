@@ -66,6 +66,9 @@ class Start(Command):
     notify: Topic | None = None
     note: Note | None = None
     restore: Restore | None = None
+    #: Who declares the timer. With `adopt`, even if it has another owner.
+    owner: Name | None = None
+    adopt: StrictBool | None = None
 
 
 class Modify(Command):
@@ -79,11 +82,13 @@ class Modify(Command):
     paused: StrictBool | None = None
     notify: Topic | None = None
     note: Note | None = None
+    owner: Name | None = None
+    adopt: StrictBool | None = None
 
     @model_validator(mode="after")
     def _needs_a_part(self) -> Self:
-        parts = (self.schedule, self.action, self.tags, self.paused)
-        if parts == (None,) * 4 and self.model_fields_set.isdisjoint(("notify", "note")):
+        parts = (self.schedule, self.action, self.tags, self.paused, self.owner)
+        if parts == (None,) * 5 and self.model_fields_set.isdisjoint(("notify", "note")):
             raise Invalid("", "a modify needs a schedule, an action, tags, paused, notify or note")
         return self
 

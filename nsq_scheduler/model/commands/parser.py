@@ -110,9 +110,13 @@ class Parser:
         request = Request(
             text, stamp, command, timer_id, sender, wants_timer, tags, action, payload
         )
-        if type(command) is Start and command.model_fields_set <= _PLAIN_FIELDS:
-            if not command.paused:
-                request.plain = _plain(request, *_one_shot(command.schedule))
+        if type(command) is not Start:
+            return request
+        if command.model_fields_set <= _PLAIN_FIELDS and not command.paused:
+            request.plain = _plain(request, *_one_shot(command.schedule))
+        elif command.if_exists == "keep" and command.schedule.at:
+            due = command.schedule.first_time(stamp.received) or command.schedule.at
+            request.is_expired = due < stamp.received - self._settings.keep_finished
         return request
 
     def _parse_common(self, text: bytes, stamp: Stamp, sender: Author) -> Request | None:

@@ -15,6 +15,7 @@ from ..shapes import TimerShape
 from ..timers.plain import ON_THE_BUS, Plain
 from .common import CommonCommand
 from .fields import Command, Modify, Start
+from .instants import instants_in
 
 
 class Request(Struct, gc=False):
@@ -41,6 +42,10 @@ class Request(Struct, gc=False):
     direct: bool = False
     #: The reply leaves out a timer whose payload is longer than this.
     max_shown_bytes: int = sys.maxsize
+    #: A `keep` start for a time so long ago that its timer may have fired and been purged.
+    is_expired: bool = False
+    #: In a dry run whose caller may not know secrets: the outcome must not depend on any.
+    hides_secrets: bool = False
 
     #: True if it waits in the store. It has no outcome yet, and is answered once it has.
     parked: bool = False
@@ -73,6 +78,12 @@ class Request(Struct, gc=False):
 
     def instruction(self, stamp: Stamp, action: Action | None) -> Instruction:
         """For any command but a trigger. `action` is its own, with the secrets unmasked."""
+        new = self._instruction(stamp, action)
+        if (schedule := new.schedule) and (schedule.start_at or schedule.end_at):
+            new.instants = instants_in(self.text, schedule)
+        return new
+
+    def _instruction(self, stamp: Stamp, action: Action | None) -> Instruction:
         command, author = self.command, self.author()
         if command.type not in ("start", "modify"):
             tag = self.tag
@@ -98,6 +109,7 @@ class Request(Struct, gc=False):
             command.note,
             command.paused,
             author=author,
+            owner=command.owner,
         )
         if type(command) is Start:
             if command.if_exists == "keep":

@@ -1,6 +1,7 @@
 """A start with `if_exists: update`, which is how files and `@task` schedules declare a timer.
 
-It says what the timer should be, and becomes whichever plain command makes it so.
+It becomes a modify of the parts that differ, or a start if the timer is not live. So it can be sent
+any number of times: unlike a start, it does not count an `after` anew or fire a time that is past.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,17 +13,36 @@ from msgspec import Raw
 from ...errors import Invalid
 from ..catalog import Catalog, join
 from ..masks import MASK
-from ..ordering.definition import Definition
-from ..ordering.instruction import PARTS, Instruction
+from ..ordering.definition import Definition, changed_parts
+from ..ordering.instruction import Instruction
+from ..ordering.rules import after, continues_plan
+from ..ordering.timing import is_over_too, meant_schedule
 from ..timers import merge
 from ..timers.timer import Timer
+from ..views import again_same_day, optional_time
 from .request import Request, Status
+
+#: By dotted path, the old and the new value of a field.
+Changes = dict[str, tuple[Any, Any]]
 
 
 def update(timer: Timer, request: Request, wanted: Instruction, catalog: Catalog) -> Status:
     """Sets `request.changes` if it changes a timer that exists. Raises Invalid."""
     _check(request, wanted)
-    status = _update(timer, request, wanted, catalog)
+    check_owner(timer, request, wanted.owner or "")
+    old, step = timer.definition, _step(timer, wanted)
+    if not isinstance(step, Instruction):
+        status = step
+    elif old is None:
+        status = merge.apply(timer, step)
+    else:
+        before = _outlook(timer)
+        status = merge.apply(timer, step)
+        changes = request.changes = _changes(old, timer.defined, catalog)
+        if step.kind != "modify" or step.schedule:
+            changes |= {k: (before[k], v) for k, v in _outlook(timer).items() if v != before[k]}
+        if step.kind != "modify":
+            changes["state"] = old.ending or ("paused" if old.paused else "scheduled"), timer.state
     if timer.definition:
         schedule = timer.schedule
         once = schedule.after is not None or (schedule.repeats and schedule.max_runs == 1)
@@ -30,60 +50,50 @@ def update(timer: Timer, request: Request, wanted: Instruction, catalog: Catalog
     return status
 
 
-def _update(timer: Timer, request: Request, wanted: Instruction, catalog: Catalog) -> Status:
-    step = _step(timer, wanted)
-    if not isinstance(step, Instruction):
-        return step
-    if timer.definition is None:
-        return merge.apply(timer, step)
-    # Before the merge, which keeps the instruction and may blank its action.
-    changes = _changes(timer.definition, step if step.kind == "modify" else wanted, catalog)
-    state, status = timer.state, merge.apply(timer, step)
-    request.changes = (
-        changes if step.kind == "modify" else changes | {"state": (state, timer.state)}
-    )
-    return status
-
-
 def _step(timer: Timer, wanted: Instruction) -> Instruction | Status:
     """The command that is needed, or the answer if none is."""
-    schedule = wanted.schedule
-    assert schedule is not None
-    if timer.definition is None or timer.ending == "cancelled" or timer.definition.released:
+    old = timer.definition
+    if old is None or old.ending == "cancelled" or old.released:
         return wanted if _has_time_left(wanted) else "expired"
-    if schedule == timer.schedule:
-        return "unchanged" if timer.ending == "done" else _modify(timer, wanted)
-    if timer.live:
-        if _has_time_left(wanted):
-            return _modify(timer, wanted)
+    schedule = meant_schedule(old, wanted)
+    if old.ending is None:
+        if schedule == old.schedule or _has_time_left(wanted, old):
+            return _modify(timer, wanted, schedule != old.schedule)
         return Instruction(wanted.stamp, "cancel", author=wanted.author)
-    if schedule.repeats and timer.schedule.repeats:
-        wanted.runs = timer.progress.runs  # Another hour for a used-up plan gives it no more runs.
-    return wanted if _has_time_left(wanted) else "expired"
+    if is_over_too(old.schedule, schedule):
+        return _modify(timer, wanted, False)
+    runs = timer.progress.runs if continues_plan(old, schedule) else 0
+    used_up = schedule.max_runs is not None and runs >= schedule.max_runs
+    return wanted if _has_time_left(wanted) and not used_up else "expired"
 
 
-def _has_time_left(wanted: Instruction) -> bool:
-    schedule, now = wanted.schedule, wanted.stamp.received
-    assert schedule is not None
-    first = schedule.first_time(now)
-    if first is None:
+def _has_time_left(wanted: Instruction, live: Definition | None = None) -> bool:
+    new, now = after(live, wanted), wanted.stamp.received
+    assert new
+    if new.first_at is None:
         # One that never had a time is not over but wrong, and the merge refuses it.
-        return not schedule.repeats or schedule.first_time(0) is None
-    return first >= now and not (schedule.max_runs and wanted.runs >= schedule.max_runs)
+        return not new.schedule.repeats or new.schedule.first_time(0) is None
+    still_pending = live is not None and new.first_at == live.first_at
+    return new.first_at >= now or still_pending or new.schedule.after is not None
 
 
-def _modify(timer: Timer, wanted: Instruction) -> Instruction | Status:
+def _modify(timer: Timer, wanted: Instruction, with_schedule: bool) -> Instruction | Status:
     modify = Instruction(wanted.stamp, "modify")
-    if wanted.schedule != timer.schedule:
-        modify.schedule = wanted.schedule
-    if not _has_action(timer, wanted):
-        modify.action, modify.payload = wanted.action, wanted.payload
-    if set(wanted.tags or ()) != set(timer.tags):
+    if (wanted.owner or "") != timer.owner:
+        modify.owner = wanted.owner or ""
+    if with_schedule:
+        modify.schedule, modify.instants = wanted.schedule, wanted.instants
+    if timer.ending != "done":
+        if not _has_action(timer, wanted):
+            modify.action, modify.payload = wanted.action, wanted.payload
+        if (wanted.notify or "") != timer.notify:
+            modify.notify = wanted.notify or ""
+        if (wanted.note or "") != timer.note:
+            modify.note = wanted.note or ""
+    # An owner finds its timers by a tag, so a done timer takes the tags along with an owner.
+    takes_tags = timer.ending != "done" or modify.owner
+    if takes_tags and set(wanted.tags or ()) != set(timer.tags):
         modify.tags = wanted.tags or ()
-    if (wanted.notify or "") != timer.notify:
-        modify.notify = wanted.notify or ""
-    if (wanted.note or "") != timer.note:
-        modify.note = wanted.note or ""
     if timer.live and wanted.paused != timer.paused:
         modify.paused = wanted.paused
     if modify == Instruction(wanted.stamp, "modify"):
@@ -107,23 +117,24 @@ def _action(spec: str, payload: bytes) -> dict[str, Any]:
     return fields
 
 
-def _changes(old: Definition, new: Instruction, catalog: Catalog) -> dict[str, tuple[Any, Any]]:
-    """By dotted path, the old and the new value of each field, among the parts that `new` gives."""
-    parts = [part for part in PARTS if getattr(new, part) is not None]
-    before, after = (
-        dict(_flat({part: _part(each, part) for part in parts})) for each in (old, new)
-    )
-    paths = [path for path in before | after if before.get(path) != after.get(path)]
-    if new.action is not None:
-        before |= _masks(old.action, before, catalog)
-        after |= _masks(new.action, after, catalog)
-    return {path: (before.get(path), after.get(path)) for path in paths}
+def _outlook(timer: Timer) -> dict[str, Any]:
+    return {"next_at": optional_time(timer.next_at), "again_same_day": again_same_day(timer)}
 
 
-def _part(holder: Any, part: str) -> object:
+def _changes(old: Definition, new: Definition, catalog: Catalog) -> Changes:
+    parts = changed_parts(old, new)
+    was, now = (dict(_flat({part: _part(each, part) for part in parts})) for each in (old, new))
+    paths = [path for path in was | now if was.get(path) != now.get(path)]
+    if "action" in parts:
+        was |= _masks(old.action, was, catalog)
+        now |= _masks(new.action, now, catalog)
+    return {path: (was.get(path), now.get(path)) for path in paths}
+
+
+def _part(definition: Definition, part: str) -> object:
     if part == "action":
-        return _action(holder.action, holder.payload)
-    value = getattr(holder, part)
+        return _action(definition.action, definition.payload)
+    value = getattr(definition, part)
     return value.as_json() if part == "schedule" else None if value == "" else value
 
 
@@ -142,8 +153,19 @@ def _flat(fields: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, ob
             yield prefix + name, value
 
 
+def check_owner(timer: Timer, request: Request, owner: str) -> None:
+    """Raises Invalid if the command would take the timer from its owner without saying so."""
+    via = request.sender.via
+    if owner and not request.direct:
+        raise Invalid("owner", "is for HTTP; on the bus it could arrive out of order")
+    # A task's id is its own, whatever a file says.
+    adopts = getattr(request.command, "adopt", None) or via == "task"
+    if timer.owner not in ("", owner) and not adopts:
+        raise Invalid("owner", f"the timer belongs to {timer.owner!r}; adopt it to take it over")
+
+
 def _check(request: Request, wanted: Instruction) -> None:
     if request.sender.via == "bus":
-        raise Invalid("if_exists", "update is for HTTP; the bus keeps no order to compare in")
+        raise Invalid("if_exists", "update is for HTTP; on the bus it could arrive out of order")
     if wanted.next_at is not None or wanted.runs:
         raise Invalid("restore", "cannot go with update, which keeps the timer's own progress")

@@ -8,10 +8,12 @@ from ...schedules import Schedule
 from .stamp import Stamp
 
 #: `keep` is a start that leaves a live timer alone. A pause or resume is a `modify` of `paused`.
-#: `done` and `failed` are not commands: they mark where a schedule ran out.
+#: `done` and `failed` are not commands: they record when a schedule ran out.
 Kind = Literal["start", "keep", "modify", "cancel", "done", "failed"]
 #: What a modify can set. The payload goes with the action.
-PARTS = ("schedule", "action", "tags", "notify", "note", "paused")
+PARTS = ("schedule", "action", "tags", "notify", "note", "paused", "owner")
+#: A `start_at` and an `end_at`.
+Bounds = tuple[int | None, int | None]
 
 
 class Author(Struct, frozen=True, array_like=True, gc=False):
@@ -47,3 +49,8 @@ class Instruction(Struct, array_like=True, gc=False):
     ran_out: tuple[Stamp, int] | None = None
     #: None once the history has an entry for it.
     author: Author | None = None
+    owner: str | None = None
+    #: Those of the schedule's bounds that were written as instants and not as local times.
+    instants: Bounds | None = None
+    #: With `max_wait`: the last time that had fired when the command arrived.
+    last_due: int = 0

@@ -1,7 +1,11 @@
 """A timer's latest commands in stamp order, so that one which arrives late can take its place.
 
-The definition is what `base` becomes after `recent`. Older commands are folded into `base`. Of
-those, the last to set each part is kept, so that a command older still loses only to them.
+Applying `recent` to `base` gives the timer's definition. When `recent` grows too long, its oldest
+command is folded: applied to `base` for good, and dropped. `folded` then remembers the last command
+to set each part, which is enough to tell whether a still older command has been overruled.
+
+Payloads can be large, so an action is stored as `_ELIDED` if the definition holds the same one, or
+if a newer command has replaced it for good.
 """
 
 from bisect import bisect, insort
@@ -11,15 +15,15 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.structs import replace
 
-from .definition import Definition, after
+from .definition import Definition
 from .instruction import PARTS, Instruction
+from .rules import after
 from .stamp import Stamp, newer
 
 MAX_RECENT = 12
 MAX_RECENT_BYTES = 256 * 1024
 
-#: In place of an action and payload that are the definition's own, or that can no longer win.
-_BLANK = ""
+_ELIDED = ""
 by_stamp = attrgetter("stamp")
 
 #: An instruction, with the definition before it and after it.
@@ -34,19 +38,20 @@ class Journal(Struct, array_like=True, gc=False):
     changes: int = 0
     updated_at: int = 0
     base: Definition | None = None
+    #: Of the newest command that has been folded.
     folded_to: Stamp | None = None
     #: By part for a modify, and else by kind. All are newer than the start of `base`.
     folded: dict[str, Instruction] = {}
-    #: The last run count that a start put back to 0, and when it had begun. A late command may
-    #: show that the start only carried the schedule on.
+    #: The last run count that was put back to 0, and the start that it was counted from. It is
+    #: added again if a late command shows that the timer had not been cancelled after all.
     dropped_runs: tuple[int, Stamp] | None = None
-    #: A cancel by id. No command up to it can matter, so none of them is kept.
+    #: Of a cancel by id. No command up to it can matter, so none of them is kept.
     floor: Stamp | None = None
 
     def newest(self) -> Stamp | None:
         return self.recent[-1].stamp if self.recent else self.folded_to or self.floor
 
-    def holds(self, stamp: Stamp) -> bool:
+    def contains(self, stamp: Stamp) -> bool:
         place = bisect(self.recent, stamp, key=by_stamp)
         return place > 0 and self.recent[place - 1].stamp == stamp
 
@@ -58,48 +63,35 @@ class Journal(Struct, array_like=True, gc=False):
                 tags.update(each.tags)
         return tags
 
-    def add(self, new: Instruction, current: Definition | None) -> list[Step]:
-        """The steps from `new` on; the last gives the definition. Empty if it is overruled.
+    def append(self, new: Instruction, current: Definition | None) -> None:
+        """Add a command that is newer than all the others. Call `compact` afterwards."""
+        if new.kind == "keep":
+            self._restore_actions(current)
+        self.recent.append(new)
 
-        Call `tidy` afterwards.
+    def insert(self, late: Instruction, current: Definition | None) -> list[Step]:
+        """Add any other command, and apply it and those after it. Call `compact` afterwards.
+
+        The last step has the new definition. There are no steps if the command is overruled.
         """
-        if not newer(new.stamp, self.floor):
+        if not newer(late.stamp, self.floor):
             return []
-        in_order = newer(new.stamp, self.newest())
-        added = [new] if newer(new.stamp, self.folded_to) else self._among_folded(new)
+        added = [late] if newer(late.stamp, self.folded_to) else self._among_folded(late)
         if not added:
             return []
-        # Otherwise each blank goes on meaning the definition's action, or is overruled now.
-        if current and (new.kind == "keep" or not in_order):
-            for holder in (*self._with_actions(), *added):
-                if holder.action == _BLANK:
-                    holder.action, holder.payload = current.action, current.payload
-        if in_order:
-            self.recent.append(new)
-            return [(new, current, after(current, new))]
         for each in added:
             insort(self.recent, each, key=by_stamp)
+        self._restore_actions(current)
         steps, definition = [], replace(self.base) if self.base else None
         for each in self.recent:
             before, definition = definition, after(definition, each)
-            if each.stamp >= new.stamp:
+            if each.stamp >= late.stamp:
                 steps.append((each, before, definition))
         return steps
 
-    def tidy(self, current: Definition | None, reached: int) -> None:
+    def compact(self, current: Definition | None, reached: int) -> None:
         """Keep it small. The timer has fired or missed all its times up to `reached`."""
-        overruled, size = False, 0
-        for holder in self._with_actions():
-            sets_action = isinstance(holder, Instruction) and holder.kind != "keep"
-            if sets_action and holder.action == _BLANK:
-                break  # So is all before it.
-            if current and (
-                overruled or (holder.payload == current.payload and holder.action == current.action)
-            ):
-                holder.action, holder.payload = _BLANK, b""
-            overruled = overruled or sets_action
-            size += len(holder.payload)
-        recent = self.recent
+        size, recent = self._elide_actions(current), self.recent
         while recent and (
             len(recent) > MAX_RECENT
             or size > MAX_RECENT_BYTES
@@ -109,6 +101,41 @@ class Journal(Struct, array_like=True, gc=False):
             self._fold(recent.pop(0))
         if self.base and self.base.owed:
             self.base.owed = tuple(s for s in self.base.owed if (s.schedule.end_at or 0) > reached)
+
+    def forbid_replay(self, current: Definition) -> None:
+        """If a command has replaced a schedule, fold them all and take `current` as the result."""
+        schedules = sum(each.schedule is not None for each in self.recent)
+        if schedules + (self.base is not None) < 2:
+            return
+        while self.recent:
+            self._fold(self.recent.pop(0))
+        self.base = replace(current, action=_ELIDED, payload=b"")
+
+    def _elide_actions(self, current: Definition | None) -> int:
+        """Returns the size of the payloads that remain."""
+        replaced, size = False, 0
+        for each in self._with_actions():
+            # A `keep` may turn out to have no effect, so it replaces no earlier action for good.
+            sets_action = isinstance(each, Instruction) and each.kind != "keep"
+            if sets_action and each.action == _ELIDED:
+                break  # An earlier call has elided all the older ones.
+            if current and (
+                replaced or (each.payload == current.payload and each.action == current.action)
+            ):
+                each.action, each.payload = _ELIDED, b""
+            replaced = replaced or sets_action
+            size += len(each.payload)
+        return size
+
+    def _restore_actions(self, current: Definition | None) -> None:
+        """Write the current action in place of the elided ones, which may be needed again.
+
+        For those that had been replaced this is the wrong action, but they never take effect.
+        """
+        if current:
+            for each in self._with_actions():
+                if each.action == _ELIDED:
+                    each.action, each.payload = current.action, current.payload
 
     def _with_actions(self) -> Iterator[Instruction | Definition]:
         """Newest first."""
@@ -123,16 +150,16 @@ class Journal(Struct, array_like=True, gc=False):
             yield self.base
 
     def _fold(self, oldest: Instruction) -> None:
-        missed = oldest.tag and not (self.base and oldest.tag in self.base.tags)
+        lacked_the_tag = oldest.tag and not (self.base and oldest.tag in self.base.tags)
         self.base = base = after(self.base, oldest)
         self.folded_to = max(oldest.stamp, self.folded_to or oldest.stamp)
         if base and base.stamp == oldest.stamp:
             self.folded = {name: f for name, f in self.folded.items() if f.stamp > base.stamp}
-        elif not (missed or oldest.ran_out):
+        elif not (lacked_the_tag or oldest.ran_out):
             self.folded |= _by_part(replace(oldest, tag=""))
 
     def _among_folded(self, late: Instruction) -> list[Instruction]:
-        """What to apply to `base` for a command that is older than those in it."""
+        """What to apply to `base` for a command that is older than those folded into it."""
         if self.base and late.stamp <= self.base.stamp:
             return []
         later = {name: f for name, f in self.folded.items() if f.stamp >= late.stamp}
@@ -145,13 +172,13 @@ class Journal(Struct, array_like=True, gc=False):
 
 
 def _by_part(whole: Instruction) -> dict[str, Instruction]:
+    """A modify as one modify for each part that it sets."""
     if whole.kind != "modify":
         return {whole.kind: whole}
     parts = {}
     for part in PARTS:
         if (value := getattr(whole, part)) is not None:
             payload = whole.payload if part == "action" else b""
-            parts[part] = replace(
-                Instruction(whole.stamp, "modify", None, payload), **{part: value}
-            )
+            alone = Instruction(whole.stamp, "modify", None, payload, instants=whole.instants)
+            parts[part] = replace(alone, **{part: value})
     return parts

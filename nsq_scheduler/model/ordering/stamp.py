@@ -13,7 +13,7 @@ class Stamp(Struct, frozen=True, order=True, array_like=True, gc=False):
     #: The time of receipt in ms, or an earlier `sent_at`. It serves only for ordering.
     order: int
     received_ns: int
-    #: nsqd's message id, or the like from another door. It breaks ties.
+    #: nsqd's message id, or a like value from another source. It breaks ties.
     source: bytes
     #: The command's place in its array.
     position: int

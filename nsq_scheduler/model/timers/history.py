@@ -37,9 +37,10 @@ class Missed(Struct, tag=1, array_like=True, gc=False):
 
 
 class History(Struct, array_like=True, gc=False):
-    """The latest entries, in the order of writing. The store files older ones away."""
+    """The latest entries, in the order of writing. The store moves older ones to its own table."""
 
     commands: list[Commanded] = []
     fires: list[Fired | Missed] = []
+    #: How many entries have been moved.
     commands_filed: int = 0
     fires_filed: int = 0

@@ -4,59 +4,60 @@ Every function changes the timer in place and takes its time from the command's 
 """
 
 from ...errors import Invalid
-from ..ordering.definition import Definition, after, changed_parts, first_definition
+from ..ordering.definition import Definition, changed_parts
 from ..ordering.instruction import Instruction
 from ..ordering.journal import Journal, Step
+from ..ordering.rules import after
 from ..ordering.stamp import newer
+from ..ordering.timing import meant_schedule
 from ..shapes import Status
 from . import progress
 from .history import Commanded, Verb
 from .timer import Timer
 from .triggers import MAX_WAITING, PendingTrigger, Triggers
 
-_NEVER_FIRES = "this schedule would never fire"
-
 
 def apply(timer: Timer, new: Instruction) -> Status:
     """A start, modify, pause, resume or cancel. Raises Invalid, and then changes nothing."""
-    old, journal = timer.definition, timer.journal
-    if old is None and journal is None and new.kind == "start" and not (new.next_at or new.runs):
-        return _first_start(timer, new)
-    if new.kind == "cancel" and not new.tag and old and not old.ending:
-        newest = journal.newest() if journal else old.stamp
-        if newer(new.stamp, newest):
-            return _last_cancel(timer, old, new)
-    journal = journal or _journal_of(old)
-    if journal.holds(new.stamp):
+    old = timer.definition
+    journal = timer.journal or _implied_journal(old, new)
+    late = journal is not None and not newer(new.stamp, journal.newest())
+    if late and journal and journal.contains(new.stamp):
         overruled = old and (new.stamp < old.stamp or old.ending == "cancelled")
         return _without_effect(timer, new, late=bool(overruled))
-    at = new.stamp.received
-    # Registering a schedule again stays harmless once its times are over.
-    exempt = new.next_at is not None or (old and new.schedule == old.schedule)
-    if new.schedule and not exempt and new.schedule.first_time(at) is None:
-        raise Invalid("schedule", _NEVER_FIRES)
+    if new.schedule and new.schedule.max_wait:
+        new.last_due = timer.progress.last_due
 
-    late = not newer(new.stamp, journal.newest())
-    steps = journal.add(new, old)
-    if not steps:
+    steps: list[Step] = [(new, old, following := after(old, new))]
+    if new.schedule and (following is None or following is old or following.first_at is None):
+        _refuse_if_it_never_fires(old, new)
+    if journal and not late:
+        journal.append(new, old)
+    elif journal and not (steps := journal.insert(new, old)):
         return _without_effect(timer, new, late)
+
     timer.journal, timer.definition = journal, steps[-1][2] or old
-    changed = _differs(old, timer.definition)
     if timer.definition is not old:
         progress.follow(timer, old)
-    if changed:
-        journal.changes += 1
-        journal.updated_at = max(journal.updated_at, at)
+    if changed := _differs(old, timer.definition):
         for step in steps:
-            _tell_history(timer, step)
+            _add_to_history(timer, step)
     if timer.triggers:
-        _heed_triggers(timer)
-    progress.finish_if_idle(timer, at)
-    journal.tidy(timer.definition, timer.progress.reached)
+        _accept_early_triggers(timer)
+    if timer.progress.next_at is None:
+        progress.finish_if_idle(timer, new.stamp.received)
+    if journal:
+        if changed:
+            journal.changes += 1
+            journal.updated_at = max(journal.updated_at, new.stamp.received)
+        if new.kind == "cancel" and old and not (old.ending or new.tag or late):
+            timer.journal = Journal([], journal.changes, journal.updated_at, floor=new.stamp)
+        else:
+            journal.compact(timer.definition, timer.progress.reached)
 
     if not changed:
         return _without_effect(timer, new, late)
-    if new.kind in ("start", "keep") and late:
+    if late and new.kind in ("start", "keep"):
         return "applied" if timer.live and timer.defined.stamp == new.stamp else "stale"
     return "applied"
 
@@ -65,57 +66,43 @@ def trigger(timer: Timer, new: PendingTrigger, key: str = "") -> Status:
     """Raises Invalid, and then changes nothing. A trigger with a `key` seen lately is a repeat."""
     triggers = timer.triggers or Triggers()
     status: Status = "stale"
-    heard = timer.live and new.stamp > timer.defined.created
-    if key in triggers.keys or triggers.holds(new.stamp):
-        status = "unchanged" if heard else "stale"
+    counts = timer.live and new.stamp > timer.defined.created
+    if key in triggers.keys or triggers.contains(new.stamp):
+        status = "unchanged" if counts else "stale"
     elif newer(new.stamp, triggers.floor):
-        if heard:
+        if counts:
             times = new.times_in(timer.defined)
             if sum(len(each.times or ()) for each in timer.waiting_triggers()) >= MAX_WAITING:
                 raise Invalid("id", f"{MAX_WAITING:,} triggers are waiting to fire already")
             _accept(timer, new, times)
             status = "applied"
-        triggers.add(new, key if heard else "")
+        triggers.add(new, key if counts else "")
         timer.triggers = triggers
     return status if timer.live else "not_found"
 
 
-def _first_start(timer: Timer, start: Instruction) -> Status:
-    """Most timers get no other command, and so need no journal."""
-    definition = first_definition(start)
-    if definition.first_at is None:
-        raise Invalid("schedule", _NEVER_FIRES)
-    timer.definition = definition
-    timer.progress.next_at, timer.progress.error = definition.first_at, ""
-    timer.progress.held_until = 0
-    if start.author:
-        timer.history.commands.append(Commanded(start.stamp.received, "started", start.author))
-    if timer.triggers:
-        _heed_triggers(timer)
-    return "applied"
-
-
-def _last_cancel(timer: Timer, old: Definition, cancel: Instruction) -> Status:
-    """Most cancels come after all else, and then the journal can begin afresh."""
-    at, changes = cancel.stamp.received, timer.journal.changes if timer.journal else 1
-    timer.definition = after(old, cancel)
-    timer.journal = Journal([], changes + 1, at, floor=cancel.stamp)
-    progress.disown_runs(timer)
-    if cancel.author:
-        timer.history.commands.append(Commanded(at, "cancelled", cancel.author))
-    return "applied"
-
-
-def _journal_of(only: Definition | None) -> Journal:
-    """The journal that `_first_start` spared."""
+def _implied_journal(only: Definition | None, new: Instruction) -> Journal | None:
+    """No journal is stored for a first start, since the definition has all that it said."""
     if only is None:
-        return Journal([])
+        is_first_start = new.kind == "start" and not (new.next_at or new.runs)
+        return None if is_first_start else Journal([])
     start = Instruction(only.stamp, "start", only.action, only.payload, only.schedule)
     start.tags, start.notify, start.note = only.tags or None, only.notify or None, only.note or None
-    start.paused = only.paused or None
+    start.paused, start.owner = only.paused or None, only.owner or None
+    start.instants = only.instants
     journal = Journal([start], 1, only.stamp.received)
-    progress.mark_end(journal, only)
+    if only.ending:
+        progress.record_end(journal, only)
     return journal
+
+
+def _refuse_if_it_never_fires(old: Definition | None, new: Instruction) -> None:
+    """Sending a schedule again stays harmless once its times are over, and so does a backup."""
+    assert new.schedule
+    if new.next_at is not None or (old and meant_schedule(old, new) == old.schedule):
+        return
+    if new.schedule.first_time(new.stamp.received) is None:
+        raise Invalid("schedule", "this schedule would never fire")
 
 
 def _differs(old: Definition | None, new: Definition | None) -> bool:
@@ -135,8 +122,8 @@ def _without_effect(timer: Timer, new: Instruction, late: bool) -> Status:
     return "stale" if beaten_by_fire or (late and new.kind == "keep") else "unchanged"
 
 
-def _tell_history(timer: Timer, step: Step) -> None:
-    """A command that overtook its start gets its entry when that arrives."""
+def _add_to_history(timer: Timer, step: Step) -> None:
+    """A command that arrived before its start gets its entry when the start arrives."""
     command, old, new = step
     if command.author is None or new is None or new is old:
         return
@@ -151,8 +138,8 @@ def _tell_history(timer: Timer, step: Step) -> None:
     command.author = None
 
 
-def _heed_triggers(timer: Timer) -> None:
-    """Take up the triggers that overtook their start."""
+def _accept_early_triggers(timer: Timer) -> None:
+    """Those that arrived before the start that they follow."""
     for waiting in timer.waiting_triggers():
         if waiting.times is None:
             try:

@@ -15,67 +15,69 @@ from .timer import Progress, Timer
 def follow(timer: Timer, old: Definition | None) -> None:
     """Bring the progress in line with a definition that has changed. No fire is undone."""
     new, progress = timer.defined, timer.progress
-    if old and _calls_off_runs(new, old, progress):
-        disown_runs(timer)
-    elif old and old.created < new.created <= old.stamp and _has_runs_at_stake(timer):
-        timer.work.called_off_before = new.created.received
-    if new.ending in ("done", "failed") or (old and _has_had_its_fire(timer, old)):
-        return
-    _recount(timer, old)
-    if old is None or new.planned != old.planned:
-        progress.error, progress.held_until = "", 0
+    if old is None:
+        progress.runs, progress.error, progress.held_until = new.restored_runs, "", 0
+    else:
+        if timer.work.busy or timer.work.has_failed_runs:
+            _call_off_cancelled_runs(timer, old)
+        if new.ending in ("done", "failed"):
+            return
+        if _has_had_its_fire(timer, old):
+            progress.next_at = None
+            return
+        _recount(timer, old)
+        if new.planned != old.planned:
+            progress.error, progress.held_until = "", 0
     progress.next_at = _next_time(new, progress)
 
 
-def _calls_off_runs(new: Definition, old: Definition, progress: Progress) -> bool:
-    if new.ending == "cancelled" or new.released:
-        return True
-    if old.ending:  # It begins again after its end, which takes no cancel.
-        return False
-    # A late cancel comes between two starts. If the second has fired already, it will not fire
+def _call_off_cancelled_runs(timer: Timer, old: Definition) -> None:
+    """After a cancel, runs that are waiting do not start, and failed ones cannot be retried."""
+    new, progress, work = timer.defined, timer.progress, timer.work
+    # A late cancel may lie between two starts. If the second has fired already, it will not fire
     # again, so its run must go on.
-    has_fired_since = (
+    fired_since_restart = (
         old.stamp >= new.created
         and progress.runs > old.restored_runs
         and (progress.last_fired_at or 0) >= new.created.received
     )
-    return new.created > old.created and not has_fired_since
+    restarted = not old.ending and new.created > old.created
+    if new.ending == "cancelled" or new.released or (restarted and not fired_since_restart):
+        work.busy = False
+        work.generation += 1
+    elif old.created < new.created <= old.stamp:
+        work.called_off_before = new.created.received
 
 
-def disown_runs(timer: Timer) -> None:
-    """Call off the runs that a cancel finds waiting, and keep failed ones from being retried."""
-    if _has_runs_at_stake(timer):
-        timer.work.busy = False
-        timer.work.generation += 1
-
-
-def _has_runs_at_stake(timer: Timer) -> bool:
-    return timer.work.busy or timer.work.has_failed_runs
-
-
-def _recount(timer: Timer, old: Definition | None) -> None:
+def _recount(timer: Timer, old: Definition) -> None:
     new, progress, journal = timer.defined, timer.progress, timer.journal
     assert journal
-    if old is None or new.began > old.began:
-        if old and progress.runs and old.ending != "done":
-            journal.dropped_runs = progress.runs, old.began
-        progress.runs, progress.missed = new.restored_runs, 0
-    elif journal.dropped_runs and new.began <= journal.dropped_runs[1]:
+    if new.counted > old.counted:
+        if progress.runs and old.ending != "done":
+            journal.dropped_runs = progress.runs, old.counted
+        progress.runs = progress.missed = 0
+    elif journal.dropped_runs and new.counted <= journal.dropped_runs[1]:
         progress.runs += journal.dropped_runs[0]
         journal.dropped_runs = None
+    if progress.runs < new.restored_runs:
+        progress.runs = new.restored_runs
 
 
 def _has_had_its_fire(timer: Timer, old: Definition) -> bool:
-    """Whether it is a one-shot that would only repeat the fire of `old`."""
+    """Whether it is a one-shot that would only repeat a fire."""
     new, progress = timer.defined, timer.progress
-    if new.schedule.repeats or progress.next_at is not None:
+    if new.schedule.repeats:
         return False
     # A fire whose run a cancel has called off cannot stand for that of a later start.
     called_off = old.ending == "cancelled" and timer.work.generation > 0
-    same_time = new.first_at == progress.last_due and not called_off
-    return new.planned <= old.planned or (
-        same_time and new.planned.received <= (progress.last_fired_at or 0)
+    fired_since_sent = (
+        new.first_at == progress.last_due
+        and new.planned.received <= (progress.last_fired_at or 0)
+        and not called_off
     )
+    if progress.next_at is None:
+        return fired_since_sent or new.planned <= old.planned
+    return fired_since_sent and new.first_at != old.first_at
 
 
 def _next_time(definition: Definition, progress: Progress) -> int | None:
@@ -89,17 +91,18 @@ def _next_time(definition: Definition, progress: Progress) -> int | None:
 
 
 def _next_of(schedule: Schedule, first_at: int | None, progress: Progress) -> int | None:
-    if first_at is None or (schedule.max_runs and progress.runs >= schedule.max_runs):
-        return None
-    if first_at > progress.reached or not schedule.repeats:
+    if first_at is None or not schedule.repeats:
         return first_at
-    return schedule.next_time(progress.reached, first_at)
+    if schedule.max_runs and progress.runs >= schedule.max_runs:
+        return None
+    reached = progress.reached
+    return first_at if first_at > reached else schedule.next_time(reached, first_at)
 
 
 def used_up(timer: Timer) -> bool:
-    """Whether it has had all its runs, and only the memory of that keeps it from having more.
+    """Whether it has had all its runs, and would have more if it were purged and started again.
 
-    That is a plan of several runs, or a declared `after`. It is remembered until it is cancelled.
+    That is a plan of several runs, or an `after` from a file. It is kept until it is cancelled.
     """
     if timer.progress.declared_once and timer.definition:
         return timer.ending in ("done", "failed") and not timer.definition.released
@@ -117,8 +120,8 @@ def scheduled_at(timer: Timer) -> int | None:
     schedule = (definition.owed[0] if definition.owed else definition).schedule
     if schedule.jitter:
         due += schedule.delay(timer.id, due)
-    # A time in the past is due from when it was asked for or resumed. Only then does it wait for
-    # the commands that were sent in between.
+    # A time in the past counts as due when it was asked for, so that it fires only after the
+    # commands that were sent before that.
     if not schedule.repeats and due < (asked_at := definition.planned.received):
         due = asked_at
     # A cancel sent just before the resume is in time too.
@@ -139,7 +142,7 @@ def take_due(timer: Timer, until: int, now: int, most: int, as_runs: bool = Fals
     fires = _take_triggers(timer, until, now, most) if timer.triggers else []
     while (due := scheduled_at(timer)) is not None and due <= until:
         if len(fires) >= most:
-            timer.progress.held_until = now  # To the back of the line, so that it starves no other.
+            timer.progress.held_until = now  # Other due timers go first.
             break
         if fire := _take_scheduled(timer, until, now):
             fires.append(fire)
@@ -157,18 +160,17 @@ def _take_scheduled(timer: Timer, until: int, now: int) -> Fire | None:
     schedule, next_at = (span or definition).schedule, progress.next_at
     assert next_at is not None
     # A time is not missed while it is within its jitter.
-    reckoned_at = max(next_at, now - schedule.jitter)
-    owed = schedule.owed(next_at, reckoned_at)
+    judged_at = max(next_at, now - schedule.jitter)
+    owed = schedule.owed(next_at, judged_at)
     if owed.missed and schedule.jitter and schedule.misfire == "once":
-        reckoned_at = now  # After an outage, this one fire stands for them all.
+        judged_at = now  # After an outage, this one fire stands for them all.
         owed = schedule.owed(next_at, now)
     due, missed, progress.next_at = owed
     if missed:
-        _pass_over(timer, schedule, next_at, missed, reckoned_at, now)
+        _drop_times(timer, schedule, next_at, missed, judged_at, now)
     if due is not None and due != next_at and due + schedule.delay(timer.id, due) > until:
-        progress.next_at = (
-            due  # `skip` landed on a time that must wait for its jitter, or catch-up.
-        )
+        # `skip` has moved on to a time that must still wait, for its jitter or for the horizon.
+        progress.next_at = due
         return None
     if due is not None:
         if due < progress.last_due:
@@ -182,24 +184,26 @@ def _take_scheduled(timer: Timer, until: int, now: int) -> Fire | None:
         definition.owed = definition.owed[1:]
         progress.next_at = _next_time(definition, progress)
         if due is not None and schedule.misfire == "once":
-            _stand_for_the_rest(timer, now)
+            _drop_other_overdue(timer, now)
     return None if due is None else _fire(timer, due, now)
 
 
-def _stand_for_the_rest(timer: Timer, now: int) -> None:
-    """Under `once`, one fire is all that an outage earns, however often commands divided it."""
+def _drop_other_overdue(timer: Timer, now: int) -> None:
+    """Under `once`, an outage gives one fire, even if edits split its times into several spans."""
     definition, progress = timer.defined, timer.progress
     while (next_at := progress.next_at) is not None:
         schedule = (definition.owed[0] if definition.owed else definition).schedule
         if next_at > now or not schedule.repeats or schedule.misfire != "once":
             return
         missed = 1 + schedule.owed(next_at, now).missed
-        _pass_over(timer, schedule, next_at - 1, missed, now, now)
+        _drop_times(timer, schedule, next_at - 1, missed, now, now)
         progress.next_at = _next_time(definition, progress)
 
 
-def _pass_over(timer: Timer, schedule: Schedule, first: int, count: int, at: int, now: int) -> None:
-    """Give up the times that the misfire rule drops at `at`. Under `once` they follow `first`."""
+def _drop_times(
+    timer: Timer, schedule: Schedule, first: int, count: int, at: int, now: int
+) -> None:
+    """Record the times that the misfire rule drops at `at`. Under `once`, `first` itself fires."""
     skipping = schedule.misfire == "skip"
     since = first if skipping else schedule.next_time(first, timer.progress.next_at or first)
     until = min(at - schedule.grace - 1 if skipping else at, schedule.end_at or at)
@@ -251,11 +255,11 @@ def finish_if_idle(timer: Timer, now: int) -> None:
         failed = progress.error and not definition.schedule.repeats
         definition.ending, definition.ended_at = "failed" if failed else "done", now
         if timer.journal:
-            mark_end(timer.journal, definition)
+            record_end(timer.journal, definition)
 
 
-def mark_end(journal: Journal, definition: Definition) -> None:
-    """If the schedule has run out, say so after the commands that came before that."""
+def record_end(journal: Journal, definition: Definition) -> None:
+    """If the schedule has run out, add that to the journal, so that a replay ends the same."""
     if definition.ending == "done" or definition.ending == "failed":
         ran_out = definition.planned, definition.ended_at
         stamp = journal.newest() or definition.stamp
@@ -274,21 +278,21 @@ def revive(timer: Timer) -> None:
 
 
 def close_journal(timer: Timer, newest: Stamp | None) -> None:
-    """After a change that no command made, and which a replay of the commands would undo."""
+    """Forget the commands, because a replay of them would undo a change that no command made."""
     base = replace(timer.definition) if timer.definition else None
     changes = timer.journal.changes if timer.journal else 1
     timer.journal = Journal([], changes, timer.updated_at if base else 0, base, newest)
 
 
 def set_aside(timer: Timer, reason: str, now: int) -> None:
-    """Fail a timer that cannot be fired, so that it is out of the way of the others."""
+    """Fail a timer that cannot be fired, so that it delays no other."""
     timer.progress.error = reason
     if timer.definition is None:
         timer.progress.held_until = now
         return
     timer.definition.ending, timer.definition.ended_at = "failed", now
     if timer.journal:
-        mark_end(timer.journal, timer.definition)
+        record_end(timer.journal, timer.definition)
 
 
 def _fire(timer: Timer, due: int, now: int, trigger: bytes = b"", backfill: bool = False) -> Fire:

@@ -68,7 +68,11 @@ def decode(timer_id: str, record: bytes) -> Timer:
     """Either form. Raises NewerRecord, or ValueError for damage."""
     if plain := decode_plain(record):
         return plain.timer(timer_id)
-    return Timer(timer_id, *_decode_timer(_body(record).lstrip(_PADDING)))
+    timer = Timer(timer_id, *_decode_timer(_body(record).lstrip(_PADDING)))
+    if timer.journal and timer.definition and record.startswith(_FORMAT_1):
+        # A start or modify did more then, so to apply one again could bring back a pause, say.
+        timer.journal.forbid_replay(timer.definition)
+    return timer
 
 
 def encode_tag_commands(commands: list[Instruction]) -> bytes:

@@ -22,8 +22,8 @@ def pull_back_stamps(timer: Timer, command: Stamp, now: int) -> None:
         return _before(stamp, command)
 
     if old := timer.definition:
-        old.planned_by, old.began_by, old.created_by = map(
-            pulled, (old.planned, old.began, old.created)
+        old.planned_by, old.began_by, old.created_by, old.counted_by = map(
+            pulled, (old.planned, old.began, old.created, old.counted)
         )
         old.stamp, old.ended_at = pulled(old.stamp), min(old.ended_at, now)
     timer.work.called_off_before = min(timer.work.called_off_before, now)
@@ -33,16 +33,16 @@ def pull_back_stamps(timer: Timer, command: Stamp, now: int) -> None:
     progress.close_journal(timer, pulled(newest))
 
 
-def pull_back_orders(orders: TagCommands, command: Stamp, now: int) -> None:
+def pull_back_orders(commands: TagCommands, command: Stamp, now: int) -> None:
     """The same for a tag, whose commands from the future would overrule every new start."""
-    for order in orders:
-        if order.stamp.order > now + FAR_AHEAD_MS >= command.order:
-            order.stamp = _before(order.stamp, command)
-    orders.sort(key=by_stamp)
+    for each in commands:
+        if each.stamp.order > now + FAR_AHEAD_MS >= command.order:
+            each.stamp = _before(each.stamp, command)
+    commands.sort(key=by_stamp)
 
 
 def _before(stamp: Stamp, command: Stamp) -> Stamp:
-    # The time of receipt stays, as the sign that `plan_from_now` looks for.
+    # The time of receipt stays, because `plan_from_now` tells by it that the times are wrong.
     return replace(stamp, order=min(stamp.order, command.order - 1))
 
 
@@ -57,7 +57,7 @@ def plan_from_now(timer: Timer, now: int) -> bool:
     done.last_due, done.passed, done.held_until = min(done.last_due, now), now, 0
     done.last_fired_at = done.last_fired_at and min(done.last_fired_at, now)
     definition.planned_by = replace(definition.planned, received_ns=now * NS_PER_MS)
-    definition.owed, definition.resumed_at = (), 0
+    definition.owed, definition.resumed_at, definition.wall_reached = (), 0, 0
     if timer.next_at is not None:
         done.next_at = definition.first_at = definition.schedule.first_time(now)
     progress.close_journal(timer, timer.newest_stamp())

@@ -19,30 +19,30 @@ MAX_KEPT = 4
 TagCommands = list[Instruction]
 
 
-def latest(orders: TagCommands, kind: str) -> Stamp | None:
-    """The stamp that a new order of this kind has to beat."""
-    return max((order.stamp for order in orders if order.kind == kind), default=None)
+def latest(commands: TagCommands, kind: str) -> Stamp | None:
+    """The stamp that a new command of this kind has to beat."""
+    return max((each.stamp for each in commands if each.kind == kind), default=None)
 
 
-def add(orders: TagCommands, new: Instruction) -> Status:
-    if any(order.stamp == new.stamp for order in orders):
+def add(commands: TagCommands, new: Instruction) -> Status:
+    if any(each.stamp == new.stamp for each in commands):
         return "unchanged"
-    status: Status = "applied" if newer(new.stamp, latest(orders, new.kind)) else "stale"
-    insort(orders, new, key=by_stamp)
-    for old in [order for order in orders if order.kind == new.kind][:-MAX_KEPT]:
-        orders.remove(old)
+    status: Status = "applied" if newer(new.stamp, latest(commands, new.kind)) else "stale"
+    insort(commands, new, key=by_stamp)
+    for old in [each for each in commands if each.kind == new.kind][:-MAX_KEPT]:
+        commands.remove(old)
     return status
 
 
-def obey(timer: Timer, orders: Mapping[str, TagCommands]) -> None:
-    """Doing so again changes nothing."""
+def obey(timer: Timer, commands: Mapping[str, TagCommands]) -> None:
+    """Apply the commands for the timer's tags. Doing so again changes nothing."""
     journal = timer.journal
     first = (journal.base or next(iter(journal.recent), None)) if journal else timer.definition
-    heard = [
-        order
+    newer_ones = [
+        each
         for tag in timer.tags_at_stake()
-        for order in orders.get(tag, ())
-        if newer(order.stamp, first.stamp if first else None)
+        for each in commands.get(tag, ())
+        if newer(each.stamp, first.stamp if first else None)
     ]
-    for order in sorted(heard, key=by_stamp):
-        merge.apply(timer, replace(order))
+    for each in sorted(newer_ones, key=by_stamp):
+        merge.apply(timer, replace(each))

@@ -22,11 +22,11 @@ class Progress(Struct, array_like=True, gc=False):
     missed: int = 0
     #: Times up to here are over as well, though later than `last_due`.
     passed: int = 0
-    #: Firing is put off until then, because too many runs are waiting.
+    #: It does not fire before then. For a timer that cannot be read, when that was found.
     held_until: int = 0
     #: Why the last run failed, or why the timer cannot be read.
     error: str = ""
-    #: A file or a task declares it, and no date in its schedule would show that it is over.
+    #: A file or a task declares it, and it fires once but has no date. See `progress.used_up`.
     declared_once: bool = False
 
     @property
@@ -53,12 +53,12 @@ class Workload(Struct, array_like=True, gc=False):
 
 class Timer(Struct, gc=False):
     id: str
-    #: None if there are only commands that overtook their start, or if it cannot be read.
+    #: None if there are only commands that arrived before their start, or if it cannot be read.
     definition: Definition | None = None
     progress: Progress = field(default_factory=Progress)
     history: History = field(default_factory=History)
     work: Workload = field(default_factory=Workload)
-    #: None while one plain start is all that it has been told.
+    #: None while its first start is its only command.
     journal: Journal | None = None
     triggers: Triggers | None = None
 
@@ -122,6 +122,14 @@ class Timer(Struct, gc=False):
     @property
     def note(self) -> str:
         return self.definition.note if self.definition else ""
+
+    @property
+    def owner(self) -> str:
+        """A cancel ends the ownership, so that another file may use the id."""
+        definition = self.definition
+        if definition is None or definition.ending == "cancelled" or definition.released:
+            return ""
+        return definition.owner
 
     @property
     def updated_at(self) -> int:

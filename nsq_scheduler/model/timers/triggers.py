@@ -13,7 +13,7 @@ from ..ordering.stamp import Stamp
 
 MAX_WAITING = 1000
 MAX_BACKFILL = 1000
-#: A fired trigger is told from a late one for this long, and up to this many.
+#: A fired trigger is remembered, so that it does not fire again: this long, and up to this many.
 REMEMBERED_MS = 3_600_000
 MAX_REMEMBERED = 1000
 MAX_KEYS = 20
@@ -23,7 +23,7 @@ class PendingTrigger(Struct, array_like=True, gc=False):
     """A trigger or a backfill. Stored: see `record`."""
 
     stamp: Stamp
-    #: None until it has found a live timer: then `times` is worked out, and the history told.
+    #: The due times that have yet to fire. None until the trigger has found a live timer.
     times: list[int] | None = None
     author: Author = Author()
     #: A backfill's `from` and `to`.
@@ -65,7 +65,7 @@ class Triggers(Struct, array_like=True, gc=False):
     def since(self, created: Stamp) -> list[PendingTrigger]:
         return self.waiting[bisect(self.waiting, created, key=by_stamp) :]
 
-    def holds(self, stamp: Stamp) -> bool:
+    def contains(self, stamp: Stamp) -> bool:
         return stamp in self.fired or any(each.stamp == stamp for each in self.waiting)
 
     def newest(self) -> list[Stamp]:

@@ -14,7 +14,7 @@ from ...model.commands.parser import MAX_ARRAY, MAX_COMMAND
 from ...model.commands.request import Status
 from ...model.views import View
 from ...validation import Input
-from ..calls import Call, Route
+from ..calls import Call, Refused, Route
 from .shapes import Fault, Output
 from .timers import Timer
 
@@ -34,6 +34,9 @@ class Reply(Output):
     status: Status
     timer: Timer | None = None
     tag: str | None = None
+    changes: Annotated[
+        dict[str, tuple[Any, Any]] | None, Field(description="Of an update: old and new values.")
+    ] = None
     times: Annotated[list[datetime] | None, Field(description="Of a backfill.")] = None
     error: Fault | None = None
 
@@ -44,9 +47,13 @@ class Replies(RootModel[Reply | list[Reply]]):
 
 async def commands(call: Call) -> View | list[View]:
     query, body = call.query, call.body.removeprefix(BOM_UTF8)
+    may_only_read = call.caller.access == "read"
+    if may_only_read and not query.dry_run:
+        cause = "this needs write access, and the token has read, which allows only a dry run"
+        raise Refused(403, "Authorization", cause)
     _check_length(body)
     requests = await call.engine.intake.apply_now(
-        call.body, query.timers, query.dry_run, call.author
+        call.body, query.timers, query.dry_run, call.author, hide_secrets=may_only_read
     )
     replies = [request.reply() for request in requests]
     if not query.timers:
@@ -82,5 +89,6 @@ ROUTES = (
         "BusMessage",
         CommandsQuery,
         max_body=16 * MAX_COMMAND,
+        access="read",
     ),
 )
