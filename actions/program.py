@@ -11,7 +11,7 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT, Popen, TimeoutExpired
 from tempfile import TemporaryFile
 
-from ..model.runs.run import OUTPUT_KEPT
+from ..model.runs.run import OUTPUT_READ
 
 #: Between SIGTERM and SIGKILL.
 TERM_GRACE_SECONDS = 2.0
@@ -97,7 +97,7 @@ class Program:
             return
         for key, _ in pipe.select(patience):
             if chunk := os.read(key.fd, PIPE_BYTES):
-                self._end_of_output = (self._end_of_output + chunk)[-OUTPUT_KEPT:]
+                self._end_of_output = (self._end_of_output + chunk)[-OUTPUT_READ:]
             else:
                 pipe.unregister(key.fileobj)
 

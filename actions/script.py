@@ -19,7 +19,7 @@ from ..engine.threads import in_thread
 from ..errors import Invalid
 from ..model.action import Action, Failure, Text, Work
 from ..model.fire import Fire
-from ..model.masks import MASK, kept, mask_output, refuse_partly_masked
+from ..model.masks import MASK, kept, refuse_partly_masked
 from ..schedules import format_time
 from ..settings import Settings
 from ..tasks import find_shells
@@ -136,8 +136,8 @@ class Script(Work):
         except asyncio.CancelledError:
             program.stop.set()
             await ended
-            raise Failure("stopped", output=self._output(program)) from None
-        output = self._output(program)
+            raise Failure("stopped", output=program.output) from None
+        output = program.output
         if status < 0:
             raise Failure(f"ended by signal {-status} ({signal.strsignal(-status)})", output=output)
         if status:
@@ -151,9 +151,6 @@ class Script(Work):
             return [shell, "-o", "pipefail", "-c", declared.line, self.name]
         assert settings.scripts_dir
         return [str(directory / self.name)]
-
-    def _output(self, program: Program) -> str:
-        return mask_output(program.output, self.env.values())
 
 
 def _environment(fire: Fire) -> dict[str, str]:

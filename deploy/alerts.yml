@@ -76,6 +76,14 @@ groups:
         annotations:
           summary: Runs have been failing and being retried for 15 minutes.
 
+      - alert: SchedulerRunsHeld
+        expr: max by (job) (max_over_time(nsq_scheduler_holds[2m])) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: A receiver keeps asking for a wait, so the runs with its key are on hold.
+
       - alert: SchedulerRunWaitsForNode
         expr: max by (job) (nsq_scheduler_run_node_wait_seconds) > 300
         for: 2m

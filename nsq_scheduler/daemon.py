@@ -57,7 +57,7 @@ async def run_due(settings: Settings) -> None:
     """Take waiting commands, fire what is due, and wait for those runs. Raises Unavailable."""
     name, roles = f"{settings.node}/{os.getpid()}", (*settings.node_roles, ONE_PASS_ROLE)
     engine = Engine(settings.model_copy(update={"node_name": name, "node_roles": roles}))
-    engine.firing.last_time = engine.runner.last_time = 0
+    engine.firing.last_time = engine.worker.last_time = 0
     await engine.start()
     try:
         await until_stopped(engine, _one_pass(engine))
@@ -96,5 +96,5 @@ async def _one_pass(engine: Engine) -> None:
         await consumer.drain()
     # Only now, so that the pass takes in the timers that watched models have just started.
     now = engine.clock.latest_ns() // NS_PER_MS
-    engine.firing.last_time = engine.runner.last_time = now
+    engine.firing.last_time = engine.worker.last_time = now
     await engine.finish_due(now)

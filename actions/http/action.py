@@ -5,17 +5,17 @@ from base64 import b64encode
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, StrictStr, model_validator
 from yarl import URL
 
 from ...errors import Invalid
-from ...model.action import Action, Failure, MetaPath, Timeout, Work
+from ...model.action import PATH_KEPT, Action, Failure, MetaPath, Timeout, Work
 from ...model.fire import Fire, check_meta_path
 from ...model.masks import (
     MASK,
     kept,
-    mask_output,
     mask_url,
     refuse_partly_masked,
     secrets_in_url,
@@ -94,6 +94,10 @@ class Http(Work):
         origin = origin_of(self.url)
         return f"{origin.host_subcomponent}:{origin.port}"
 
+    @kept_property
+    def path(self) -> str:
+        return (urlsplit(self.url).path or "/")[:PATH_KEPT]
+
     @classmethod
     @asynccontextmanager
     async def resources(cls, settings: Settings) -> AsyncIterator[Client]:
@@ -106,8 +110,6 @@ class Http(Work):
         status, wait, output = await shared.send(
             method, self._address, self._headers, body, fire.id
         )
-        if output:
-            output = mask_output(output, (*(value for _, value in self._secrets), self._login))
         if 200 <= status < 300:
             return output
         passing = status in (408, 429) or 500 <= status < 600

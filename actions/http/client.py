@@ -18,14 +18,14 @@ from ...tls import client_context
 from .guard import REFUSED, guard_for
 from .wire import Answer, Headers, NoAnswer, Pool, Request
 
-#: No receiver can put a run off for longer.
+#: No receiver can delay a run for longer.
 LONGEST_RETRY_AFTER_SECONDS = 86_400
 
 _USUAL_HEADERS = {"User-Agent": f"nsq_scheduler/{__version__}", "Accept-Encoding": "identity"}
 
 
 class _Refused(OSError):
-    """The guard's verdict. As an OSError it lets the host's other addresses have their turn."""
+    """The guard's verdict. As an OSError it lets the host's other addresses be tried."""
 
 
 class Client:

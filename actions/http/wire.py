@@ -17,7 +17,7 @@ from aiohttp.client_proto import ResponseHandler
 from aiohttp.http import HttpProcessingError
 from yarl import URL
 
-from ...model.runs.run import OUTPUT_KEPT
+from ...model.runs.run import OUTPUT_READ
 
 #: Under the 5 s after which many servers close an idle connection.
 KEEP_ALIVE_SECONDS = 4
@@ -131,7 +131,7 @@ async def _read(protocol: _Protocol) -> tuple[Answer, bool]:
     with suppress(*_BROKEN, asyncio.CancelledError):
         while size < MOST_READ_BYTES and not body.at_eof() and (chunk := await body.readany()):
             size += len(chunk)
-            end = (end + chunk)[-OUTPUT_KEPT:]
+            end = (end + chunk)[-OUTPUT_READ:]
     # A body that came with a 204 would be read as the reply to the next request.
     stray = message.code == 204 and (message.chunked or headers.get("Content-Length", "0") != "0")
     answer = Answer(message.code, headers.get("Retry-After", ""), end.decode(errors="replace"))

@@ -46,4 +46,6 @@ def complete_id(ctx: click.Context, param: click.Parameter, typed: str) -> list[
 
 
 def run_state(run: Run) -> str:
-    return "retrying" if run.retrying else run.state
+    if run.state == "waiting" and run.retrying:
+        return "held" if run.held_until and not run.attempts else "retrying"
+    return "stopping" if run.stopping else run.state

@@ -10,21 +10,22 @@ import msgspec
 from msgspec import Raw, Struct
 
 from ..client.api import PAGE, Api
-from ..client.runs import Run, RunState, Verb, as_fields, by_hand, raw_runs
+from ..client.runs import Run, RunState, Verb, as_fields, by_hand, raw_runs, select
 from .options import F, given_flags, json_flag, together
 from .remote import complete_id, run_state, through_api
 from .text import count, print_array, print_json, print_table, when
 from .times import span_time
 
 TABLE_ROWS = 50
-_FAILING = ("failed", "retrying")
 
 
 class _Group(Struct):
     target: str | None
+    path: str | None
     error: str
     count: int
     last_at: datetime
+    held_until: datetime | None
 
 
 def _time_flag(flag: str, help: str) -> Callable[[F], F]:
@@ -37,6 +38,7 @@ def _filter_flags(command: F) -> F:
         click.option("--tag", help="Of timers with this tag."),
         click.option("--prefix", help="Of timers whose id begins like this."),
         click.option("--target", help="A host:port, script or task."),
+        click.option("--path", help="Of the URL, without its query."),
         click.option("--error", help="With exactly this error."),
         _time_flag("--since", "That last ended an attempt since a time, a date, or as in 2h."),
         _time_flag("--until", "The same. Times are in UTC unless they say."),
@@ -64,36 +66,36 @@ def runs(api: Api, group: bool, limit: int | None, as_json: bool, **flags: Any) 
         _print_runs([msgspec.json.decode(text, type=Run) for text in found], limit)
 
 
-def _by_hand_flags(command: F) -> F:
+def _by_hand_flags(*states: str) -> Callable[[F], F]:
     return together(
         click.argument("run_id", type=click.IntRange(1), required=False),
-        click.option("--state", type=click.Choice(_FAILING, False), help="[default: failed]"),
+        click.option("--state", type=click.Choice(states, False), help="[default: failed]"),
         _filter_flags,
         click.option("--dry-run", is_flag=True, help="Count them, and change nothing."),
         json_flag,
-    )(command)
+    )
 
 
 @click.command()
-@_by_hand_flags
+@_by_hand_flags("failed", "retrying")
 @through_api
 def retry(api: Api, **flags: Any) -> None:
     """Give failed runs their attempts again.
 
     Name one by RUN_ID, or many by the filters. With `--state retrying`, runs that wait for their
-    next attempt make it now.
+    next attempt make it now, and a hold on their key ends.
     """
     _by_hand(api, "retry", "Retrying", **flags)
 
 
 @click.command()
-@_by_hand_flags
+@_by_hand_flags("failed", "retrying", "waiting", "queued", "running")
 @through_api
 def dismiss(api: Api, **flags: Any) -> None:
-    """Clear failed runs, for good.
+    """Clear failed runs, or give up and stop open ones.
 
-    Name one by RUN_ID, or many by the filters. With `--state retrying`, runs that wait for their
-    next attempt are given up.
+    Name one by RUN_ID, or many by the filters. `--timer ID --state waiting` also drops the rest of
+    a backfill.
     """
     _by_hand(api, "dismiss", "Dismissed", **flags)
 
@@ -106,7 +108,7 @@ def _by_hand(
         raise click.UsageError("RUN_ID goes with no filter, and not with --dry-run")
     if not (run_id or filters):
         raise click.UsageError("give a RUN_ID or a filter; `--state failed` means all")
-    number = by_hand(api, verb, run_id, filters, dry_run)
+    number = select(api, verb, filters).count if dry_run else by_hand(api, verb, run_id, filters)
     if as_json:
         print_json({"count": number})
     elif number:
@@ -125,7 +127,8 @@ def _print_runs(found: list[Run], limit: int) -> None:
         (
             (
                 *(r.id, r.timer_id, run_state(r), when(r.due_at)),
-                *(r.attempts, when(r.next_attempt_at), r.target or r.type, r.error or ""),
+                *(r.attempts, when(r.held_until or r.next_attempt_at)),
+                *((r.target or r.type) + (r.path or ""), r.held_because or r.error or ""),
             )
             for r in found[:limit]
         ),
@@ -141,5 +144,13 @@ def _print_groups(texts: list[Raw], state: str, as_json: bool) -> None:
         click.echo(f"No {state} run matches.", err=True)
     else:
         groups = [msgspec.json.decode(text, type=_Group) for text in texts]
-        rows = ((f"{g.count:,}", g.target or "-", when(g.last_at), g.error) for g in groups)
-        print_table(("RUNS", "TARGET", "LAST", "ERROR"), rows)
+        print_table(
+            ("RUNS", "TARGET", "PATH", "LAST", "HELD UNTIL", "ERROR"),
+            (
+                (
+                    *(f"{g.count:,}", g.target or "-", g.path or "-"),
+                    *(when(g.last_at), when(g.held_until), g.error),
+                )
+                for g in groups
+            ),
+        )

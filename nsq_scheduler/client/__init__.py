@@ -9,7 +9,7 @@ from .clients import AsyncClient, Client
 from .commands import Batch
 from .history import Entry
 from .replies import Rejected, Reply, Timer
-from .runs import Run
+from .runs import Run, Selection
 from .schedules import (
     Schedule,
     after,
@@ -39,6 +39,7 @@ __all__ = [
     "Run",
     "Schedule",
     "SchedulerError",
+    "Selection",
     "Timer",
     "Unavailable",
     "after",

@@ -15,7 +15,7 @@ from .commands import Batch, Command, Commands, Name, R
 from .encoding import Time, given, moment, several
 from .history import Entry, RawPage, history_page
 from .replies import Rejected, Reply, State, Timer
-from .runs import Run, RunFilter, Verb, by_hand, run_page
+from .runs import Run, RunFilter, Selection, Verb, by_hand, run_page, select
 from .tags import Pause, PausePage, pause_page
 from .transport import OnDemand, OnOwnLoop, OverHttp, Transport
 
@@ -95,7 +95,10 @@ class _Base(Commands[R]):
     ) -> Future[RawPage]:
         return self._transport().ask(lambda api: history_page(api, id, since, until, cursor))
 
-    def _by_hand(self, verb: Verb, run: int | None, filters: RunFilter) -> Future[int]:
+    def _select(self, verb: Verb, filters: RunFilter) -> Future[Selection]:
+        return self._transport().ask(lambda api: select(api, verb, filters))
+
+    def _by_hand(self, verb: Verb, run: int | Selection | None, filters: RunFilter) -> Future[int]:
         return self._transport().ask(lambda api: by_hand(api, verb, run, filters))
 
 
@@ -162,11 +165,15 @@ class Client(_Base[Reply]):
             if cursor is None:
                 return
 
-    def retry(self, run: int | None = None, **filters: Unpack[RunFilter]) -> int:
-        """One run by its id, or the failed runs that match. Returns how many."""
+    def select_runs(self, verb: Verb, **filters: Unpack[RunFilter]) -> Selection:
+        """The runs that `retry` or `dismiss` would change. It changes nothing."""
+        return self._select(verb, filters).result()
+
+    def retry(self, run: int | Selection | None = None, **filters: Unpack[RunFilter]) -> int:
+        """One run by its id, a selection, or the failed runs that match. Returns how many."""
         return self._by_hand("retry", run, filters).result()
 
-    def dismiss(self, run: int | None = None, **filters: Unpack[RunFilter]) -> int:
+    def dismiss(self, run: int | Selection | None = None, **filters: Unpack[RunFilter]) -> int:
         return self._by_hand("dismiss", run, filters).result()
 
     def _take(self, command: Command) -> Reply:
@@ -241,10 +248,15 @@ class AsyncClient(_Base[Coroutine[Any, Any, Reply]]):
             if cursor is None:
                 return
 
-    async def retry(self, run: int | None = None, **filters: Unpack[RunFilter]) -> int:
+    async def select_runs(self, verb: Verb, **filters: Unpack[RunFilter]) -> Selection:
+        return await asyncio.wrap_future(self._select(verb, filters))
+
+    async def retry(self, run: int | Selection | None = None, **filters: Unpack[RunFilter]) -> int:
         return await asyncio.wrap_future(self._by_hand("retry", run, filters))
 
-    async def dismiss(self, run: int | None = None, **filters: Unpack[RunFilter]) -> int:
+    async def dismiss(
+        self, run: int | Selection | None = None, **filters: Unpack[RunFilter]
+    ) -> int:
         return await asyncio.wrap_future(self._by_hand("dismiss", run, filters))
 
     async def _take(self, command: Command) -> Reply:

@@ -22,6 +22,7 @@ class RunFilter(TypedDict, total=False):
     tag: str | int
     prefix: str
     target: str
+    path: str
     error: str
     since: Time
     until: Time
@@ -33,6 +34,7 @@ class Attempt(Struct, frozen=True):
     finished_at: datetime | None
     error: str | None
     output: str | None
+    path: str | None
 
 
 class Run(Struct, frozen=True):
@@ -55,6 +57,11 @@ class Run(Struct, frozen=True):
     error: str | None
     output: str | None
     history: list[Attempt]
+    path: str | None
+    backfill: bool
+    stopping: bool
+    held_until: datetime | None
+    held_because: str | None
 
 
 class _Page(Struct):
@@ -64,6 +71,13 @@ class _Page(Struct):
 
 class _Count(Struct):
     count: int
+
+
+class Selection(Struct, frozen=True):
+    """The runs that a retry or a dismissal would change. Given to it, it changes no others."""
+
+    count: int
+    selection: str
 
 
 def raw_page(api: Api, filters: Mapping[str, Any], cursor: str | None, limit: int = PAGE) -> _Page:
@@ -87,17 +101,20 @@ def raw_runs(api: Api, filters: Mapping[str, Any], page_size: int) -> Iterator[R
             return
 
 
-def by_hand(
-    api: Api, verb: Verb, run_id: int | None, filters: Mapping[str, Any], dry_run: bool = False
-) -> int:
-    """Retry or dismiss one run, or all that match. Returns how many."""
-    if (run_id is None) == (not filters):
+def select(api: Api, verb: Verb, filters: Mapping[str, Any]) -> Selection:
+    return api.post(f"/api/runs/{verb}", encode(as_fields(filters)), Selection, dry_run="true")
+
+
+def by_hand(api: Api, verb: Verb, run: int | Selection | None, filters: Mapping[str, Any]) -> int:
+    """Retry or dismiss one run, a selection, or all that match. Returns how many."""
+    if (run is None) == (not filters):
         raise TypeError('give either a run\'s id or a filter; state="failed" means all')
-    if run_id is not None:
-        api.post(f"/api/runs/{run_id:d}/{verb}", None, Run)
+    if isinstance(run, Selection):
+        filters = {"selection": run.selection}
+    elif run is not None:
+        api.post(f"/api/runs/{run:d}/{verb}", None, Run)
         return 1
-    body = encode(as_fields(filters))
-    return api.post(f"/api/runs/{verb}", body, _Count, dry_run="true" if dry_run else None).count
+    return api.post(f"/api/runs/{verb}", encode(as_fields(filters)), _Count).count
 
 
 def as_fields(filters: Mapping[str, Any]) -> dict[str, str]:

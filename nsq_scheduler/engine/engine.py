@@ -40,12 +40,9 @@ from .intake.replies import Replies
 from .intake.reply_topics import ReplyTopics
 from .loop import Alarm, Wakeups
 from .metrics import Metrics
-from .runs.attempts import Attempts
 from .runs.by_hand import ByHand
-from .runs.leasing import Leasing
-from .runs.recorder import Recorder
 from .runs.results import Results
-from .runs.runner import Runner
+from .runs.worker import Worker
 from .upkeep.purger import Purger
 from .upkeep.relay import Relay
 from .upkeep.tag_walker import TagWalker
@@ -112,13 +109,10 @@ class Engine:
         )
 
         results = Results(catalog, clock, metrics)
-        recorder = Recorder(clock, committer, results, batch_size)
-        attempts = Attempts(settings, clock, catalog, publisher, recorder, wakeups.run_due)
-        leasing = Leasing(settings, clock, catalog, node, attempts)
-        self.runner = Runner(
-            settings, clock, store, committer, horizon, heartbeat, leasing, attempts
+        self.worker = Worker(
+            settings, clock, store, committer, catalog, publisher, horizon, heartbeat, results
         )
-        self.run_search = Search(store)
+        self.run_search = Search(store, clock.now)
         self.by_hand = ByHand(settings.keep_failed, clock, committer, catalog, self.run_search)
 
         self._relay = Relay(settings, clock, store, committer, catalog, publisher)
@@ -137,7 +131,7 @@ class Engine:
             self._hooks,
             metrics,
             self.firing,
-            (self.runner, *self._upkeep),
+            (self.worker, *self._upkeep),
         )
 
         host = Host(
@@ -155,7 +149,7 @@ class Engine:
         store.on_change += [heartbeat.alarm.set, self.sweep.wake_all]
         vital = [
             self.intake.liveness,
-            *(loop.liveness for loop in (heartbeat, self.firing, self.runner)),
+            *(loop.liveness for loop in (heartbeat, self.firing, self.worker)),
         ]
         self.health = Health(store, settings.poll_every, vital, [c.liveness for c in self._upkeep])
 
@@ -171,12 +165,12 @@ class Engine:
 
     async def start(self) -> None:
         """Returns at once, whether or not the store and the bus are there."""
-        await self.runner.attempts.open()
+        await self.worker.open()
         self.cluster.start()
         self.monitor.start()
         self.clocks.start()
         self.publisher.start()
-        for loop in (self.heartbeat, self.firing, self.runner, *self._upkeep):
+        for loop in (self.heartbeat, self.firing, self.worker, *self._upkeep):
             loop.start()
         for consumer in self.consumers:
             consumer.start()
@@ -202,7 +196,7 @@ class Engine:
             if not (is_reached := until <= self.horizon.until(now)):
                 self.horizon.ask(now)
             due = await self.store.transact(lambda session: session.timers.earliest_due())
-            if is_reached and (due is None or due > until) and await self.runner.idle():
+            if is_reached and (due is None or due > until) and await self.worker.idle():
                 break
             await self.firing.next_pass(0.005)
         await self._relay.flush()
@@ -211,11 +205,10 @@ class Engine:
         """Finish the batches under way, and give runs SHUTDOWN_GRACE. See `Heartbeat.leave`."""
         self.sweep.stop()
         await self.firing.stop()  # First: with no consumer it would miss a cancel.
-        self.runner.last_time = 0
+        self.worker.last_time = 0
         await asyncio.gather(*(consumer.stop() for consumer in self.consumers))
         self.heartbeat.node.stopped = True
-        await self.runner.finish(self.settings.shutdown_grace / 1000)
-        await self.runner.attempts.close()
+        await self.worker.finish(self.settings.shutdown_grace / 1000)
         await self.intake.stop()
         await asyncio.gather(*(loop.stop() for loop in (*self._upkeep, self.heartbeat)))
         with suppress(Unavailable):

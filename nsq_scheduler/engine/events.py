@@ -6,8 +6,9 @@ import msgspec
 
 from ..bus.publisher import Publisher
 from ..model.catalog import Catalog
+from ..model.run_views import show_run
 from ..model.runs.run import Run
-from ..model.views import show_action, show_run
+from ..model.views import show_action
 from ..schedules import format_time
 from ..settings import Settings
 from ..store.outbox import Outgoing

@@ -26,9 +26,14 @@ async def update_open_runs(
     if rows and tx.saves:
         open_runs = await tx.session.runs.open_runs(rows)
         runs = await tx.session.runs.lock([run.id for some in open_runs.values() for run in some])
-        runs = [run for run in runs if not run.is_disowned(rows[run.timer_id].timer)]
+        runs = [run for run in runs if _is_current(run, rows[run.timer_id].timer)]
         await follow(tx, runs, rows, catalog, now)
         await tx.save_runs(runs)
+
+
+def _is_current(run: Run, timer: Timer) -> bool:
+    """False if the timer has been cancelled or begun anew since the run's fire."""
+    return not run.is_disowned(timer) and run.job.fire.started_at == timer.began.received
 
 
 async def follow(

@@ -26,6 +26,9 @@ JITTER = 0.25
 QUICK_ATTEMPTS = 10
 LEAST_WAIT_MS = 1000
 
+#: How much of a URL's path a run shows.
+PATH_KEPT = 1000
+
 #: A dotted path into a JSON object.
 MetaPath = Annotated[StrictStr, Field(pattern=r"^[^.]+(\.[^.]+){0,19}$", max_length=200)]
 #: A header's value or a program's argument. An integer means its digits.
@@ -125,7 +128,7 @@ class Failure(SchedulerError):
         self.final = final
         #: The least wait before the next attempt, in ms.
         self.retry_after = retry_after
-        #: Whether that wait, or else a second, is for all runs with the same limit key.
+        #: Whether it puts a hold on its limit key: for that wait, up to a minute, or else a second.
         self.throttled = throttled
         self.output = output
 
@@ -152,6 +155,11 @@ class Work(Action):
     @property
     def target(self) -> str:
         """What the run depends on, such as a host. Each target has its own share of the slots."""
+        return ""
+
+    @property
+    def path(self) -> str:
+        """Where at the target it goes. Runs show it and are grouped by it, so it is no secret."""
         return ""
 
     @classmethod

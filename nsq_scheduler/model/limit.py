@@ -15,7 +15,9 @@ from ..validation import Input
 HEADROOM = 1.02
 #: A run is leased up to this long before its start, so that spacing does not depend on a commit.
 LEASE_AHEAD_MS = 50
-#: After a hold-back one run goes at a time, and twice as many each second, for this long.
+#: The longest that one run's Retry-After keeps the others with its key waiting.
+LONGEST_HOLD_MS = 60_000
+#: After a hold one run goes at a time, and twice as many each second, for this long.
 RAMP_UP_MS = 10_000
 #: How long a key is remembered once it no longer delays anything.
 REMEMBERED_MS = 3_600_000
@@ -56,14 +58,16 @@ class Limit(Input):
         return _spacing_us(self.rate) if self.rate else 0
 
 
-class Gate(Struct, gc=False):
+class Limiter(Struct, gc=False):
     """What the cluster knows of one key. A limit is a spacing and a concurrency, each 0 if none."""
 
     last_start_us: int = 0
-    #: The end of the wait that a receiver asked for.
+    #: The end of the latest hold.
     held_until: int = 0
     #: When it may be forgotten.
     expires_at: int = 0
+    #: Of the attempt that caused the hold.
+    error: str = ""
     #: Runs under way. They are counted, not stored.
     running: int = 0
 
@@ -97,9 +101,11 @@ class Gate(Struct, gc=False):
         self.keep_until((self.last_start_us + spacing_us) // 1000)
         return self.last_start_us // 1000
 
-    def hold(self, until: int) -> None:
-        self.held_until = max(self.held_until, until)
-        self.keep_until(until)
+    def hold(self, since: int, wait_ms: int, error: str) -> None:
+        until = since + min(wait_ms, LONGEST_HOLD_MS)
+        if until > self.held_until:
+            self.held_until, self.error = until, error
+            self.keep_until(until)
 
     def keep_until(self, time: int) -> None:
         self.expires_at = max(self.expires_at, time + REMEMBERED_MS)

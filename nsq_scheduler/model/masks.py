@@ -5,7 +5,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
-from urllib.parse import unquote, unquote_plus
 
 from pydantic_core import from_json
 
@@ -14,11 +13,8 @@ from ..schedules import BusinessDays
 from ..schedules.fields import ScheduleFields
 from ..validation import field_names
 from .action import Placement, Retry
-from .runs.run import OUTPUT_KEPT
 
 MASK = "***"
-#: Shorter values turn up in an attempt's output by chance, so they are not masked there.
-SHORTEST_SECRET = 8
 
 #: A value with its name, or a parameter that has no name and so may be a token itself.
 _PARAMETER = re.compile(r"(?:(?P<name>[^&=]*)=)?(?P<value>[^&]*)")
@@ -92,16 +88,6 @@ def refuse_partly_masked(secrets: Iterable[tuple[str, str]]) -> None:
             raise Invalid(field, f"give the whole secret, or {MASK} alone to keep the stored one")
 
 
-def mask_output(output: str, secrets: Iterable[str]) -> str:
-    """A receiver or a script may echo a secret, and output is shown wherever the run is."""
-    forms = {form for secret in secrets for form in _echoes(secret) if len(form) >= SHORTEST_SECRET}
-    if len(output.encode()) >= OUTPUT_KEPT:
-        output = _mask_cut_secret(output, forms)
-    for form in sorted(forms, key=len, reverse=True):  # One may be a part of another.
-        output = output.replace(form, MASK)
-    return output
-
-
 def mask_command(text: str) -> str:
     """A rejected command with only the values that are known to be safe.
 
@@ -127,19 +113,6 @@ def _mask_unless_shown(value: object, shown: Mapping[str, Any]) -> object:
         }
     # Text in place of an object may be that object encoded twice, with its secrets.
     return MASK if shown and isinstance(value, str) else value
-
-
-def _mask_cut_secret(output: str, secrets: Iterable[str]) -> str:
-    """Only the end of long output is kept, and it may begin within a secret or a character."""
-    whole = output.lstrip("\N{REPLACEMENT CHARACTER}")
-    tails = (secret[-n:] for secret in secrets for n in range(1, min(len(secret), len(whole)) + 1))
-    tail = max(filter(whole.startswith, tails), key=len, default="")
-    return MASK + whole.removeprefix(tail) if tail else output
-
-
-def _echoes(secret: str) -> tuple[str, ...]:
-    """As it was written, as a server decodes it, and without a scheme such as `Bearer`."""
-    return secret, unquote(secret), unquote_plus(secret), secret.partition(" ")[2]
 
 
 def _login(url: str) -> list[str]:

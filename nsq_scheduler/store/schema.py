@@ -22,7 +22,7 @@ from .dialects.dialect import Dialect
 from .tables import Tables
 
 #: The newest migration. Comparing with it spares most start-ups the import of Alembic.
-REVISION = "0002"
+REVISION = "0003"
 
 
 def unfinished(revision: str) -> str:

@@ -3,11 +3,11 @@
 from .nodes import Nodes
 from .outbox import Outbox
 from .parked import Parked
-from .runs.gates import Gates
-from .runs.orders import RunOrders
+from .runs.bulk import BulkBatches
+from .runs.limiters import Limiters
+from .runs.lines import Lines
 from .runs.rows import Runs
 from .runs.search import RunSearch
-from .runs.turns import Turns
 from .tags import Tags
 from .timers.counts import Counts
 from .timers.history import History
@@ -29,9 +29,9 @@ class Session:
         self.search = Search(tx)
         self.tags = Tags(tx)
         self.runs = Runs(tx)
-        self.turns = Turns(tx)
-        self.gates = Gates(tx)
-        self.run_orders = RunOrders(tx)
+        self.lines = Lines(tx)
+        self.limiters = Limiters(tx)
+        self.run_bulk = BulkBatches(tx)
         self.run_search = RunSearch(tx)
         self.nodes = Nodes(tx)
         self.outbox = Outbox(tx)

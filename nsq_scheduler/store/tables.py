@@ -87,7 +87,8 @@ class Tables:
             Index(f"{prefix}_tag_orders_pending", "pending", "at"),
         )
         #: `job` is a `Job`. `line` stands for the route while the run waits to be leased, for the
-        #: limit's key while it is leased, and is else 0. The texts are copies, to filter by.
+        #: limit's key while it is leased, and is else 0. The columns from `node` to `error`,
+        #: and those after `payload`, are copies to filter by.
         self.runs = self._table(
             "_runs",
             Column("id", Serial, primary_key=True),
@@ -103,35 +104,46 @@ class Tables:
             Column("error", Text, nullable=False),
             Column("job", Record, nullable=False),
             Column("payload", Record, nullable=False),
+            Column("limiter", BigInteger, nullable=False),
+            Column("path", Text, nullable=False),
+            Column("backfill", SmallInteger, nullable=False),
             Index(f"{prefix}_runs_line", "line", "at", "id", "size"),
-            Index(f"{prefix}_runs_timer", "timer_id", "state"),
+            Index(f"{prefix}_runs_of_timer", "timer_id", "state", "dated", "id"),
             Index(f"{prefix}_runs_dated", "state", "dated", "id"),
             sqlite_autoincrement=True,
         )
-        #: When to look at the runs of a `Route`. `placement` stands for its role and node.
-        self.run_turns = self._table(
-            "_run_turns",
+        #: When to look at the runs of a `Route`. `placement` stands for its role and node, and
+        #: `behind` for the route that it is queued behind, or is 0.
+        self.run_wakeups = self._table(
+            "_run_wakeups",
             Column("id", Serial, primary_key=True),
             Column("at", BigInteger, nullable=False),
             Column("placement", BigInteger, nullable=False),
             Column("route", Record, nullable=False),
-            Index(f"{prefix}_run_turns_at", "at", "placement"),
+            Column("behind", BigInteger, nullable=False),
+            Index(f"{prefix}_run_wakeups_queue", "behind", "at", "placement"),
             sqlite_autoincrement=True,
         )
-        #: A `Gate`. `id` stands for the limit's key.
-        self.run_gates = self._table(
-            "_run_gates",
+        #: A `Limiter`. `id` stands for the limit's key.
+        self.run_limiters = self._table(
+            "_run_limiters",
             Column("id", BigInteger, primary_key=True, autoincrement=False),
             Column("last_start_us", BigInteger, nullable=False),
             Column("held_until", BigInteger, nullable=False),
             Column("expires_at", BigInteger, nullable=False),
-            Index(f"{prefix}_run_gates_expiry", "expires_at"),
+            Column("error", Text, nullable=False),
+            Index(f"{prefix}_run_limiters_expiry", "expires_at"),
+            Index(f"{prefix}_run_limiters_hold", "held_until"),
         )
-        #: `record` is a `RunOrder`.
-        self.run_orders = self._table(
-            "_run_orders",
+        #: `record` is a `Selection`. `timer_id` is the timer that it waits for, or empty.
+        self.run_bulk = self._table(
+            "_run_bulk",
             Column("id", Serial, primary_key=True),
+            Column("timer_id", Name, nullable=False),
+            Column("at", BigInteger, nullable=False),
             Column("record", Record, nullable=False),
+            Index(f"{prefix}_run_bulk_at", "at", "id"),
+            Index(f"{prefix}_run_bulk_timer", "timer_id"),
         )
         #: `record` is a `Node`.
         self.nodes = self._table(

@@ -38,8 +38,8 @@ class Node:
         """Stop at each time that is due on the way, as real time would."""
         reached = await self._settle()
         while reached < target:
-            turn = await self.engine.runner.next_turn(reached)
-            await self._fire_up_to(min(turn or target, target))
+            wakeup = await self.engine.worker.next_wakeup(reached)
+            await self._fire_up_to(min(wakeup or target, target))
             await self.engine.heartbeat.report()  # Or the node would look long dead.
             reached = await self._settle()
 

@@ -45,6 +45,11 @@ class Call:
         return Author("http", token=self.caller.name)
 
     @property
+    def sees_output(self) -> bool:
+        """A receiver or a script may echo a secret in any encoding, so it cannot be masked."""
+        return self.caller.access != "read"
+
+    @property
     def actions(self) -> dict[str, type[Action]]:
         return self.engine.catalog.offered
 

@@ -7,6 +7,7 @@ import time
 import pytest
 from standardwebhooks import Webhook
 
+from nsq_scheduler.model.runs.run import CUT_MARK
 from tests.support.certs import Authority
 from tests.support.process import free_port
 from tests.support.service import now_ms
@@ -102,7 +103,7 @@ def test_an_endless_or_dripping_body_costs_little_and_keeps_its_status(team, rec
     slow = team.run(receiver.endpoint((200, {}, drip())).action(timeout=700))
     broken = team.run(receiver.endpoint((200, {"Content-Length": 99}, iter([b"half"]))).action())
 
-    assert (endless["state"], endless["output"]) == ("succeeded", "x" * 4096)
+    assert (endless["state"], endless["output"]) == ("succeeded", CUT_MARK + "x" * 4096)
     assert (slow["state"], set(slow["output"])) == ("succeeded", {"."})
     assert broken["state"] == "succeeded"
     assert all(d.rss(peak=True) - b < 20e6 for d, b in zip(team.daemons, before, strict=True))
@@ -126,7 +127,7 @@ def test_secrets_reach_the_receiver_and_nothing_else(team, receiver):
         *until(lambda: announced(team.events, b"403")),
         *until(lambda: [body.decode() for body in rejected.bodies if b"retyr" in body]),
         *(daemon.log for daemon in team.daemons),
-        json.dumps([run, team.timer(run["timer_id"])]),
+        json.dumps([run | {"output": "", "history": []}, team.timer(run["timer_id"])]),
     ]
     for secret in ("-secret", "pass%40word", "pass@word", "bWU6cGFzc0B3b3Jk", WEBHOOK_SECRET):
         assert not any(secret in text for text in seen)

@@ -7,8 +7,7 @@ from itertools import pairwise
 import pytest
 
 from nsq_scheduler.client import Batch, after, http
-from nsq_scheduler.model.limit import Gate as LimitGate
-from nsq_scheduler.model.limit import Limit
+from nsq_scheduler.model.limit import Limit, Limiter
 from nsq_scheduler.schedules import parse_time
 from tests.support.waiting import until
 
@@ -99,10 +98,10 @@ def test_a_rate_as_people_write_it(rate):
 
 
 @pytest.mark.parametrize("spacing_us", [100, 7_000, 204_000])
-def test_a_gate_spaces_starts_evenly_and_wastes_no_time(spacing_us):
-    gate, now, times = LimitGate(), 10**6, []
+def test_a_limiter_spaces_starts_evenly_and_wastes_no_time(spacing_us):
+    limiter, now, times = Limiter(), 10**6, []
     while len(times) < 2000:
-        times += [gate.admit(spacing_us, now) for _ in range(gate.room(spacing_us, 0, now))]
-        assert gate.room(spacing_us, 0, now) == 0
-        now = gate.opens_at(spacing_us)
+        times += [limiter.admit(spacing_us, now) for _ in range(limiter.room(spacing_us, 0, now))]
+        assert limiter.room(spacing_us, 0, now) == 0
+        now = limiter.opens_at(spacing_us)
     assert times == [10**6 + number * spacing_us // 1000 for number in range(len(times))]

@@ -4,11 +4,13 @@ from collections import Counter
 
 import pytest
 
+from nsq_scheduler.actions.http.action import Http
 from nsq_scheduler.client import Batch, after, every, http
 from nsq_scheduler.engine.runs import planning, room
 from nsq_scheduler.engine.runs.leasing import Leasing
 from nsq_scheduler.engine.runs.results import Results
-from nsq_scheduler.store.runs.turns import Turns
+from nsq_scheduler.store.runs.lines import Lines
+from tests.support.waiting import until
 
 from .receiver import Gate, Receiver
 
@@ -61,16 +63,50 @@ def test_lines_that_wait_are_not_looked_at(scheduler, receiver, monkeypatch):
     client, dead, healthy = scheduler.client, receiver.endpoint(500), receiver.endpoint()
     start_many(client, 100, lambda n: http(dead.url, retry={"delay": "1h"}, limit={"key": str(n)}))
     scheduler.advance("1s")
-    looked_at, heads = set(), Turns.heads
+    looked_at, heads = set(), Lines.heads
 
     async def watched(self, wanted):
         looked_at.update(route.key for route in wanted)
         return await heads(self, wanted)
 
-    monkeypatch.setattr(Turns, "heads", watched)
+    monkeypatch.setattr(Lines, "heads", watched)
     client.start("healthy", after("0s"), http(healthy.url, limit={"key": "healthy"}))
     scheduler.advance("1s")
     assert (looked_at, len(healthy.requests)) == ({"healthy"}, 1)
+
+
+@pytest.mark.parametrize("shared", ["host", "key"])
+def test_lines_that_wait_for_one_thing_are_looked_at_as_one(
+    scheduler, receiver, monkeypatch, shared
+):
+    """Each run has a line of its own, by its key or by its host, and more than a page wait."""
+    client, slow, count = scheduler.client, receiver.endpoint(gate := Gate()), 300
+    if shared == "host":
+        at_once = 64
+        start_many(client, count, lambda n: http(slow.url, limit={"key": str(n)}))
+    else:
+        at_once, limit = 20, {"key": "shared", "concurrency": 20}
+        monkeypatch.setattr(Http, "target", property(lambda self: self.url.partition("?")[2]))
+        start_many(client, count, lambda n: http(f"{slow.url}?host-{n}", limit=limit))
+    until(lambda: len(list(client.runs(state="waiting"))) == count - at_once, 30)
+    looked_at, heads = [], Lines.heads
+
+    async def watched(self, wanted):
+        looked_at.append(len(wanted))
+        return await heads(self, wanted)
+
+    with Receiver() as other:
+        healthy = other.endpoint()
+        client.start("first", after("0s"), http(healthy.url + "?other"))
+        healthy.wait()
+        monkeypatch.setattr(Lines, "heads", watched)
+        client.start("second", after("0s"), http(healthy.url + "?other"))
+        healthy.wait(2)
+    assert 0 < max(looked_at) <= 4
+    assert len(slow.requests) == at_once
+    # None of those that waited is forgotten.
+    gate.set()
+    until(lambda: not any(client.runs(state="waiting")), 60)
 
 
 def test_trimming_a_timers_runs_spares_the_failed(scheduler, receiver, monkeypatch):

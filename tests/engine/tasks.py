@@ -15,3 +15,8 @@ def plain():
 def block(path):
     while not Path(path).exists():
         time.sleep(0.01)
+
+
+@task("ship")
+def ship(order):
+    """The runs in the dump of revision 0002 call it."""

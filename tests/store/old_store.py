@@ -1,4 +1,4 @@
-"""A store as revision 0001 left it."""
+"""A store as an earlier revision left it."""
 
 from pathlib import Path
 
@@ -9,29 +9,30 @@ from nsq_scheduler.settings import Settings
 from nsq_scheduler.store import schema
 from nsq_scheduler.store.connect import dialect_for
 
-DUMP = Path(__file__).with_name("dumps") / "0001.sql"
+DUMPS = Path(__file__).with_name("dumps")
 WRITTEN_AT = "2027-01-14T10:00:01Z"
 
 
-def _load(connection):
+def _load(connection, revision):
     """Make the tables as they were at the dump's revision, and fill them."""
     config = Config()
     config.set_main_option("script_location", str(Path(schema.__file__).with_name("migrations")))
     config.attributes.update(
         connection=connection, prefix="scheduler", version_table="scheduler_version"
     )
-    command.upgrade(config, DUMP.stem)
-    for line in DUMP.read_text(encoding="utf-8").splitlines():
+    command.upgrade(config, revision)
+    for line in (DUMPS / f"{revision}.sql").read_text(encoding="utf-8").splitlines():
         if line.startswith("INSERT"):
-            connection.exec_driver_sql(line)
+            # The migrations make a few rows too.
+            connection.exec_driver_sql(line.replace("INSERT", "REPLACE", 1))
     connection.commit()
 
 
-async def load(url, *more):
+async def load(url, *more, revision="0001"):
     """`more` are statements to run afterwards."""
     engine = dialect_for(Settings(sql_url=url)).engine
     async with engine.connect() as connection:
-        await connection.run_sync(_load)
+        await connection.run_sync(_load, revision)
         for statement in more:
             await connection.exec_driver_sql(statement)
         await connection.commit()

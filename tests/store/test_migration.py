@@ -46,7 +46,7 @@ def contents(url):
         metadata.reflect(connection)
         return {
             name.removeprefix("scheduler"): {
-                tuple(row[1:] if name.endswith(("_counts", "_turns")) else row)
+                tuple(row[1:] if name.endswith(("_counts", "_wakeups", "_bulk")) else row)
                 for row in connection.execute(table.select())
             }
             for name, table in metadata.tables.items()
@@ -71,14 +71,15 @@ async def test_it_may_be_killed_after_any_write(sql_url, tmp_path, monkeypatch):
                 raise Killed
 
     engine = sa.create_engine(sql_url.replace("mysql:", "mysql+pymysql:"), poolclass=sa.NullPool)
-    while "0002" not in revisions:
+    while "0003" not in revisions:
         with suppress(Killed):
             await migrate(sql_url, die_after_a_new_write)
         with engine.connect() as connection:
             revisions.add(connection.scalar(sa.text("SELECT * FROM scheduler_version")))
 
     # An older daemon refuses any revision that sorts after its own.
-    assert revisions - {"0002"} == ({"0001"} if every > 1 else {"0001", "0002-unfinished"})
+    unfinished = set() if every > 1 else {"0002-unfinished", "0003-unfinished"}
+    assert revisions - {"0002", "0003"} == {"0001", *unfinished}
     migrated = contents(sql_url)
     assert migrated == contents(undisturbed)
     assert (len(migrated[""]), migrated["_marks"]) == (19, {(7, b"\x01", b"\x02")})

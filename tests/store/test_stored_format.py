@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from nsq_scheduler.model.run_views import show_run
 from nsq_scheduler.model.runs.filter import RunFilter, Span
 from nsq_scheduler.model.runs.run import RunState
-from nsq_scheduler.model.views import show_run
 from nsq_scheduler.schedules import parse_time
 from tests.engine.conftest import Node, start
 from tests.support.waiting import until_async
@@ -30,7 +30,7 @@ async def node(sql_url, tmp_path):
 
 async def runs(node):
     found, _ = await node.engine.run_search.page(RunFilter(), Span(), 10)
-    shown = map(show_run, found)
+    shown = [show_run(run, with_output=True) for run in found]
     return {run["timer_id"]: (run["state"], run["attempts"], run["output"]) for run in shown}
 
 
@@ -104,7 +104,8 @@ async def test_a_failed_run_outlasts_the_purge_and_can_be_retried(node):
         return await node.timer("done") is None
 
     await until_async(purged)
-    assert await node.engine.by_hand.many("retry", RunFilter((RunState.FAILED,)), Span()) == 1
+    failed, _ = await node.engine.by_hand.select("retry", RunFilter((RunState.FAILED,)), Span())
+    assert await node.engine.by_hand.many(failed) == 1
     await node.advance()
     assert (await runs(node))["failed"] == ("succeeded", 2, "failed 2027-01-14T09:30:00.000Z\n")
 

@@ -204,6 +204,7 @@ def test_each_alert_fires_when_it_should_and_only_then(tmp_path):
         "SchedulerFiresLate": (series("lateness_seconds_bucket", 'le="1.0"'), rising, "0+30x30"),
         "SchedulerRunsFailing": (series("attempts_total", 'outcome="failed"'), "9x30", rising),
         "SchedulerRunsRetrying": (series("runs", 'state="retrying"'), "0x14 3x4 0x10", "1x30"),
+        "SchedulerRunsHeld": (series("holds"), "0x14 1x4 0x10", "1x30"),
         "SchedulerRunWaitsForNode": (series("run_node_wait_seconds"), "60x30", rising),
         "SchedulerJobFailing": (series("timer_consecutive_failures", 'id="a"'), "0x20 2x9", "1x30"),
         "SchedulerTooManyMonitored": (series("monitored_overflow"), "0x30", "1x30"),

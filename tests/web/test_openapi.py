@@ -46,7 +46,8 @@ async def test_answers_match_the_document(start_api, tmp_path):
 
     # Random input seldom finds a timer or makes a good schedule, so each route gets one that works.
     bodies = {
-        "Failures": {"tag": "a"},
+        "RunsToDismiss": {"state": "queued"},
+        "RunsToRetry": {"tag": "a"},
         "NewTimer": api.definition(),
         "Definition": api.definition(),
         "Signature": {"by": "ada", "reason": "a test"},

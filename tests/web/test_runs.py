@@ -13,9 +13,8 @@ from tests.support.waiting import until_async
 @pytest.fixture
 async def outage(sql_url, start_api, monkeypatch):
     """`a-0` to `a-29` have failed, `b-0` to `b-9` too at another target, and `c-0` is retrying."""
-    # So that searches and orders take several steps.
+    # So that searches and bulk actions take several steps.
     monkeypatch.setattr(search, "WINDOW_RUNS", 7)
-    monkeypatch.setattr(by_hand, "WINDOW_RUNS", 7)
     monkeypatch.setattr(by_hand, "BATCH_RUNS", 4)
     api = await start_api(sql_url=sql_url, http_allow="127.0.0.1")
     with Receiver() as one, Receiver() as other:
@@ -78,16 +77,23 @@ async def test_filters_and_groups(outage):
         assert len(await listed(outage, **query)) == count, query
     for body, field in ((None, ""), ({"tag": ""}, "tag"), ({"tga": "a"}, "tga"), ([], "")):
         assert (await outage("POST", "/api/runs/retry", body)).fault == (400, field)
+    chosen = await outage.ok("POST", "/api/runs/retry?dry_run=true", {})
+    for selection in (
+        {"selection": "é"},
+        {"selection": ""},
+        {"selection": chosen["selection"], "tag": "a"},
+    ):
+        assert (await outage("POST", "/api/runs/retry", selection)).fault == (400, "selection")
     assert (await outage("POST", "/api/runs/retry", {"state": "running"})).fault == (400, "state")
 
 
 @pytest.mark.parametrize("seconds", [30, 0], ids=["at once", "in the background"])
 async def test_retrying_and_dismissing_many(outage, monkeypatch, seconds):
     monkeypatch.setattr(by_hand, "ANSWER_WITHIN_SECONDS", seconds)
-    assert await outage.ok("POST", "/api/runs/dismiss?dry_run=true", {}) == {"count": 40}
+    assert (await outage.ok("POST", "/api/runs/dismiss?dry_run=true", {}))["count"] == 40
+    assert await outage.ok("POST", "/api/runs/dismiss", {"state": "retrying"}) == {"count": 1}
     assert await outage.ok("POST", "/api/runs/retry", {"tag": "tag-a"}) == {"count": 30}
     assert await outage.ok("POST", "/api/runs/dismiss", {"prefix": "b"}) == {"count": 10}
-    assert await outage.ok("POST", "/api/runs/dismiss", {"state": "retrying"}) == {"count": 1}
     await until_counts(outage, succeeded=30, dismissed=11, failed=0, waiting=0)
     assert [len(partner.requests) for partner in outage.partners.values()] == [60, 10, 1]
     states = [(await outage.get(f"/api/timers/{name}-0"))["state"] for name in "abc"]

@@ -22,8 +22,8 @@ async def run_check(load: Callable[[], Settings], as_json: bool) -> int:
     outcomes: dict[str, Outcome] = {}
     try:
         engine = Engine(load())
-        await engine.runner.attempts.open()  # Actions read their own settings here.
-        await engine.runner.attempts.close()
+        await engine.worker.open()  # Actions read their own settings here.
+        await engine.worker.close()
     except Misconfigured as error:
         outcomes["settings"] = error
     else:

@@ -12,7 +12,7 @@ from ...store.runs.rows import OpenRun
 from ...store.timers import Row
 from ..committer import TimerTransaction
 
-#: A timer with this many runs open on one node stops firing until some finish.
+#: A timer with this many runs open in one queue makes no more there until some finish.
 MAX_OPEN_RUNS = 100
 #: How many of a timer's runs are kept once they are over. They are trimmed every few runs.
 RUNS_KEPT = 1000
@@ -42,14 +42,14 @@ class RunPlanner:
             if row.timer.work.busy or row.timer.work.generation
         }
         found = await session.runs.open_runs(overlaps)
-        at_stake = [
+        may_change = [
             run.id
             for timer_id, runs in found.items()
             if overlaps[timer_id] == "replace"
             or (overlaps[timer_id] in (None, "skip") and _any_retrying(runs))
             for run in runs
         ]
-        whole = {run.id: run for run in await session.runs.lock(at_stake)}
+        whole = {run.id: run for run in await session.runs.lock(may_change)}
         self._open = {name: [whole.get(r.id, r) for r in runs] for name, runs in found.items()}
         if any(action.node.all for _, action in due):
             recent = await session.nodes.read(now - LIVE_FOR_MS)
@@ -58,16 +58,18 @@ class RunPlanner:
     def room(self, row: Row) -> int:
         """How many more times this timer may fire before its runs pile up."""
         runs = self._open.get(row.timer.id)
-        return MAX_OPEN_RUNS - (max(Counter(run.node for run in runs).values()) if runs else 0)
+        return MAX_OPEN_RUNS - (max(Counter(run.queue for run in runs).values()) if runs else 0)
 
     def add(self, row: Row, action: Work, fire: Fire) -> None:
         timer = row.timer
         open_runs = self._open.setdefault(timer.id, [])
         for node in self._nodes_for(action) if action.node.all else ("",):
-            earlier = [run for run in open_runs if run.node == node and run.state in OPEN]
+            queue = node, fire.backfill
+            earlier = [run for run in open_runs if run.queue == queue and run.state in OPEN]
             state = self._overlap(timer, action, fire, earlier) if earlier else RunState.WAITING
-            # Due from when the timer was, so that the horizon does not hold it a second time.
+            # Due from when the timer was, so that the horizon does not delay it a second time.
             run = Run.of(fire, timer, Route.of(action, node), state, row.at)
+            run.job.path = action.path
             self.record(row, run)
             if state is not RunState.SKIPPED:
                 open_runs.append(run)
@@ -92,7 +94,7 @@ class RunPlanner:
     def _overlap(
         self, timer: Timer, action: Work, fire: Fire, earlier: list[OpenRun | Run]
     ) -> RunState:
-        """Deal with the timer's open runs on one node. Returns the state of the new one."""
+        """Deal with the timer's open runs in one queue. Returns the state of the new one."""
         overlap, now = _overlap_for(timer, action, fire), fire.fired_at
         whole = [run for run in earlier if isinstance(run, Run)]
         if overlap == "replace":

@@ -10,11 +10,11 @@ import structlog
 from ...errors import Invalid
 from ...model.action import Failure, Work
 from ...model.catalog import Catalog
-from ...model.limit import Gate
-from ...model.runs.run import LEASED, OPEN, Run, RunState
+from ...model.limit import Limiter
+from ...model.runs.run import LEASED, OPEN, Run, RunState, kept_error
 from ...model.timers import progress
 from ...model.timers.timer import Timer
-from ...store.runs.rows import OpenRun
+from ...store.runs.rows import Lease, OpenRun
 from ...store.session import Session
 from ...store.timers import Row
 from ..clock import Clock
@@ -23,8 +23,9 @@ from ..metrics import Metrics
 
 log = structlog.get_logger()
 
-#: How long a key is held back when its receiver says to slow down, but not for how long.
+#: The length of a hold when a receiver says to slow down, but not for how long.
 HOLD_MS = 1000
+DISMISSED = "stopped: it was dismissed"
 REPLACED = "stopped: a newer run replaced it"
 
 
@@ -34,10 +35,14 @@ class Result(NamedTuple):
     at: int
     output: str = ""
     failure: Failure | None = None
-    #: True if another node wrote the attempt off. That holds only if the lease is still over.
+    #: True if another node wrote the attempt off. It counts only if the lease is still over.
     expired: bool = False
     #: True if no attempt was made, because of `misfire: skip` or a late cancel.
     too_late: bool = False
+
+    @property
+    def lease(self) -> Lease:
+        return self.run.id, self.run.attempts
 
 
 class Results:
@@ -57,11 +62,11 @@ class Results:
         leased = {
             (r.id, r.attempts) for runs in open_runs.values() for r in runs if r.state in LEASED
         }
-        # The fence: a node that lost its lease finds another attempt here, or none. It holds
+        # A node that lost its lease finds another attempt here, or none. The check is safe
         # because a leased run changes state only under its timer's lock.
         current = []
         for result in fitting:
-            if (result.run.id, result.run.attempts) in leased:
+            if result.lease in leased:
                 current.append(result)
             elif not result.expired:
                 log.warning("late result ignored", id=result.run.timer_id)
@@ -76,12 +81,11 @@ class Results:
                 self._end(tx, run, rows[run.timer_id].timer, result)
                 ended.append(run)
         await tx.save_runs(ended)
-        await session.send()
         await tx.announce_failed_runs([run for run in ended if run.state is RunState.FAILED])
-        await _hold_back(tx, results, self._clock.now())
+        await _add_holds(tx, results, self._clock.now())
         closed = {run.id for run in ended if run.state not in OPEN}
         left = {name: [r for r in runs if r.id not in closed] for name, runs in open_runs.items()}
-        await settle(tx, rows.values(), left, self._clock.now())
+        await start_next_or_end(tx, rows.values(), left, self._clock.now())
         await tx.save(rows.values())
         tx.after_commit(partial(self._count, ended))
         return [result for result in results if result.run.timer_id not in rows]
@@ -97,8 +101,11 @@ class Results:
                 progress.note_missed(timer, result.at, fire.due_at, fire.due_at, 1, "grace")
             return
         if failure and run.state is RunState.STOPPING:
-            run.end_attempt(result.at, result.output, Failure(REPLACED))
+            reason = DISMISSED if run.job.dismissed else REPLACED
+            run.end_attempt(result.at, result.output, Failure(reason))
             run.state = RunState.CANCELLED
+            if run.job.dismissed:
+                run.report_dismissal(timer)
         else:
             run.end_attempt(result.at, result.output, failure)
             if failure and (action := self._work(run)):
@@ -138,10 +145,10 @@ class Results:
         return action if isinstance(action, Work) else None
 
 
-async def settle(
+async def start_next_or_end(
     tx: TimerTransaction, rows: Collection[Row], open_runs: Mapping[str, list[OpenRun]], now: int
 ) -> None:
-    """Once runs of these locked timers have closed: start the next, or end the timer."""
+    """Once runs of these locked timers have closed: start the next of each queue, or end them."""
     next_ids = []
     for row in rows:
         runs = open_runs.get(row.timer.id)
@@ -149,10 +156,10 @@ async def settle(
             row.timer.work.busy = False
             progress.finish_if_idle(row.timer, now)
             continue
-        taken = {run.node for run in runs if run.state is not RunState.QUEUED}
+        taken = {run.queue for run in runs if run.state is not RunState.QUEUED}
         for run in runs:
-            if run.node not in taken:
-                taken.add(run.node)
+            if run.queue not in taken:
+                taken.add(run.queue)
                 next_ids.append(run.id)
     released = await tx.session.runs.lock(next_ids)
     for next_run in released:
@@ -160,8 +167,8 @@ async def settle(
     await tx.save_runs(released)
 
 
-async def seize(session: Session, ids: Collection[int], node: str, now: int) -> list[Run]:
-    """Lease runs only to fail them. They are past their lease, should that be cut short."""
+async def lease_to_fail(session: Session, ids: Collection[int], node: str, now: int) -> list[Run]:
+    """Only a leased run can have a result. This lease ends at once, in case none is recorded."""
     runs = await session.runs.take(ids)
     for run in runs:
         run.state, run.at, run.payload = RunState.RUNNING, now, b""
@@ -170,16 +177,17 @@ async def seize(session: Session, ids: Collection[int], node: str, now: int) -> 
     return runs
 
 
-async def _hold_back(tx: TimerTransaction, results: Sequence[Result], now: int) -> None:
+async def _add_holds(tx: TimerTransaction, results: Sequence[Result], now: int) -> None:
     holds = [
-        (result.run.job.route.limit_key, result.at + (result.failure.retry_after or HOLD_MS))
+        (result.run.job.route.limit_key, result.at, failure)
         for result in results
-        if result.failure and result.failure.throttled
+        if (failure := result.failure) and failure.throttled
     ]
-    keys = {key for key, _ in holds}
+    keys, stored = {key for key, _, _ in holds}, tx.session.limiters
     # Nothing locks a missing row, so two nodes would overwrite each other's first hold.
-    await tx.session.gates.create(keys - (await tx.session.gates.read(keys)).keys(), now)
-    gates = await tx.session.gates.lock(keys)
-    for key, until in holds:
-        gates.setdefault(key, Gate()).hold(until)
-    await tx.session.gates.save(gates)
+    await stored.create(keys - (await stored.read(keys)).keys(), now)
+    limiters = await stored.lock(keys)
+    for key, at, failure in holds:
+        limiter = limiters.setdefault(key, Limiter())
+        limiter.hold(at, failure.retry_after or HOLD_MS, kept_error(failure))
+    await stored.save(limiters)

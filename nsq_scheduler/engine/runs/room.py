@@ -8,14 +8,17 @@ from ...settings import Settings
 
 #: For the payloads of attempts under way. Each is copied a few times on its way out.
 PAYLOADS_BYTES = 48 * 1024 * 1024
-#: For those that one transaction leases, since timers wait for the connection meanwhile.
+#: For those that one transaction leases, so that it stays short.
 BATCH_BYTES = 4 * 1024 * 1024
 #: The number of slots bounds the memory that payloads up to this size take.
 SMALL_BYTES = 16 * 1024
 
 
 class Room:
-    """What a node may take on, beyond the runs that it has. No target takes more than it leaves."""
+    """What a node may take on, beyond the runs that it has.
+
+    A target may use up to half of the slots, and of the memory, that the other targets leave free.
+    """
 
     def __init__(self, settings: Settings, under_way: Iterable[Run], unrecorded: int) -> None:
         self._most_per_target = settings.max_runs_per_target

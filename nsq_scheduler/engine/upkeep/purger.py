@@ -9,7 +9,7 @@ from ..clock import Clock
 from ..committer import Committer, TimerTransaction
 from ..horizon import Horizon
 from ..loop import AT_ONCE, Alarm, Loop
-from ..runs.results import Result, Results, seize
+from ..runs.results import Result, Results, lease_to_fail
 
 log = structlog.get_logger()
 
@@ -76,19 +76,21 @@ class Purger(Loop):
             return True
         if newer := await session.timers.overdue_and_newer(now):
             log.warning("due timers left for a newer release", id=newer[0])
-        if await session.gates.purge(now, BATCH_ROWS):
+        if await session.limiters.purge(now, BATCH_ROWS):
             return True
-        await session.turns.tidy(now - PURGE_EVERY_MS)
+        await session.lines.tidy(now - PURGE_EVERY_MS)
         await session.nodes.purge(min(before, now - NODE_GONE_FOR_MS))
         return await self._fail_stranded(tx, now)
 
     async def _fail_stranded(self, tx: TimerTransaction, now: int) -> bool:
         session = tx.session
         recent = {node.name for node in await session.nodes.read(now - NODE_GONE_FOR_MS)}
-        for route in await session.turns.waiting(now, now):
+        for route in await session.lines.waiting(now, now):
             if route.node and route.node not in recent:
-                heads = (await session.turns.heads({route: STRANDED_RUNS}))[route]
-                stranded = await seize(session, [head.id for head in heads], route.node, now)
+                heads = (await session.lines.heads({route: STRANDED_RUNS}))[route]
+                stranded = await lease_to_fail(
+                    session, [head.id for head in heads], route.node, now
+                )
                 failure = Failure(f"the node {route.node} is gone", final=True)
                 await self._results.record(tx, [Result(r, now, "", failure) for r in stranded])
                 return bool(stranded)

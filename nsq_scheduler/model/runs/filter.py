@@ -1,4 +1,4 @@
-"""Which runs a person means, and an order to do something to them all."""
+"""Which runs a person means: by a filter, or as they were at a dry run."""
 
 from typing import Literal, NamedTuple
 
@@ -24,7 +24,7 @@ class Span(NamedTuple):
     high: Place = Place(LAST, LAST)
 
     def beyond(self, place: Place, newest_first: bool) -> "Span":
-        """What is left once a walk has passed this place."""
+        """What is left once a search has passed this place."""
         if newest_first:
             return Span(self.low, Place(place.dated, place.id - 1))
         return Span(Place(place.dated, place.id + 1), self.high)
@@ -38,30 +38,41 @@ class RunFilter(Struct, frozen=True, omit_defaults=True):
     tag: str = ""
     prefix: str = ""
     target: str = ""
+    path: str = ""
     error: str = ""
+    #: If set, only runs that have an `Obstacle` at this time match, and `error` is the obstacle's.
+    retrying_at: int = 0
 
 
 class Group(Struct):
-    """Runs that failed at the same target in the same way."""
+    """Runs that fail at the same target and path in the same way."""
 
     type: str
     target: str
+    path: str
     error: str
     count: int
     first_at: int
     last_at: int
+    #: The latest end of a hold that any of them waits for, or 0.
+    held_until: int
+
+    def add(self, other: "Group") -> None:
+        self.count += other.count
+        self.first_at = min(self.first_at, other.first_at)
+        self.last_at = max(self.last_at, other.last_at)
+        self.held_until = max(self.held_until, other.held_until)
 
 
-class RunOrder(Struct, omit_defaults=True):
-    """A retry or a dismissal of many runs, and how far it has come. It is stored."""
+class Selection(Struct, array_like=True):
+    """The runs that a retry or a dismissal of many is for. It is stored."""
 
     verb: Verb
-    filter: RunFilter
-    #: None once the walk is over.
-    rest: Span | None
-    #: Runs that were found and are yet to be dealt with, each as its id and its timer's.
-    in_hand: list[tuple[int, str]] = []
+    #: If they were chosen for having failed, any that has been retried since is left alone.
+    only_failed: bool
+    ids: list[int]
+    #: A timer's id and a time. What is left of the backfills that it had by then is dropped too.
+    backfills: tuple[str, int] | None = None
 
-    @property
-    def is_done(self) -> bool:
-        return self.rest is None and not self.in_hand
+    def part(self, ids: list[int]) -> "Selection":
+        return Selection(self.verb, self.only_failed, ids)

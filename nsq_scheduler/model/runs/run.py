@@ -16,6 +16,10 @@ from ..timers.timer import Timer
 OUTPUT_KEPT = 4096
 ERROR_KEPT = 1000
 ATTEMPTS_KEPT = 10
+#: How much of the end an action reads. The extra byte shows that there was more.
+OUTPUT_READ = OUTPUT_KEPT + 1
+#: Begins an output whose start was dropped.
+CUT_MARK = "[earlier output cut]\n"
 #: The role of a node that makes one pass and exits. No run for `all` nodes is left to it.
 ONE_PASS_ROLE = "run-due"
 
@@ -31,7 +35,7 @@ class RunState(IntEnum):
     SKIPPED = 5
     CANCELLED = 6
     RETRYING = 7  # Waiting, after an attempt that failed.
-    STOPPING = 8  # Running, and replaced by a newer run. Its node will cut it off.
+    STOPPING = 8  # Running, and dismissed or replaced by a newer run. Its node will stop it.
     DISMISSED = 9
 
     @property
@@ -73,6 +77,21 @@ class Route(NamedTuple):
     def limit_key(self) -> str:
         return self.key or self.target or self.type
 
+    @property
+    def target_queue(self) -> "Route":
+        """What lines queue behind while their target has no free slot: the route with no limit."""
+        return Route(self.type, self.target, self.role, self.node)
+
+    @property
+    def key_queue(self) -> "Route":
+        """What lines queue behind while their limit has no room: the route with no target."""
+        return self._replace(target="", key=self.limit_key)
+
+    @property
+    def is_queue(self) -> bool:
+        """Whether lines may queue behind it. If so, it never queues itself."""
+        return not self.target or not (self.key or self.spacing_us or self.concurrency)
+
 
 class Attempt(Struct, array_like=True, omit_defaults=True, gc=False):
     node: str
@@ -80,6 +99,7 @@ class Attempt(Struct, array_like=True, omit_defaults=True, gc=False):
     finished_at: int | None = None
     error: str = ""
     output: str = ""
+    path: str = ""
 
 
 class Job(Struct, array_like=True, gc=False):
@@ -95,6 +115,22 @@ class Job(Struct, array_like=True, gc=False):
     #: When the first attempt after those began.
     trying_since: int = 0
     history: list[Attempt] = []
+    #: Of the action, for the next attempt.
+    path: str = ""
+    #: The end of the wait that a Retry-After last asked of this run.
+    held_until: int = 0
+    #: Whether it is stopping because it was dismissed.
+    dismissed: bool = False
+
+
+class Obstacle(NamedTuple):
+    """Why an open run is not getting through."""
+
+    #: Its own last error, or else that of the hold or the run that it waits behind.
+    error: str
+    #: The end of the hold on its key, if it waits for one, and the error that caused that.
+    held_until: int | None
+    hold_error: str
 
 
 class Run(Struct, gc=False):
@@ -111,6 +147,8 @@ class Run(Struct, gc=False):
     id: int = 0
     #: Empty unless the run is new, or the payload was asked for.
     payload: bytes = b""
+    #: Filled in only when it is read for a person.
+    obstacle: Obstacle | None = None
 
     @classmethod
     def of(cls, fire: Fire, timer: Timer, route: Route, state: RunState, at: int) -> Self:
@@ -135,8 +173,17 @@ class Run(Struct, gc=False):
         return self.job.route.node
 
     @property
+    def queue(self) -> tuple[str, bool]:
+        """Runs of one timer wait for each other only if this is the same."""
+        return self.node, self.job.fire.backfill
+
+    @property
     def error(self) -> str:
-        return self.job.history[-1].error if self.job.history else ""
+        """Of the last attempt that has ended."""
+        for attempt in reversed(self.job.history):
+            if attempt.finished_at is not None:
+                return attempt.error
+        return ""
 
     def is_disowned(self, timer: Timer) -> bool:
         """Whether its timer has been cancelled since it fired."""
@@ -148,13 +195,12 @@ class Run(Struct, gc=False):
         )
 
     def follow(self, timer: Timer, action: Action, now: int) -> bool:
-        """Take on the timer's action, unless it has begun anew. True if the payload differs."""
+        """Take on the timer's action. True if the payload differs."""
         job = self.job
-        if job.fire.started_at != timer.began.received:
-            return False
         if job.action != timer.action:
             job.action, job.route = timer.action, Route.of(action, self.node)
-            if self.state is RunState.RETRYING:  # What it waited out may have been put right.
+            job.path = action.path if isinstance(action, Work) else ""
+            if self.state is RunState.RETRYING:  # The new action may have fixed the fault.
                 self.at = min(self.at, now)
         old, job.payload_digest = job.payload_digest, _digest(timer.payload)
         self.size = len(timer.payload)
@@ -165,14 +211,14 @@ class Run(Struct, gc=False):
         if self.attempts == job.forgiven:
             job.trying_since = now
         self.attempts += 1
-        job.history.append(Attempt(node, now))
+        job.history.append(Attempt(node, now, path=job.path))
         del job.history[:-ATTEMPTS_KEPT]
 
     def end_attempt(self, now: int, output: str, failure: Failure | None) -> None:
         attempt = self.job.history[-1]
         attempt.finished_at = now
-        attempt.output = output and _storable(output)
-        attempt.error = _storable(str(failure)[:ERROR_KEPT] or "failed") if failure else ""
+        attempt.output = output
+        attempt.error = kept_error(failure) if failure else ""
         self.finish(RunState.FAILED if failure else RunState.SUCCEEDED, now)
 
     def finish(self, state: RunState, now: int) -> None:
@@ -182,6 +228,7 @@ class Run(Struct, gc=False):
         used, tried_for = self.attempts - self.job.forgiven, self.at - self.job.trying_since
         if not failure.final and action.may_retry(used, tried_for):
             self.state = RunState.RETRYING
+            self.job.held_until = self.at + failure.retry_after if failure.retry_after else 0
             self.at += max(action.retry.wait_after(used, random.random()), failure.retry_after)
 
     def report_to(self, timer: Timer) -> None:
@@ -200,10 +247,25 @@ class Run(Struct, gc=False):
         elif not timer.progress.error:
             work.failures = 0
 
+    def report_dismissal(self, timer: Timer) -> None:
+        """A one-shot whose run is dismissed ends as failed, not as done."""
+        if self.is_disowned(timer) or self.job.fire.trigger or timer.schedule.repeats:
+            return
+        if timer.progress.next_at is None:
+            timer.progress.error = timer.progress.error or "its run was dismissed"
+
+
+def kept_error(failure: Failure) -> str:
+    return str(failure)[:ERROR_KEPT].encode(errors="replace").decode() or "failed"
+
+
+def kept_output(output: str) -> str:
+    """The end of an attempt's output, with a mark if there was more."""
+    data = output[-OUTPUT_READ:].encode(errors="replace")
+    if len(data) <= OUTPUT_KEPT:
+        return data.decode()
+    return CUT_MARK + data[-OUTPUT_KEPT:].decode(errors="ignore")
+
 
 def _digest(payload: bytes) -> bytes:
     return blake2b(payload, digest_size=8).digest()
-
-
-def _storable(text: str) -> str:
-    return text.encode(errors="replace").decode()

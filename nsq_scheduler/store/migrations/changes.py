@@ -6,18 +6,23 @@ and passes over what is done. On SQLite it is one transaction.
 
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+import msgspec
 import sqlalchemy as sa
 import structlog
 from alembic import op
 from sqlalchemy.dialects.mysql import LONGBLOB
 
+from ...errors import Misconfigured
+from ..schema import unfinished
 from ..statements import Cells, insert_text, row_literals
 
 log = structlog.get_logger()
 
 NAME = sa.VARBINARY(800).with_variant(sa.LargeBinary(), "sqlite")
+TEXT = sa.VARBINARY(4000).with_variant(sa.LargeBinary(), "sqlite")
 RECORD = sa.LargeBinary().with_variant(LONGBLOB(), "mysql")
 SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
@@ -25,6 +30,12 @@ PAGE_ROWS = 2000
 #: As hex, a page and one more record stay under the smallest `max_allowed_packet` that we accept.
 PAGE_BYTES = 512 * 1024
 REPORT_EVERY_SECONDS = 2
+#: An older daemon that has not said goodbye counts as live this long after a heartbeat.
+LIVE_FOR_MS = 7000
+
+
+class _Heartbeat(msgspec.Struct):
+    stopped: bool = False
 
 
 class Changes:
@@ -34,6 +45,17 @@ class Changes:
         self.prefix = prefix
         self.connection = op.get_bind()
         self.dialect = self.connection.dialect.name
+
+    @contextmanager
+    def alone(self, revision: str, down_revision: str) -> Iterator[None]:
+        """Refuse while an older daemon is live, and keep one from starting meanwhile."""
+        self._refuse_while_a_daemon_is_live()
+        version = sa.update(self.table("_version"))
+        self.connection.execute(version.values(version_num=unfinished(revision)))
+        self.commit()
+        yield
+        # Alembic moves it on from there in the same transaction.
+        self.connection.execute(version.values(version_num=down_revision))
 
     def table(self, suffix: str) -> sa.Table:
         """As it now stands."""
@@ -68,6 +90,11 @@ class Changes:
         table, name = self.prefix + suffix, f"{self.prefix}{suffix}_{name}"
         if not sa.inspect(self.connection).has_index(table, name):
             op.create_index(name, table, list(columns), unique=unique)
+
+    def drop_index(self, suffix: str, name: str) -> None:
+        table, name = self.prefix + suffix, f"{self.prefix}{suffix}_{name}"
+        if sa.inspect(self.connection).has_index(table, name):
+            op.drop_index(name, table)
 
     def commit(self) -> None:
         # SQLite's lock is all that keeps other daemons out, so it is held to the end.
@@ -113,9 +140,27 @@ class Changes:
             text = insert_text(table, self.dialect, tuple(columns), tuple(update), False)
             self.connection.exec_driver_sql(text.format(rows=",".join(row_literals(rows))))
 
+    def _refuse_while_a_daemon_is_live(self) -> None:
+        nodes, run = self.table("_nodes"), self.connection.execute
+        now = int(time.time() * 1000)
+        if self.dialect == "mysql":
+            clock = "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000"
+            now = run(sa.text(clock)).scalar_one()
+        recent = nodes.c.seen_at.between(now - LIVE_FOR_MS, now + LIVE_FOR_MS)
+        live = ", ".join(
+            name.decode()
+            for name, record in run(sa.select(nodes.c.name, nodes.c.record).where(recent))
+            if not msgspec.msgpack.decode(record, type=_Heartbeat).stopped
+        )
+        if live:
+            raise Misconfigured(
+                f"the tables must be migrated, and an older version is using them on {live};"
+                f" stop it first (a killed daemon counts for {LIVE_FOR_MS // 1000} s)"
+            )
+
 
 def _spans(sizes: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
-    """The first and last key of each stretch that fits in a page."""
+    """The first and last key of each span that fits in a page."""
     first, total = 0, 0
     for place, (_, size) in enumerate(sizes):
         if place > first and total + size > PAGE_BYTES:

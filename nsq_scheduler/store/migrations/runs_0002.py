@@ -8,13 +8,12 @@ import sqlalchemy as sa
 from alembic import op
 
 from ...model.runs.run import Route
-from ..runs.keys import gate_of, line_of, placement_of
+from ..runs.keys import limiter_of, line_of, placement_of
 from ..statements import Cells
-from .changes import NAME, RECORD, SERIAL, Changes
+from .changes import NAME, RECORD, SERIAL, TEXT, Changes
 
 _WAITING, _RUNNING, _RETRYING = 0, 2, 7
 _OVER = (3, 5, 6)
-_TEXT = sa.VARBINARY(4000).with_variant(sa.LargeBinary(), "sqlite")
 
 
 def move_runs(changes: Changes) -> None:
@@ -24,13 +23,13 @@ def move_runs(changes: Changes) -> None:
         op.rename_table(f"{changes.prefix}_runs", f"{changes.prefix}_old_runs")
     _create_tables(changes)
     if changes.has_table("_old_runs"):
-        old, new, turns = map(changes.table, ("_old_runs", "_runs", "_run_turns"))
+        old, new, wakeups = map(changes.table, ("_old_runs", "_runs", "_run_turns"))
         for page in changes.pages("runs", sa.select(old), old.c.id, old.c.job):
             moved = [_move(row) for row in page]
             changes.write(new, new.columns.keys(), [cells for cells, _ in moved], ["state"])
-            # A turn too many, as after a crash, does no harm.
-            waiting = [turn for _, turn in moved if turn]
-            changes.write(turns, ("at", "placement", "route"), waiting, [])
+            # A wake-up too many, as after a crash, does no harm.
+            waiting = [wakeup for _, wakeup in moved if wakeup]
+            changes.write(wakeups, ("at", "placement", "route"), waiting, [])
         changes.drop_table("_old_runs")
 
 
@@ -49,7 +48,7 @@ def _create_tables(changes: Changes) -> None:
         *map(column, ("line", "at", "dated")),
         *(column(name, sa.Integer) for name in ("attempts", "size")),
         column("node", NAME),
-        *(column(name, _TEXT) for name in ("target", "error")),
+        *(column(name, TEXT) for name in ("target", "error")),
         *(column(name, RECORD) for name in ("job", "payload")),
         sqlite_autoincrement=True,
     )
@@ -74,7 +73,7 @@ def _create_tables(changes: Changes) -> None:
 
 
 def _move(row: Any) -> tuple[Cells, Cells | None]:
-    """The new row, and its turn if it waits."""
+    """The new row, and its wake-up if it waits."""
     state, dated = row.state, row.at
     try:
         job = msgspec.msgpack.decode(row.job)
@@ -103,14 +102,14 @@ def _move(row: Any) -> tuple[Cells, Cells | None]:
         )
     except (ValueError, LookupError, TypeError):  # Damaged. It fails when it is next looked at.
         route, payload, record, history, tried = Route(""), b"", row.job, [], []
-    line, turn = 0, None
+    line, wakeup = 0, None
     if state == _WAITING:
         line = line_of(route)
-        turn = row.at, placement_of(route.role, route.node), msgspec.msgpack.encode(route)
+        wakeup = row.at, placement_of(route.role, route.node), msgspec.msgpack.encode(route)
         if tried:
             state, dated = _RETRYING, tried[-1][2] or dated
     elif state == _RUNNING:
-        line, dated = gate_of(route.limit_key), tried[-1][1] if tried else dated
+        line, dated = limiter_of(route.limit_key), tried[-1][1] if tried else dated
     numbers = state, line, row.at, dated, row.attempts, len(payload)
     texts = (
         text.encode() for text in (route.node, route.target, history[-1][3] if history else "")
@@ -122,4 +121,4 @@ def _move(row: Any) -> tuple[Cells, Cells | None]:
         *texts,
         record,
         b"" if state in _OVER else payload,
-    ), turn
+    ), wakeup

@@ -14,8 +14,8 @@ def line_of(route: Route) -> int:
 
 
 @lru_cache(maxsize=4096)
-def gate_of(limit_key: str) -> int:
-    return _number("gate", limit_key)
+def limiter_of(limit_key: str) -> int:
+    return _number("gate", limit_key)  # The stored numbers were made with this label.
 
 
 @lru_cache(maxsize=4096)

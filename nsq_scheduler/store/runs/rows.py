@@ -16,14 +16,17 @@ from ...model.timers.timer import Timer
 from ..statements import Cells, Query, Statement, slot, slots, through
 from ..tables import Tables
 from ..transaction import Transaction
-from .keys import gate_of, line_of
-from .turns import Turns
+from .keys import limiter_of, line_of
+from .lines import Lines, Wakeup
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_job = msgspec.msgpack.Decoder(Job).decode
 _STATES = list(RunState)
-_CHANGING = ("state", "line", "at", "dated", "attempts", "size", "node", "target", "error", "job")
-_COLUMNS = ("timer_id", *_CHANGING, "payload")
+_CHANGING = (
+    *("state", "line", "limiter", "at", "dated", "attempts", "size"),
+    *("node", "target", "path", "error", "job"),
+)
+_COLUMNS = ("timer_id", "backfill", *_CHANGING, "payload")
 
 #: A run's id and the number of its attempt.
 Lease = tuple[int, int]
@@ -32,8 +35,8 @@ Lease = tuple[int, int]
 class OpenRun(NamedTuple):
     id: int
     state: RunState
-    #: The node that it is pinned to, or empty.
-    node: str
+    #: As in `Run`.
+    queue: tuple[str, bool]
     attempts: int
 
 
@@ -45,7 +48,7 @@ class Runs:
         """Returns when the first may start."""
         rows = [(*_cells(run), b"" if run.state in OVER else run.payload) for run in runs]
         await self._tx.insert(self._tx.tables.runs, rows, columns=_COLUMNS)
-        return await self._give_turns(runs)
+        return await self._wake_lines(runs)
 
     async def save(self, runs: Collection[Run]) -> int | None:
         """Write locked runs, all but their payloads. Returns when the first may start."""
@@ -53,7 +56,7 @@ class Runs:
         for over, changing in ((False, _CHANGING), (True, (*_CHANGING, "payload"))):
             rows = [(run.id, *_cells(run), b"") for run in runs if (run.state in OVER) == over]
             await self._tx.insert(table, rows, columns=columns, update=changing)
-        return await self._give_turns(runs)
+        return await self._wake_lines(runs)
 
     async def set_payload(self, ids: Collection[int], payload: bytes) -> None:
         await self._tx.post(_set_payload, ids=ids, payload=payload)
@@ -67,11 +70,15 @@ class Runs:
         """Like the other reads, in order of id."""
         return await self._fetch(_by_id, ids)
 
+    async def timer_ids(self, ids: Collection[int]) -> dict[int, str]:
+        found = await self._tx.rows(_timer_ids, ids=ids) if ids else ()
+        return {run_id: key.decode() for run_id, key in sorted(found)}
+
     async def lock(self, ids: Collection[int]) -> list[Run]:
         return await self._fetch(_lock, ids)
 
     async def take(self, ids: Collection[int]) -> list[Run]:
-        """Lock those that are still in line and that no one else holds, with their payloads."""
+        """Lock those that are still in line and not locked, and read their payloads too."""
         return [run for run in await self._fetch(_take, ids) if run.state in IN_LINE]
 
     async def renew(self, leases: Collection[Lease], until: int) -> set[Lease]:
@@ -98,10 +105,9 @@ class Runs:
         by_timer = defaultdict(list)
         if timer_ids:
             found = await self._tx.rows(_open, keys=[name.encode() for name in timer_ids])
-            for run_id, key, state, node, attempts in sorted(found):
-                by_timer[key.decode()].append(
-                    OpenRun(run_id, _STATES[state], node.decode(), attempts)
-                )
+            for run_id, key, state, node, backfill, attempts in sorted(found):
+                queue = node.decode(), bool(backfill)
+                by_timer[key.decode()].append(OpenRun(run_id, _STATES[state], queue, attempts))
         return by_timer
 
     async def cancel_waiting(self, timers: Sequence[Timer]) -> None:
@@ -111,14 +117,15 @@ class Runs:
             await self._tx.post(_cancel, keys=[timer.id.encode() for timer in timers], now=at)
 
     async def trim(self, timer_id: str, keep: int) -> None:
-        """Delete all but the newest `keep` of a timer's runs that are over."""
-        found = await self._tx.rows(_over, key=timer_id.encode())
+        """Delete a timer's runs that are over, but for the newest `keep`, a bounded number."""
+        found = await self._tx.rows(_over, key=timer_id.encode(), limit=3 * keep)
         await self._tx.delete(self._tx.tables.runs, sorted(map(tuple, found))[:-keep])
 
     async def with_failures(self, timer_ids: Collection[str]) -> set[str]:
         """Those of these timers that have a failed run."""
         keys = [name.encode() for name in timer_ids]
-        return {key.decode() for (key,) in await self._tx.rows(_failing, keys=keys)}
+        found = await self._tx.rows(_failing, keys=keys) if keys else ()
+        return {key.decode() for (key,) in found}
 
     async def purge(self, before: int, limit: int) -> int:
         found = await self._tx.rows(_old, before=before, limit=limit)
@@ -129,25 +136,35 @@ class Runs:
         found = await self._tx.rows(statement, ids=sorted(ids)) if ids else ()
         return [_run(*row) for row in found]
 
-    async def _give_turns(self, runs: Iterable[Run]) -> int | None:
+    async def _wake_lines(self, runs: Iterable[Run]) -> int | None:
         first: dict[Route, int] = {}
         for run in runs:
             if run.state in IN_LINE and run.at <= first.get(run.job.route, run.at):
                 first[run.job.route] = run.at
-        await Turns(self._tx).add(first)
+        await Lines(self._tx).wake({route: Wakeup(at) for route, at in first.items()})
         return min(first.values(), default=None)
 
 
 def _cells(run: Run) -> Cells:
     job, state, route, line = run.job, run.state, run.job.route, 0
+    limiter = limiter_of(route.limit_key)
     if state in IN_LINE:
         line = line_of(route)
     elif state in LEASED:
-        line = gate_of(route.limit_key)
+        line = limiter
     elif state in OVER:
         job.action = ""
-    numbers = state, line, run.at, run.dated, run.attempts, run.size
-    texts = route.node.encode(), route.target.encode(), run.error.encode()
+    numbers = (
+        int(job.fire.backfill),
+        state,
+        line,
+        limiter,
+        run.at,
+        run.dated,
+        run.attempts,
+        run.size,
+    )
+    texts = route.node.encode(), route.target.encode(), job.path.encode(), run.error.encode()
     return job.fire.timer_id.encode(), *numbers, *texts, _encode(job)
 
 
@@ -192,6 +209,10 @@ def _take(t: Tables) -> Query:
     return _by_id(t).add_columns(t.runs.c.payload).with_for_update(skip_locked=True)
 
 
+def _timer_ids(t: Tables) -> Query:
+    return _with_ids(select(t.runs.c.id, t.runs.c.timer_id), t)
+
+
 def _payloads(t: Tables) -> Query:
     return _with_ids(select(t.runs.c.id, t.runs.c.payload), t)
 
@@ -231,19 +252,22 @@ def _stopping(t: Tables) -> Query:
 
 def _open(t: Tables) -> Query:
     c = t.runs.c
-    query = through(select(c.id, c.timer_id, c.state, c.node, c.attempts), t.runs, "timer")
+    query = select(c.id, c.timer_id, c.state, c.node, c.backfill, c.attempts)
+    query = through(query, t.runs, "of_timer")
     return query.where(c.timer_id.in_(slots("keys")), c.state.in_(sorted(OPEN)))
 
 
 def _failing(t: Tables) -> Query:
-    c = t.runs.c
-    query = through(select(c.timer_id).distinct(), t.runs, "timer")
-    return query.where(c.timer_id.in_(slots("keys")), c.state == RunState.FAILED)
+    """It reads one run of each timer, however many have failed."""
+    c, key = t.runs.c, t.timers.c.id
+    failed = through(select(c.id), t.runs, "of_timer").where(c.state == RunState.FAILED)
+    first = failed.where(c.timer_id == key).limit(1).scalar_subquery()
+    return through(select(key), t.timers, "id").where(key.in_(slots("keys")), first.is_not(None))
 
 
 def _over(t: Tables) -> Query:
     c = t.runs.c
-    query = through(select(c.id), t.runs, "timer")
+    query = through(select(c.id), t.runs, "of_timer").limit(slot("limit"))
     return query.where(c.timer_id == slot("key"), c.state.in_(sorted(OVER)))
 
 
@@ -251,7 +275,7 @@ def _cancel(t: Tables) -> Update:
     c, now = t.runs.c, slot("now")
     return (
         update(t.runs)
-        .with_hint(f"FORCE INDEX (`{t.runs.name}_timer`)", dialect_name="mysql")
+        .with_hint(f"FORCE INDEX (`{t.runs.name}_of_timer`)", dialect_name="mysql")
         .where(c.timer_id.in_(slots("keys")), c.state.in_(sorted(OPEN - LEASED)))
         .values(state=RunState.CANCELLED, line=0, at=now, dated=now, payload=b"")
     )

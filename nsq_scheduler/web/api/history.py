@@ -6,12 +6,13 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
+from ...model.run_views import show_run
 from ...model.runs import run as runs
 from ...model.runs.filter import LAST, Place, RunFilter, Span
 from ...model.runs.run import RunState
 from ...model.timers.history import Commanded, Fired, Missed, Verb, Why
 from ...model.timers.timer import Timer
-from ...model.views import View, fire_of, published_run, show_entry, show_run
+from ...model.views import View, fire_of, published_run, show_entry
 from ...schedules import Time
 from ...schedules.times import EndTime
 from ...validation import Input
@@ -90,8 +91,9 @@ async def history(call: Call) -> View:
     found = [(p, e) for p, e in entries if p < before and _overlaps(e, query.since or 0, until)]
     page = [entry for _, entry in found[: query.limit]]
     by_fire = await _runs_of(call, timer, [e for e in page if type(e) is Fired and e.has_run])
+    shown = [show_entry(timer.id, entry, {}) for entry in page]
     return {
-        "history": [show_entry(timer.id, entry, by_fire) for entry in page],
+        "history": [e | {"run": by_fire.get(e["fire_id"])} if "run" in e else e for e in shown],
         "cursor": write_cursor(found[len(page) - 1][0] if len(found) > len(page) else None),
     }
 
@@ -104,7 +106,7 @@ async def timer_runs(call: Call) -> View:
     merged = sorted(stored, key=lambda run: -run.id)
     merged += [published_run(timer.id, entry) for entry in published]
     found = sorted(merged, key=lambda run: run.job.fire.fired_at, reverse=True)[:limit]
-    return {"runs": [show_run(run) for run in found]}
+    return {"runs": [show_run(run, call.sees_output) for run in found]}
 
 
 def _overlaps(entry: _Entry, since: int, until: int) -> bool:
@@ -124,7 +126,7 @@ async def _read(call: Call) -> tuple[Timer, list[tuple[_Place, _Entry]]]:
     return timer, sorted(entries, key=lambda pair: pair[0], reverse=True)
 
 
-async def _runs_of(call: Call, timer: Timer, fires: Collection[Fired]) -> dict[str, runs.Run]:
+async def _runs_of(call: Call, timer: Timer, fires: Collection[Fired]) -> dict[str, View]:
     """By fire id. Where a fire has a run on each node, one that did not succeed comes first."""
     wanted = {fire_of(timer.id, entry).id for entry in fires}
     found: dict[str, runs.Run] = {}
@@ -140,7 +142,7 @@ async def _runs_of(call: Call, timer: Timer, fires: Collection[Fired]) -> dict[s
             known = found.get(fire_id)
             if fire_id in wanted and (known is None or known.state is RunState.SUCCEEDED):
                 found[fire_id] = run
-    return found
+    return {fire_id: show_run(run, call.sees_output) for fire_id, run in found.items()}
 
 
 _TIMER = "/api/timers/{id}"

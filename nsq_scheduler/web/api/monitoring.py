@@ -76,10 +76,11 @@ async def info(call: Call) -> View:
 
 async def stats(call: Call) -> View:
     engine = call.engine
-    census = runs = node_wait_ms = None
+    census = runs = holds = node_wait_ms = None
     with suppress(Unavailable):  # The rest matters most during an outage.
         census = await call.queries.census()
         runs = await engine.run_search.counts()
+        holds = await engine.run_search.count_holds()
         node_wait_ms = await engine.run_search.waiting_for_a_node(engine.clock.now())
     now, counted = engine.clock.now(), engine.metrics
     held = engine.horizon.held_back
@@ -116,6 +117,7 @@ async def stats(call: Call) -> View:
         "transaction_retries": engine.store.retries,
         "timers": census and census.timers,
         "runs": runs,
+        "holds": holds,
         "run_node_wait_ms": node_wait_ms,
         "count_limit": COUNT_LIMIT,
         "connections": {

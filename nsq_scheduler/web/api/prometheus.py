@@ -46,6 +46,7 @@ class _Families(Collector):
         capped = f"in the store, counted up to {COUNT_LIMIT}."
         yield _family("timers", "Timers in the store.", s["timers"], "state")
         yield _family("runs", f"Runs {capped}", s["runs"], "state")
+        yield _family("holds", "Limit keys that a 429 or a Retry-After has on hold.", s["holds"])
         for name, meaning in (
             ("oldest_overdue", "How long the most overdue timer has waited."),
             ("run_node_wait", "How long a run that no live node can take has been due."),

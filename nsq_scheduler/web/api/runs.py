@@ -1,26 +1,38 @@
-"""Runs: listing and grouping them, and retrying or dismissing those that failed."""
+"""Runs: listing and grouping them, and retrying or dismissing them."""
 
+import zlib
+from base64 import urlsafe_b64decode, urlsafe_b64encode
 from codecs import BOM_UTF8
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from typing import Annotated, Literal
+from itertools import accumulate, pairwise
+from typing import Annotated, Literal, TypeVar
 
+import msgspec
+from msgspec.structs import replace
 from pydantic import Field, ValidationError
 
 from ...errors import Invalid
+from ...model.action import PATH_KEPT
 from ...model.commands.fields import MAX_NAME
-from ...model.runs.filter import LAST, Place, RunFilter, Span, Verb
-from ...model.runs.run import ERROR_KEPT, RunState
-from ...model.views import View, show_run
+from ...model.run_views import show_run
+from ...model.runs.filter import LAST, Place, RunFilter, Selection, Span, Verb
+from ...model.runs.run import ERROR_KEPT, OPEN, RunState
+from ...model.views import View, optional_time
 from ...schedules import Time, format_time
 from ...validation import AnyCase, Input, explain
 from ..calls import Call, NoQuery, Refused, Route
 from .shapes import Cursor, Limit, NextPage, Output, read_cursor, write_cursor
 
+T = TypeVar("T", bound=Input)
 RunStateName = Literal[
     "waiting", "queued", "running", "succeeded", "failed", "skipped", "cancelled", "dismissed"
 ]
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME)]
+
+#: The most that a selection takes, packed or unpacked. That is millions of runs.
+SELECTION_BYTES = 8 * 1024 * 1024
 
 
 class _Filter(Input):
@@ -31,15 +43,18 @@ class _Filter(Input):
     tag: Name | None = None
     prefix: Annotated[Name | None, Field(description="How its timer's id begins.")] = None
     target: Annotated[str | None, Field(min_length=1, max_length=300)] = None
+    path: Annotated[str | None, Field(min_length=1, max_length=PATH_KEPT)] = None
     error: Annotated[str | None, Field(min_length=1, max_length=ERROR_KEPT)] = None
     since: Time | None = None
     until: Time | None = None
 
-    @property
-    def wanted(self) -> RunFilter:
-        states = [s for s in RunState if self.state in (None, s.shown, s.name.lower())]
-        texts = self.timer, self.tag, self.prefix, self.target, self.error
-        return RunFilter(tuple(states), *(text or "" for text in texts))
+    def wanted(self, now: int) -> RunFilter:
+        texts = self.timer, self.tag, self.prefix, self.target, self.path, self.error
+        states = tuple(state for state in RunState if self.state in (None, state.shown))
+        wanted = RunFilter(states, *(text or "" for text in texts))  # type: ignore[arg-type]
+        if self.state == "retrying":
+            return replace(wanted, states=tuple(sorted(OPEN)), retrying_at=now)
+        return wanted
 
     @property
     def span(self) -> Span:
@@ -54,9 +69,28 @@ class RunsQuery(_Filter):
 
 
 class Failures(_Filter):
-    """The runs that have failed, or that wait for a retry."""
+    """The runs that have failed, or that are not getting through."""
 
     state: Annotated[Literal["failed", "retrying"], AnyCase] = "failed"
+
+
+class RunsToRetry(Failures):
+    selection: Annotated[str | None, Field(description="From a dry run, with no filter.")] = None
+
+
+class RunsToDismiss(_Filter):
+    """`waiting` takes the queued too, and with `timer` alone the rest of its backfills."""
+
+    state: Annotated[Literal["failed", "retrying", "waiting", "queued", "running"], AnyCase] = (
+        "failed"
+    )
+    selection: Annotated[str | None, Field(description="From a dry run, with no filter.")] = None
+
+    def wanted(self, now: int) -> RunFilter:
+        wanted = super().wanted(now)
+        if self.state == "waiting":  # Or the next in each queue would start in their place.
+            return replace(wanted, states=(*wanted.states, RunState.QUEUED))
+        return wanted
 
 
 class DryRun(Input):
@@ -67,6 +101,7 @@ class Attempt(Output):
     node: str | None
     started_at: datetime
     finished_at: datetime | None
+    path: str | None
     error: str | None
     output: str | None
 
@@ -77,9 +112,14 @@ class Run(Output):
     fire_id: str
     type: str
     target: str | None
+    path: Annotated[str | None, Field(description="Of the URL, without its query.")]
     limit_key: str | None
+    backfill: bool
     state: RunStateName
-    retrying: Annotated[bool, Field(description="Waiting, after an attempt that failed.")]
+    retrying: Annotated[bool, Field(description="Open, and not getting through.")]
+    stopping: Annotated[bool, Field(description="Running, and about to be stopped.")]
+    held_until: datetime | None
+    held_because: str | None
     role: str | None
     node: str | None
     attempts: int
@@ -88,7 +128,7 @@ class Run(Output):
     finished_at: datetime | None
     next_attempt_at: datetime | None
     error: str | None
-    output: str | None
+    output: Annotated[str | None, Field(description="Null for a token that may only read.")]
     history: list[Attempt]
 
 
@@ -100,10 +140,12 @@ class RunPage(Output):
 class Group(Output):
     type: str
     target: str | None
+    path: Annotated[str | None, Field(description="Null if they have none, or many.")]
     error: str
     count: int
     first_at: datetime
     last_at: datetime
+    held_until: datetime | None
 
 
 class Groups(Output):
@@ -112,6 +154,17 @@ class Groups(Output):
 
 class Count(Output):
     count: int
+    selection: Annotated[str, Field(description="Of a dry run: the runs that it counted.")] = ""
+
+
+def read_body(call: Call, model: type[T], if_empty: str) -> T:
+    body = call.body.removeprefix(BOM_UTF8)
+    if not body.strip():
+        raise Invalid("", if_empty)
+    try:
+        return model.model_validate_json(body)
+    except ValidationError as error:
+        raise explain(error, model) from None
 
 
 async def runs(call: Call) -> View:
@@ -119,51 +172,77 @@ async def runs(call: Call) -> View:
     span = query.span
     if place := read_cursor(query.cursor, Place):
         span = Span(span.low, min(span.high, place))
-    found, rest = await call.engine.run_search.page(query.wanted, span, query.limit)
-    return {"runs": list(map(show_run, found)), "cursor": write_cursor(rest and rest.high)}
+    wanted = query.wanted(call.engine.clock.now())
+    found, rest = await call.engine.run_search.page(wanted, span, query.limit)
+    shown = [show_run(run, call.sees_output) for run in found]
+    return {"runs": shown, "cursor": write_cursor(rest and rest.high)}
 
 
 async def groups(call: Call) -> View:
+    wanted = call.query.wanted(call.engine.clock.now())
     shown = [
         {
             "type": group.type,
             "target": group.target or None,
+            "path": group.path or None,
             "error": group.error,
             "count": group.count,
             "first_at": format_time(group.first_at),
             "last_at": format_time(group.last_at),
+            "held_until": optional_time(group.held_until or None),
         }
-        for group in await call.engine.run_search.groups(call.query.wanted, call.query.span)
+        for group in await call.engine.run_search.groups(wanted, call.query.span)
     ]
     return {"groups": shown}
 
 
 async def one(verb: Verb, call: Call) -> View:
-    run = None
     if call.id.isascii() and call.id.isdigit() and len(call.id) < 19:
-        run = await call.engine.by_hand.one(verb, int(call.id))
-    if run is None:
-        raise Refused(404, "id", "there is no such run")
-    return show_run(run)
+        await call.engine.by_hand.one(verb, int(call.id))
+        for run in await call.engine.run_search.load([int(call.id)]):
+            return show_run(run, call.sees_output)
+    raise Refused(404, "id", "there is no such run")
 
 
-async def many(verb: Verb, call: Call) -> View:
-    body = call.body.removeprefix(BOM_UTF8)
-    if not body.strip():
-        raise Invalid("", "give a filter as the body; {} means every failed run")
-    try:
-        asked = Failures.model_validate_json(body)
-    except ValidationError as error:
-        raise explain(error, Failures) from None
-    if call.query.dry_run:
-        return {"count": await call.engine.run_search.count(asked.wanted, asked.span)}
-    return {"count": await call.engine.by_hand.many(verb, asked.wanted, asked.span)}
+async def many(verb: Verb, model: type[RunsToRetry | RunsToDismiss], call: Call) -> View:
+    by_hand = call.engine.by_hand
+    asked = read_body(call, model, "give a filter as the body; {} means every failed run")
+    given = asked.model_dump(exclude_none=True, exclude_unset=True).keys()
+    if asked.selection is None:
+        backfills = asked.state == "waiting" and given == {"timer", "state"}
+        wanted = asked.wanted(call.engine.clock.now())
+        selection, count = await by_hand.select(verb, wanted, asked.span, backfills)
+        if call.query.dry_run:
+            return {"count": count, "selection": _pack(selection)}
+    elif given != {"selection"} or call.query.dry_run:
+        raise Invalid("selection", "goes with no filter, and not with dry_run")
+    else:
+        selection = _unpack(asked.selection, verb)
+    return {"count": await by_hand.many(selection)}
 
 
-def _by_hand(verb: Verb) -> tuple[Route, Route]:
-    word, all_of, one_of = verb.capitalize(), partial(many, verb), partial(one, verb)
+def _pack(selection: Selection) -> str:
+    """The ids go as the steps between them, which compress well."""
+    steps = [after - before for before, after in pairwise([0, *selection.ids])]
+    packed = zlib.compress(msgspec.msgpack.encode(replace(selection, ids=steps)))
+    return urlsafe_b64encode(packed).decode()
+
+
+def _unpack(text: str, verb: Verb) -> Selection:
+    with suppress(ValueError, zlib.error):
+        packed = zlib.decompressobj().decompress(urlsafe_b64decode(text), SELECTION_BYTES)
+        selection = msgspec.msgpack.decode(packed, type=Selection)
+        steps = selection.ids
+        if selection.verb == verb and min(steps, default=1) > 0 and sum(steps) < LAST:
+            return replace(selection, ids=list(accumulate(steps)))
+    raise Invalid("selection", f"is not what a dry run of {verb} answered")
+
+
+def _by_hand(verb: Verb, model: type[RunsToRetry | RunsToDismiss]) -> tuple[Route, Route]:
+    word, all_of, one_of = verb.capitalize(), partial(many, verb, model), partial(one, verb)
+    path = f"/api/runs/{verb}"
     return (
-        Route("POST", f"/api/runs/{verb}", all_of, f"{word} runs", Count, Failures, DryRun),
+        Route("POST", path, all_of, f"{word} runs", Count, model, DryRun, SELECTION_BYTES),
         Route("POST", f"/api/runs/{{id}}/{verb}", one_of, f"{word} a run", Run, query=NoQuery),
     )
 
@@ -171,6 +250,6 @@ def _by_hand(verb: Verb) -> tuple[Route, Route]:
 ROUTES = (
     Route("GET", "/api/runs", runs, "List runs", RunPage, query=RunsQuery),
     Route("GET", "/api/runs/groups", groups, "Group failures", Groups, query=Failures),
-    *_by_hand("retry"),
-    *_by_hand("dismiss"),
+    *_by_hand("retry", RunsToRetry),
+    *_by_hand("dismiss", RunsToDismiss),
 )
