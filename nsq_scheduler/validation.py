@@ -1,9 +1,11 @@
 """The base of every input model, and pydantic's errors as a field and a cause."""
 
 import re
+from array import array
 from collections.abc import Iterable
 from difflib import get_close_matches
 from functools import cached_property
+from itertools import accumulate
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from pydantic import (
@@ -28,6 +30,11 @@ _TOPIC = re.compile(r"[.a-zA-Z0-9_-]+(#ephemeral)?")
 
 #: Of the JSON that is validated. Each value can cost an error object of about 1 kB.
 MAX_VALUES = 5000
+MAX_NESTING = 100
+TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
+#: JSON this short that has no array is not too deep, since a level of objects takes five bytes.
+SURELY_SHALLOW_BYTES = 5 * (MAX_NESTING - 2)
+_BRACKET_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 #: The most faults of one input that are reported.
 MAX_FAULTS = 10
 
@@ -44,6 +51,15 @@ def check_breadth(text: bytes) -> None:
     """Refuse JSON that would take long to find fault with."""
     if text.count(b",") >= MAX_VALUES and len(punctuation(text, b",")) >= MAX_VALUES:
         raise Invalid("", f"holds more than {MAX_VALUES:,} values")
+
+
+def check_nesting(text: bytes, levels_above: int = 0) -> None:
+    """For a command, or for a part that lies so many levels within one."""
+    most = MAX_NESTING - levels_above
+    if text.count(b"{") + text.count(b"[") > most:
+        steps = punctuation(text, b"[{]}").translate(_BRACKET_STEPS)
+        if max(accumulate(array("b", steps)), default=0) > most:
+            raise Invalid("", TOO_DEEP)
 
 
 def is_topic(name: str) -> bool:

@@ -11,7 +11,7 @@ from msgspec import Raw
 from pydantic import ValidationError
 
 from ..errors import Invalid
-from ..validation import check_breadth, explain, unknown
+from ..validation import check_breadth, check_nesting, explain, unknown
 from .action import PAYLOAD_FIELDS, Action, Failure, Work
 from .fire import Fire
 from .zero_values import is_zero, without_zeros
@@ -40,6 +40,7 @@ class Catalog:
         #: One struct may serve for all types, with zeros in the fields of the others.
         self._all_fields = {name for kind in types.values() for name in kind.model_fields}
         self._cached = lru_cache(maxsize=2048)(self._validate)
+        self._cached_new = lru_cache(maxsize=2048)(self._validate_new)
 
     def read(self, spec: str | bytes, stored: bool = True) -> Action:
         """The action for JSON whose payload is blank. Raises `Invalid`.
@@ -75,9 +76,9 @@ class Catalog:
         spec = _encode(fields)
         try:
             if len(spec) <= _LONGEST_CACHED:
-                return self._cached(spec, False), payload
+                return self._cached_new(spec), payload
             check_breadth(spec)
-            return self._validate(spec, False), payload
+            return self._validate_new(spec), payload
         except Invalid as error:
             if error.field == "type" and payload in (b"", b"null") and is_zero(_read_fields(spec)):
                 return None, b""
@@ -85,6 +86,10 @@ class Catalog:
 
     def with_fields(self, action: Action, fields: Mapping[str, Any]) -> Action:
         return self.read(_encode(msgspec.json.decode(action.spec) | fields))
+
+    def _validate_new(self, spec: bytes) -> Action:
+        check_nesting(spec, levels_above=1)
+        return self._validate(spec, stored=False)
 
     def _validate(self, spec: str | bytes, stored: bool) -> Action:
         try:

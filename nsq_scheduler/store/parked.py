@@ -32,6 +32,10 @@ def _earliest(t: Tables) -> Query:
     return select(func.min(t.parked.c.at))
 
 
+def _any(t: Tables) -> Query:
+    return select(t.parked.c.id).limit(1)
+
+
 def _subjects(t: Tables) -> Query:
     c = t.parked.c
     return select(c.subject, c.by_tag).where(c.subject.in_(slots("names"))).distinct()
@@ -74,9 +78,13 @@ class Parked:
         [(at,)] = await self._tx.rows(_earliest)
         return None if at is None else int(at)
 
+    async def prefetch_any(self) -> list[object]:
+        """Not empty if a command is parked. See `Transaction.prefetch`."""
+        return await self._tx.prefetch(_any)
+
     async def holding_back(self, timers: Collection[Timer]) -> set[str]:
-        """The ids of those that must neither fire nor begin a run. Ask once they are locked."""
-        if not timers or await self.earliest() is None:
+        """The ids of those that must neither fire nor begin a run."""
+        if not timers or not await self._tx.rows(_any):
             return set()
         tags_of = {timer.id: timer.tags + timer.former_tags() for timer in timers}
         names = {name.encode() for name in chain(tags_of, *tags_of.values())}

@@ -123,8 +123,8 @@ async def test_plain_timers_behave_as_full_ones(sql_url, seed, monkeypatch):
             await node.start(events_topic="events", poll_every=HOUR, sql_table=table)
             stack.push_async_callback(node.close)
             outcomes.append(await play(node, rounds))
-        monkeypatch.setattr(parser, "_plain", lambda *_: None)
-        monkeypatch.setattr(parser.Parser, "_parse_common", lambda *_: None)
+        monkeypatch.setattr(parser, "plain_of", lambda *_: None)
+        monkeypatch.setattr(parser, "read_common", lambda *_: None)
 
     (shown, plain), (expected, none) = outcomes
     for part in expected:

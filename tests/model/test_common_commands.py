@@ -8,12 +8,10 @@ import msgspec
 from nsq_scheduler.model.catalog import Catalog
 from nsq_scheduler.model.commands.common import CommonCommand
 from nsq_scheduler.model.commands.parser import Parser
-from nsq_scheduler.model.ordering.stamp import Stamp
 from nsq_scheduler.plugins import load_plugins
 from nsq_scheduler.settings import Settings
 
 NOW = 1_800_000_000_000
-STAMP = Stamp(NOW, NOW * 10**6, b"", 0)
 PUBLISH = {"type": "publish", "topic": "t", "message": {"a": "é"}}
 DEEP = json.loads("[" * 99 + "]" * 99)
 #: The first value of each is the usual one, and ... leaves the field out.
@@ -55,14 +53,16 @@ def meaning(request):
 def test_both_ways_of_reading_agree():
     catalog, chance, common = Catalog(load_plugins("actions")), random.Random(1), 0
     usual, by_models = Parser(catalog, Settings()), Parser(catalog, Settings())
-    by_models._parse_common = lambda *_: None
+    by_models._common = lambda *_: None
     for _ in range(10_000):
         fields = {n: chance.choice(v) if chance.random() < 0.3 else v[0] for n, v in VALUES.items()}
         if fields["type"] in ("cancel", "pause", "resume") and chance.random() < 0.8:
             fields |= {"schedule": ..., "action": ...}
         command = {name: value for name, value in fields.items() if value is not ...}
         text = json.dumps(command, ensure_ascii=False).encode()
-        request = usual.parse_one(text, STAMP)
-        assert meaning(request) == meaning(by_models.parse_one(text, STAMP)), text
+        body = chance.choice([text, b"[%b, %b]" % (text, text)])
+        *_, request = usual.parse(body, NOW * 10**6, b"")
+        *_, expected = by_models.parse(body, NOW * 10**6, b"")
+        assert (request.text, meaning(request)) == (text, meaning(expected))
         common += isinstance(request.command, CommonCommand)
     assert common > 2000

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from operator import itemgetter
@@ -51,9 +51,14 @@ class _Outcome(NamedTuple):
     """Of one batch."""
 
     more_are_due: bool
-    earliest: int | None = None
-    #: Whether the earliest timer would have fired but for another node.
-    held_up: bool = False
+    #: The next due time, if there is one. It is read along with the commit.
+    next_rows: Sequence[tuple[int]] = ()
+    #: If none fired: a timer due by this time would have, but for another node's lock.
+    free_until: int = 0
+
+    @property
+    def earliest(self) -> int | None:
+        return self.next_rows[0][0] if self.next_rows else None
 
 
 class Firing(Loop):
@@ -121,7 +126,7 @@ class Firing(Loop):
                 if error:
                     raise error
             return (self._next_due or self._cursor[0]) if self._met_parked else wanted_at
-        if first.held_up:
+        if 0 < (first.earliest or 0) <= first.free_until:
             self._horizon.ask(clock.now())  # For the timers that fall due behind it.
             await asyncio.sleep(LOOK_AGAIN_SECONDS)
         elif wanted_at == AT_ONCE and (first.earliest or now + 1) > now:
@@ -164,6 +169,7 @@ class Firing(Loop):
         timers, clock = tx.session.timers, self._clock
         target = max(clock.now(), at_least)
         until = min(self._horizon.until(target), self.last_time)
+        parked = await tx.session.parked.prefetch_any()
         claimed, cursor = await timers.claim(after, until, self._batch_size)
         # A command may have come in during the claim, and would hold the horizon back.
         allowed = self._horizon.until(max(clock.now(), target))
@@ -172,19 +178,20 @@ class Firing(Loop):
         if cursor and more_are_due:
             self._cursor = max(self._cursor, cursor)
             self._horizon.ask(clock.now())  # For the timers that fall due during a long burst.
-        any_fired = await self._fire(tx, claimed, until)
+        any_fired = await self._fire(tx, claimed, until, any_parked=bool(parked))
         if more_are_due:
             return _Outcome(True)
-        earliest = await timers.earliest_due(until + 1 if self._met_parked else self._since)
-        return _Outcome(
-            False, earliest, not any_fired and 0 < (earliest or 0) <= min(allowed, target)
-        )
+        since = until + 1 if self._met_parked else self._since
+        free_until = 0 if any_fired else min(allowed, target)
+        return _Outcome(False, await timers.prefetch_earliest_due(since), free_until)
 
-    async def _fire(self, tx: TimerTransaction, claimed: list[Stored], until: int) -> bool:
+    async def _fire(
+        self, tx: TimerTransaction, claimed: list[Stored], until: int, any_parked: bool = True
+    ) -> bool:
         """Returns whether any of the timers could go ahead."""
         timers, clock = tx.session.timers, self._clock
         claimed = [each for each in claimed if each[3] <= until]
-        if claimed and await tx.session.parked.earliest() is not None:
+        if any_parked:
             claimed = await self._without_parked(tx, claimed)
         if not claimed:
             return False

@@ -26,7 +26,7 @@ from .replies import Replies
 
 #: More batches than this at once would only get in each other's way.
 MAX_WRITERS = 3
-#: About the most text in one batch of commands.
+#: About the most payload in one batch of commands.
 BATCH_BYTES = 2 * 1024 * 1024
 #: The most stored payload that the answer to one array shows. Each command has an equal share.
 ANSWER_BYTES = 32 * 1024 * 1024
@@ -111,7 +111,7 @@ class Intake:
             if time_slice.is_over():
                 await time_slice.pass_on()
         for request in requests:
-            request.max_shown_bytes = len(request.text) + ANSWER_BYTES // len(requests)
+            request.max_shown_bytes = len(request.payload) + ANSWER_BYTES // len(requests)
         await (rehearse(self._applier, requests) if dry_run else self.apply(requests))
         if parked := next((request for request in requests if request.parked), None):
             raise Contended(
@@ -167,7 +167,7 @@ class Intake:
             try:
                 for request in submission.requests:
                     requests.append(request)
-                    size += len(request.text)
+                    size += len(request.payload)
                     if len(requests) == room or size > BATCH_BYTES:
                         submission.open_batches += 1
                         return requests, submissions

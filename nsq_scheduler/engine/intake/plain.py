@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from ...model.catalog import Catalog
 from ...model.commands.request import Request
-from ...model.timers.plain import Plain
+from ...model.timers.plain import ON_THE_BUS, Plain
 from ...model.timers.tag_commands import TagCommands
 from ...model.views import show_timer
 from ...store.timers import PlainRow, Stored
@@ -73,6 +73,7 @@ def _after(plain: Plain, request: Request, now_ns: int) -> Plain | None:
     if request.plain:
         return plain.reset(request.plain)
     if request.command.type == "cancel" and not request.command.if_version:
-        plain.cancel = request.stamp, request.own_author()
+        author = request.author()
+        plain.cancel = request.stamp, None if author is ON_THE_BUS else author
         return plain
     return None

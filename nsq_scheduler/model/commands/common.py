@@ -6,6 +6,7 @@ from msgspec import Meta, Raw, Struct
 
 from .fields import MAX_NAME, MAX_REMARK, MAX_TAGS
 
+NO_REF = Raw(b"null")
 _Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME)]
 _Remark = Annotated[str, Meta(max_length=MAX_REMARK)]
 
@@ -20,7 +21,7 @@ class CommonCommand(Struct, forbid_unknown_fields=True, gc=False):
     tags: Annotated[tuple[_Name, ...], Meta(min_length=1, max_length=MAX_TAGS)] | None = None
     sent_at: int | str | None = None
     reply_to: str | None = None
-    ref: Raw = Raw(b"null")
+    ref: Raw = NO_REF
     by: _Remark | None = None
     reason: _Remark | None = None
     if_version: ClassVar[None] = None

@@ -1,11 +1,9 @@
 """From the bytes of a message to requests. A bad command becomes a rejected request."""
 
-from array import array
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import suppress
 from hashlib import blake2b
-from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -14,14 +12,13 @@ from pydantic import ValidationError
 
 from ...bugs import report_bug
 from ...errors import Invalid
-from ...schedules import Schedule, parse_duration, parse_time, read_schedule
-from ...schedules.units import LAST_TIME
+from ...schedules import read_schedule
 from ...validation import (
     MAX_VALUES,
+    TOO_DEEP,
     check_breadth,
+    check_nesting,
     explain,
-    is_topic,
-    punctuation,
     together,
     unknown,
 )
@@ -29,8 +26,9 @@ from ..action import Action
 from ..catalog import Catalog
 from ..ordering.instruction import Author
 from ..ordering.stamp import NS_PER_MS, Stamp
-from ..timers.plain import ON_THE_BUS, Plain
+from ..timers.plain import ON_THE_BUS
 from .common import CommonCommand
+from .common_parser import CommonParser, one_shot, plain_of, read_common
 from .fields import COMMANDS, Command, Start
 from .request import Request
 from .zero_values import command_without_zeros, is_empty_schedule
@@ -39,21 +37,14 @@ if TYPE_CHECKING:
     from ...settings import Settings
 
 MAX_COMMAND = 1024 * 1024
-MAX_NESTING = 100
 #: More than fit in 1 MiB, unless they are junk.
 MAX_ARRAY = 50_000
 
 _read_array = msgspec.json.Decoder(list[Raw]).decode
-_read_common = msgspec.json.Decoder(CommonCommand).decode
 _read_object = msgspec.json.Decoder(dict[str, Raw]).decode
 _read_text = msgspec.json.Decoder(str).decode
 _read_value = msgspec.json.Decoder().decode
-_write_value = msgspec.json.encode
 _NULL = Raw(b"null")
-_TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
-#: A level of objects takes five bytes at least.
-_SURELY_SHALLOW_BYTES = 5 * MAX_NESTING
-_OPEN_BRACKET = ord("[")
 
 _VALIDATORS = {
     kind: model.__pydantic_validator__.validate_python for kind, model in COMMANDS.items()
@@ -61,19 +52,28 @@ _VALIDATORS = {
 
 #: A start with any other field makes a full timer.
 _PLAIN_FIELDS = {*CommonCommand.__struct_fields__, "paused"}
-_BRACKET_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 
 
 class Parser:
     def __init__(self, catalog: Catalog, settings: "Settings") -> None:
         self._catalog = catalog
         self._settings = settings
+        self._common = CommonParser(catalog, settings).request
 
     def parse(
         self, body: bytes, received_ns: int, source: bytes, sender: Author = ON_THE_BUS
     ) -> Iterator[Request]:
         """One request for a command, or one for each in an array. Never raises."""
         received = received_ns // NS_PER_MS
+        common = read_common(body) if len(body) <= MAX_COMMAND else None
+        if common:
+            in_array = isinstance(common, list)
+            for position, command in enumerate(common if isinstance(common, list) else (common,)):
+                stamp = Stamp(received, received_ns, source, position)
+                yield self._common(command, body, in_array, stamp, sender) or self._by_models(
+                    Request(body, stamp, command, in_array=in_array).text, stamp, sender
+                )
+            return
         body = body.removeprefix(BOM_UTF8)
         texts: list[Raw] | list[bytes] = [body]
         if body.lstrip()[:1] == b"[":
@@ -88,77 +88,36 @@ class Parser:
             yield self.parse_one(text, Stamp(received, received_ns, source, position), sender)
 
     def parse_one(self, text: bytes, stamp: Stamp, sender: Author = ON_THE_BUS) -> Request:
+        common = read_common(text) if len(text) <= MAX_COMMAND else None
+        request = type(common) is CommonCommand and self._common(common, text, False, stamp, sender)
+        return request or self._by_models(text, stamp, sender)
+
+    def _by_models(self, text: bytes, stamp: Stamp, sender: Author) -> Request:
         try:
-            if request := self._parse_common(text, stamp, sender):
-                return request
-        except Exception:  # The models find the same fault, and say what it is.
-            pass
-        try:
-            return self._parse_any(text, stamp, sender)
+            return self._request(text, stamp, sender)
         except Invalid as error:
             return Request(text, stamp, _salvage(text), error=error.bare())
         except Exception as error:
             return Request(text, stamp, _salvage(text), error=report_bug(error, "Parser"))
 
-    def _parse_any(self, text: bytes, stamp: Stamp, sender: Author) -> Request:
+    def _request(self, text: bytes, stamp: Stamp, sender: Author) -> Request:
         command, action, payload = self._validate(*_take_apart(text))
         timer_id = command.id
         if timer_id is None:
             timer_id = _derive_id(text, stamp) if command.type == "start" else ""
         tags = tuple(dict.fromkeys(getattr(command, "tags", None) or ()))
-        stamp, wants_timer = _sent_at(stamp, command.sent_at), command.reply_to is not None
+        stamp, wants_timer = stamp.sent_at(command.sent_at), command.reply_to is not None
         request = Request(
-            text, stamp, command, timer_id, sender, wants_timer, tags, action, payload
+            text, stamp, command, timer_id, sender, False, wants_timer, tags, action, payload
         )
         if type(command) is not Start:
             return request
         if command.model_fields_set <= _PLAIN_FIELDS and not command.paused:
-            request.plain = _plain(request, *_one_shot(command.schedule))
+            request.plain = plain_of(request, *one_shot(command.schedule))
         elif command.if_exists == "keep" and command.schedule.at:
             due = command.schedule.first_time(stamp.received) or command.schedule.at
             request.is_expired = due < stamp.received - self._settings.keep_finished
         return request
-
-    def _parse_common(self, text: bytes, stamp: Stamp, sender: Author) -> Request | None:
-        """A tenth of the work of the models, for a valid `CommonCommand`. None for any other."""
-        if len(text) > _SURELY_SHALLOW_BYTES or _OPEN_BRACKET in text:
-            _check_length(text)
-            _check_nesting(text)
-        if not text.isascii():
-            text.decode()
-        command = _read_common(text)
-        kind, given, reply_to = command.type, command.schedule, command.reply_to
-        if command.sent_at is not None:
-            stamp = _sent_at(stamp, parse_time(command.sent_at))
-        if reply_to is not None and not is_topic(reply_to):
-            return None
-        request = Request(text, stamp, command, command.id, sender, reply_to is not None)
-        if kind != "start" and kind != "modify":
-            return request if (given, command.action, command.tags) == (None, None, None) else None
-        if command.tags:
-            request.tags = tuple(dict.fromkeys(command.tags))
-        if command.action is not None:
-            action, request.payload = self._catalog.split(command.action)
-            if action is None:
-                return None
-            action.check(request.payload, self._settings)
-            request.action = action
-        if given is None:
-            return request if kind == "modify" and (command.action or command.tags) else None
-        if kind == "start" and request.action is None:
-            return None
-        after, at = given.get("after"), given.get("at")
-        if len(given) == 1 and (after or at):
-            after, at = (None, parse_time(at)) if at else (parse_duration(after), None)
-        else:
-            request.schedule = read_schedule(_write_value(given))
-            after, at = _one_shot(request.schedule)
-        if kind == "start":
-            request.plain = _plain(request, after, at)
-        if not (request.plain or request.schedule):
-            request.schedule = Schedule(after, at)
-        # In a modify, a zero may be a fixed struct's way to leave the schedule alone.
-        return None if after == 0 and kind == "modify" else request
 
     def _validate(
         self, values: dict[str, Any], schedule: Raw, given_action: Raw | None
@@ -205,31 +164,12 @@ def _fault_in(field: str, error: Exception) -> Invalid:
     return Invalid(field, f"could not be checked: {type(error).__name__}")
 
 
-def _sent_at(stamp: Stamp, sent_at: int | None) -> Stamp:
-    if sent_at is None or sent_at >= stamp.order:
-        return stamp
-    return Stamp(sent_at, stamp.received_ns, stamp.source, stamp.position)
-
-
-def _one_shot(schedule: Schedule) -> tuple[int | None, int | None]:
-    """Its `after` and its `at`, if it has nothing else."""
-    after, at = schedule.after, schedule.at
-    return (after, at) if schedule == Schedule(after, at) else (None, None)
-
-
-def _plain(start: Request, after: int | None, at: int | None) -> Plain | None:
-    stamp, action = start.stamp, start.action
-    due = at if after is None else stamp.received + after
-    if due is None or due > LAST_TIME or action is None or action.has_masks:
-        return None
-    return Plain(stamp, after, due, action.spec, start.payload, start.tags, start.own_author())
-
-
 def _take_apart(text: bytes) -> tuple[dict[str, Any], Raw, Raw | None]:
     """A command's simple values, its schedule and its action. Only `type` has been checked."""
-    _check_length(text)
+    if len(text) > MAX_COMMAND:
+        raise Invalid("", f"a command may be 1 MiB at most; this one has {len(text)} bytes")
     fields = read_fields(text)
-    _check_nesting(text)
+    check_nesting(text)
     if len(fields) > MAX_VALUES:
         raise Invalid("", f"holds more than {MAX_VALUES:,} fields")
     kind = _read_kind(fields.pop("type", _NULL))
@@ -263,7 +203,7 @@ def read_fields(text: bytes) -> dict[str, Raw]:
             text.decode()  # Raw JSON is not checked for this, and it is shown to users later.
         return _read_object(text)
     except RecursionError:
-        raise Invalid("", _TOO_DEEP) from None
+        raise Invalid("", TOO_DEEP) from None
     except UnicodeDecodeError as error:
         raise Invalid("", f"not UTF-8 at byte {error.start}") from None
     except msgspec.DecodeError:
@@ -271,7 +211,7 @@ def read_fields(text: bytes) -> dict[str, Raw]:
     try:
         msgspec.json.decode(text, type=Raw)
     except RecursionError:
-        raise Invalid("", _TOO_DEEP) from None
+        raise Invalid("", TOO_DEEP) from None
     except msgspec.DecodeError as error:
         raise Invalid("", f"not valid JSON: {error}") from None
     raise Invalid("", "a command should be a JSON object")
@@ -281,18 +221,6 @@ def _read_narrow(raw: Raw) -> Any:
     if len(raw) > MAX_VALUES:
         check_breadth(bytes(raw))
     return _read_value(raw)
-
-
-def _check_length(text: bytes) -> None:
-    if len(text) > MAX_COMMAND:
-        raise Invalid("", f"a command may be 1 MiB at most; this one has {len(text)} bytes")
-
-
-def _check_nesting(text: bytes) -> None:
-    if text.count(b"{") + text.count(b"[") > MAX_NESTING:
-        steps = punctuation(text, b"[{]}").translate(_BRACKET_STEPS)
-        if max(accumulate(array("b", steps)), default=0) > MAX_NESTING:
-            raise Invalid("", _TOO_DEEP)
 
 
 class _Sender(msgspec.Struct):

@@ -1,9 +1,11 @@
 """A command on its way through the scheduler, and the reply that it earns."""
 
 import sys
+from functools import lru_cache
 from typing import Any
 
-from msgspec import Struct
+import msgspec
+from msgspec import Raw, Struct
 
 from ...errors import Invalid
 from ...schedules import Schedule, format_time
@@ -17,10 +19,13 @@ from .common import CommonCommand
 from .fields import Command, Modify, Start
 from .instants import instants_in
 
+#: Remembers one array, since those who ask for one command's text go on to ask for the next's.
+split_array = lru_cache(maxsize=1)(msgspec.json.Decoder(list[Raw]).decode)
+
 
 class Request(Struct, gc=False):
-    #: The command as it was sent.
-    text: bytes
+    #: The message that it came in, or the command's own part of it. See `text`.
+    body: bytes
     stamp: Stamp
     #: For a command that could not be read, only the fields that a reply needs.
     command: Command | CommonCommand
@@ -28,6 +33,8 @@ class Request(Struct, gc=False):
     id: str = ""
     #: The way it came in. The command adds `by` and `reason`.
     sender: Author = ON_THE_BUS
+    #: Whether `body` is an array, in which the stamp gives the command's position.
+    in_array: bool = False
     #: Whether the reply should show the timer.
     wants_timer: bool = False
     #: What a start or modify gives. A tag that is given twice is here once.
@@ -58,6 +65,11 @@ class Request(Struct, gc=False):
     times: list[int] | None = None
 
     @property
+    def text(self) -> bytes:
+        """The command as it was sent."""
+        return bytes(split_array(self.body)[self.stamp.position]) if self.in_array else self.body
+
+    @property
     def tag(self) -> str:
         return getattr(self.command, "tag", None) or ""
 
@@ -70,11 +82,6 @@ class Request(Struct, gc=False):
         if not (command.by or command.reason):
             return sender
         return Author(sender.via, command.by or "", command.reason or "", sender.token)
-
-    def own_author(self) -> Author | None:
-        """As a plain timer stores it."""
-        author = self.author()
-        return None if author is ON_THE_BUS else author
 
     def instruction(self, stamp: Stamp, action: Action | None) -> Instruction:
         """For any command but a trigger. `action` is its own, with the secrets unmasked."""

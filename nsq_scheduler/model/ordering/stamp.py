@@ -23,6 +23,12 @@ class Stamp(Struct, frozen=True, order=True, array_like=True, gc=False):
         """In ms, rounded up so that a duration counted from it never ends early."""
         return -(-self.received_ns // NS_PER_MS)
 
+    def sent_at(self, time: int | None) -> "Stamp":
+        """This stamp for a command that says when it was sent. Only an earlier time counts."""
+        if time is None or time >= self.order:
+            return self
+        return Stamp(time, self.received_ns, self.source, self.position)
+
     def later_than(self, other: "Stamp | None") -> "Stamp":
         """This stamp, moved just past `other` unless it is there already."""
         if other is None or self > other:

@@ -69,8 +69,12 @@ class Records:
         stored, _ = await self.try_lock(keys)
         return sorted([each for each in stored if each[2] == DUE], key=lambda each: each[3])
 
-    async def earliest_due(self, since: int = 0) -> int | None:
-        return next((at for (at,) in await self._tx.rows(_earliest_due, since=since)), None)
+    async def earliest_due(self) -> int | None:
+        return next((at for (at,) in await self._tx.rows(_earliest_due, since=0)), None)
+
+    async def prefetch_earliest_due(self, since: int) -> list[tuple[int]]:
+        """See `Transaction.prefetch`."""
+        return await self._tx.prefetch(_earliest_due, since=since)
 
     async def overdue_and_newer(self, now: int) -> list[str]:
         """Some of the timers that are due, and that only a newer release can fire."""
