@@ -198,12 +198,17 @@ def monthly(day: int, *more_days: int) -> Days:
     return Days("MONTHLY", f"{days} * *", f";BYMONTHDAY={days}", short_months="last")
 
 
+def current_time() -> datetime:
+    """The pytest fixture replaces this with its own clock."""
+    return datetime.now().astimezone()
+
+
 def next_business_day(clock: str | time = "00:00", *, now: datetime | None = None) -> Schedule:
     """Once, at this time on the first open day after today, both in the schedule's zone."""
     if now and not now.tzinfo:
         raise Invalid("now", "needs a time zone")
     when = _time_of_day(clock)
-    return _NextBusinessDay(when, now or datetime.now().astimezone())._in_zone_of(when)
+    return _NextBusinessDay(when, now or current_time())._in_zone_of(when)
 
 
 def _dates(days: Iterable[str | date] | None) -> list[str] | None:

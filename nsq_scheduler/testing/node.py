@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -17,6 +17,8 @@ from ..settings import LOOPBACK
 from ..settings_sources import make_settings
 from .standin import HOST, StandIn
 
+COMMAND_WAIT_SECONDS = 5
+
 
 class Node:
     def __init__(self, engine: Engine, nsqd: StandIn, url: str) -> None:
@@ -27,7 +29,7 @@ class Node:
         engine.firing.on_fire.append(self._count_run)
 
     async def advance(self, milliseconds: int) -> None:
-        now = await self._settle()
+        now = await self._drain()
         # Stamps are rounded up, and `after` with this very duration must be due by the end.
         target = self.clock.latest_ns() // NS_PER_MS + 1 + milliseconds
         # So must an overdue timer that has just been resumed.
@@ -36,12 +38,19 @@ class Node:
 
     async def advance_to(self, target: int) -> None:
         """Stop at each time that is due on the way, as real time would."""
-        reached = await self._settle()
+        reached = await self._drain()
         while reached < target:
             wakeup = await self.engine.worker.next_wakeup(reached)
             await self._fire_up_to(min(wakeup or target, target))
             await self.engine.heartbeat.report()  # Or the node would look long dead.
-            reached = await self._settle()
+            reached = await self._drain()
+
+    async def wait_for_commands(self) -> None:
+        """Wait until the commands sent so far are applied or rejected, if they can be."""
+        with suppress(TimeoutError):  # A test may have paused the channel.
+            async with asyncio.timeout(COMMAND_WAIT_SECONDS):
+                while self.nsqd.unfinished(self._topic):
+                    await asyncio.sleep(0.001)
 
     async def _fire_up_to(self, limit: int) -> None:
         """Go from due time to due time, until a fire makes a run or sends a command."""
@@ -58,7 +67,7 @@ class Node:
             firing.alarm.set(stop)
             due = await firing.next_pass(1)
 
-    async def _settle(self) -> int:
+    async def _drain(self) -> int:
         """Deal with all that has been sent or is due, and what that sends in turn."""
         while True:
             now = self.clock.now()

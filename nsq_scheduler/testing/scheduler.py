@@ -1,6 +1,8 @@
 """A real scheduler for users' tests, on a thread of its own. See docs/python.md."""
 
 import asyncio
+import json
+import re
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Coroutine, Mapping
@@ -8,9 +10,11 @@ from concurrent.futures import Future
 from contextlib import ExitStack
 from datetime import datetime
 from typing import Any, Self, TypeVar
+from unittest.mock import patch
 
-from ..client import AsyncClient, Client
+from ..client import AsyncClient, Client, schedules
 from ..client.encoding import Duration, Time, duration, moment
+from ..errors import Invalid
 from ..model.action import Action
 from ..model.fire import Fire
 from ..schedules import parse_duration, parse_time
@@ -19,6 +23,9 @@ from .node import Node, running_node
 from .standin import HOST
 
 T = TypeVar("T")
+
+#: A client that waits for its reply raises Rejected itself.
+_CLIENT_WAITED = re.compile(r'"reply_to": "[^"]*#ephemeral"')
 
 
 class Scheduler:
@@ -34,6 +41,8 @@ class Scheduler:
         #: Every fire so far, in order.
         self.fires: list[Fired] = []
         self._returned = 0
+        #: How many rejections the test has read, or has been failed for.
+        self._rejections_seen = 0
 
     def __enter__(self) -> Self:
         started: Future[Node] = Future()
@@ -53,10 +62,13 @@ class Scheduler:
         self._cleanup.callback(self._loop.call_soon_threadsafe, self._stopping.set)
         self._cleanup.callback(lambda: self._submit(self.async_client.close()).result())
         self._cleanup.callback(self.client.close)
+        self._cleanup.enter_context(patch.object(schedules, "current_time", lambda: self.now))
+        self._rejected_topic = node.engine.settings.rejected_topic
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._cleanup.close()
+        with self._cleanup:
+            self.check_rejections()
 
     @property
     def now(self) -> datetime:
@@ -64,7 +76,28 @@ class Scheduler:
 
     def published(self, topic: str) -> list[bytes]:
         """All that anyone has published on this topic: fires, events, rejections."""
-        return list(self._published[topic])
+        bodies = list(self._published[topic])
+        if topic == self._rejected_topic:
+            self._rejections_seen = len(bodies)
+        return bodies
+
+    def rejections(self) -> list[dict[str, Any]]:
+        """The `error` and `command` of each rejection so far. These no longer fail the test."""
+        self._submit(self._node.wait_for_commands()).result()
+        return list(map(json.loads, self.published(self._rejected_topic)))
+
+    def check_rejections(self) -> None:
+        """Raise AssertionError if a command was rejected, and the test has not asked about it."""
+        __tracebackhide__ = True
+        seen = self._rejections_seen
+        lines = [
+            f"{Invalid(each['error']['field'], each['error']['message'])}\n  in {each['command']}"
+            for each in self.rejections()[seen:]
+            if not _CLIENT_WAITED.search(each["command"])
+        ]
+        if lines:
+            hint = "If that is expected, call scheduler.rejections() in the test."
+            raise AssertionError("\n".join(["The scheduler rejected a command.", *lines, hint]))
 
     def advance(self, by: Duration = "0s") -> list[Fired]:
         """Move the clock on. Returns, once their runs have ended, the fires not yet returned."""

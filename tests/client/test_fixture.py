@@ -10,7 +10,15 @@ from pathlib import Path
 import pytest
 
 from nsq_scheduler import task
-from nsq_scheduler.client import Misconfigured, after, call, daily, every, publish
+from nsq_scheduler.client import (
+    Misconfigured,
+    after,
+    call,
+    daily,
+    every,
+    next_business_day,
+    publish,
+)
 from nsq_scheduler.testing.queues import MAX_UNREAD
 from nsq_scheduler.testing.scheduler import Scheduler
 from nsq_scheduler.testing.standin import StandIn
@@ -74,17 +82,48 @@ def test_a_wrong_setting_fails_at_once():
         Scheduler({"task_module": "x"}).__enter__()
 
 
-def test_the_manual_s_example_passes_and_other_tests_pay_nothing(tmp_path):
+@pytest.mark.parametrize("scheduler_start", ["2021-03-05T12:00Z"])
+def test_the_next_business_day_follows_the_clock(scheduler):
+    for expected in ("2021-03-08 09:00:00+00:00", "2021-03-15 09:00:00+00:00"):
+        scheduler.client.start("call", next_business_day("09:00"), publish("out", {}))
+        assert [str(fire.due_at) for fire in scheduler.advance("7d")] == [expected]
+
+
+MISSPELT = """
+import pytest
+from nsq_scheduler.client import Rejected
+
+def send(scheduler, wait=False):
+    with Client.over_nsq(scheduler.nsqd_address, wait=wait) as client:
+        client.start("a", after("1m"), {"type": "publish", "topic": "out", "mesage": {}})
+
+def test_unnoticed(scheduler):
+    send(scheduler)
+
+def test_asked_for(scheduler):
+    send(scheduler)
+    assert scheduler.rejections()[0]["error"]["field"] == "action.mesage"
+
+def test_caught(scheduler):
+    with pytest.raises(Rejected):
+        send(scheduler, wait=True)
+"""
+
+
+def test_a_user_s_suite(tmp_path):
+    """The manual's example passes, other tests pay nothing, and a rejection fails its test."""
     manual = (Path(__file__).parents[2] / "docs/python.md").read_text()
     [example] = [
         code for code in re.findall(r"```python\n(.*?)```", manual, re.S) if "def test_" in code
     ]
     first = "import sys\ndef test_first():\n    assert 'pydantic' not in sys.modules\n"
-    (tmp_path / "test_user.py").write_text(first + example)
+    (tmp_path / "test_user.py").write_text(first + example + MISSPELT)
     plugins = ["--disable-plugin-autoload", "-p", "nsq_scheduler"]
     command = [sys.executable, "-m", "pytest", "-W", "error", *plugins]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert "2 passed" in result.stdout, result.stdout + result.stderr
+    assert "1 failed, 4 passed in" in result.stdout, result.stdout + result.stderr
+    assert "FAILED test_user.py::test_unnoticed" in result.stdout
+    assert "action.mesage: unknown field 'mesage'; did you mean 'message'?" in result.stdout
 
 
 async def test_a_bounded_stand_in_drops_what_nobody_reads():
