@@ -37,3 +37,5 @@ class TimerShape(Struct, Generic[When, Value], frozen=True, gc=False):
     #: Whether `next_at` is on the same day as `last_fired_at`, in the schedule's zone.
     again_same_day: bool = False
     owner: str | None = None
+    #: Whether it is a one-shot that is done without having run, because of `misfire: skip`.
+    dropped: bool = False

@@ -12,6 +12,7 @@ from .fire import Fire
 from .runs.run import IN_LINE, OPEN, Attempt, Job, Route, Run, RunState
 from .shapes import TimerShape
 from .timers.history import Commanded, Fired, Missed
+from .timers.progress import was_dropped
 from .timers.timer import Timer
 
 View = dict[str, Any]
@@ -64,6 +65,7 @@ def show_timer(timer: Timer, catalog: Catalog) -> ShownTimer | None:
         released=bool(timer.definition and timer.definition.released),
         again_same_day=again_same_day(timer),
         owner=timer.owner or None,
+        dropped=was_dropped(timer),
     )
 
 

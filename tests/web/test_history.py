@@ -2,6 +2,7 @@
 
 import pytest
 
+from nsq_scheduler.schedules import parse_time
 from tests.support.waiting import until_async
 
 from .conftest import path_of
@@ -62,6 +63,35 @@ async def test_fires_and_missed_times_come_in_pages_and_by_time(any_api):
     assert await history(api, f"until={started['at']}") == [started]
     assert await history(api, f"since={missed['at']}") == paged[:-1]
     assert await history(api, f"until={missed['from']}") == [missed, started]
+
+
+@pytest.mark.parametrize(
+    ("schedule", "first", "last", "count"),
+    [
+        ({"every": "1h"}, "01T01", "08T09", 177),
+        ({"cron": "0 9,17 * * MON-FRI"}, "01T17", "08T09", 10),
+        ({"cron": "0 9 * * *", "misfire": "skip", "grace": "1h"}, "01T09", "07T09", 7),
+    ],
+)
+async def test_missed_times_end_at_the_last_of_them(start_api, schedule, first, last, count):
+    api = await start_api()
+    await api.ok("PUT", PATH, api.definition(schedule | {"start_at": "2100-03-01T00:00Z"}))
+    await advance(api, parse_time("2100-03-08T09:30Z") - api.engine.clock.now())
+    [missed] = [entry for entry in await history(api) if entry["kind"] == "missed"]
+    span = [f"2100-03-{hour}:00:00.000Z" for hour in (first, last)]
+    assert [missed["from"], missed["to"], missed["count"]] == [*span, count]
+
+
+async def test_a_one_shot_that_is_too_late_says_that_it_was_dropped(start_api):
+    api = await start_api()
+    for late_by, dropped in ((HOUR, True), (10, False)):
+        await api.ok("PUT", PATH, api.definition({"after": "1h", "misfire": "skip"}))
+        assert not (await api.get(PATH))["dropped"]
+        await advance(api, HOUR + late_by)
+        timer = await api.get(PATH)
+        assert (timer["state"], timer["dropped"]) == ("done", dropped)
+    [missed] = [entry for entry in await history(api) if entry["kind"] == "missed"]
+    assert missed["from"] == missed["to"]
 
 
 async def test_a_backfilled_fire_is_manual_and_shows_its_run(start_api, tmp_path):

@@ -22,6 +22,9 @@ class _Runs(Struct):
     runs: list[Raw]
 
 
+_DROPPED = "done without running: it was later than its grace, and misfire is skip"
+
+
 @click.command("list")
 @click.option("--state", type=click.Choice(get_args(State), case_sensitive=False))
 @click.option("--tag", help="Only timers with this tag.")
@@ -44,7 +47,7 @@ def list_timers(api: Api, limit: int | None, as_json: bool, **filters: Any) -> N
     print_table(
         ("ID", "STATE", "NEXT", "RUNS", "SCHEDULE", "ACTION"),
         (
-            (t.id, t.state, when(t.next_at), t.runs, _brief(t.schedule or {}), _target(t.action))
+            (t.id, _state(t), when(t.next_at), t.runs, _brief(t.schedule or {}), _target(t.action))
             for t in timers[:limit]
         ),
     )
@@ -68,7 +71,7 @@ def show(api: Api, id: str, runs: int, as_json: bool) -> None:
     facts = {
         "Id": timer.id,
         "Note": timer.note,
-        "State": timer.state,
+        "State": _DROPPED if timer.dropped else timer.state,
         "When": timer.description,
         "Schedule": timer.schedule and _one_line(timer.schedule),
         "Action": timer.action and _one_line(timer.action),
@@ -82,6 +85,10 @@ def show(api: Api, id: str, runs: int, as_json: bool) -> None:
     print_table(None, [(name, value) for name, value in facts.items() if value])
     if history:
         _print_runs([msgspec.json.decode(text, type=Run) for text in history])
+
+
+def _state(timer: Timer) -> str:
+    return "done (dropped)" if timer.dropped else timer.state
 
 
 def _print_runs(runs: list[Run]) -> None:

@@ -208,7 +208,25 @@ def _drop_times(
     since = first if skipping else schedule.next_time(first, timer.progress.next_at or first)
     until = min(at - schedule.grace - 1 if skipping else at, schedule.end_at or at)
     timer.progress.passed = max(timer.progress.passed, until)
-    note_missed(timer, now, since or first, until, count, "grace" if skipping else "outage")
+    last = _last_time(schedule, since or first, until)
+    note_missed(timer, now, since or first, last, count, "grace" if skipping else "outage")
+
+
+def _last_time(schedule: Schedule, time: int, until: int) -> int:
+    """The latest of the schedule's times from `time`, which is one, to `until`. By bisection."""
+    while (following := schedule.next_time(time, time)) is not None and following <= until:
+        middle = (following + until) // 2
+        later = schedule.next_time(middle, time)
+        time, until = (later, until) if later and later <= until else (following, middle)
+    return time
+
+
+def was_dropped(timer: Timer) -> bool:
+    """Whether it is a one-shot that is done because it was later than `misfire: skip` allows."""
+    if timer.ending != "done" or timer.schedule.repeats or not timer.history.fires:
+        return False
+    last = timer.history.fires[-1]
+    return isinstance(last, Missed) and last.why == "grace"
 
 
 def note_missed(timer: Timer, now: int, since: int, until: int, count: int, why: Why) -> None:

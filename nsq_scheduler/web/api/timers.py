@@ -34,7 +34,9 @@ from .shapes import (
 )
 
 #: What a timer shows and a start does not take.
-_PROGRESS = frozenset({"state", "description", "next_at", "runs", "missed", "last_fired_at"})
+_PROGRESS = frozenset(
+    {"state", "description", "next_at", "runs", "missed", "last_fired_at", "dropped"}
+)
 _FACTS = frozenset(
     {"error", "created_at", "updated_at", "version", "released", "again_same_day", "owner"}
 )
