@@ -42,5 +42,9 @@ class Contended(Unavailable):
     """Another transaction holds a lock that is needed. The store is there, and nothing changed."""
 
 
+class Disconnected(Unavailable):
+    """The connection to the database has broken, or could not be made."""
+
+
 class Misconfigured(SchedulerError):
     """The daemon cannot work with these settings, and waiting will not help."""

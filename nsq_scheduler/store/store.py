@@ -12,7 +12,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
 from sqlalchemy.util import greenlet_spawn
 
-from ..errors import Contended, Invalid, Misconfigured, Unavailable
+from ..errors import Contended, Disconnected, Invalid, Misconfigured, Unavailable
 from ..settings import Settings
 from . import schema
 from .connect import dialect_for
@@ -211,7 +211,8 @@ class Store:
         return self.dialect.classify(getattr(error, "orig", None) or error)
 
     async def _lost(self, error: Exception) -> Unavailable:
-        if self._fault(error) is not Fault.GONE:
+        is_gone = self._fault(error) is Fault.GONE
+        if not is_gone:
             self._rest_until = time.monotonic() + REST_SECONDS
         self.set_problem(_cause(error))
         # The idle connections may be dead too. Replace the pool before closing them, or whoever
@@ -219,7 +220,9 @@ class Store:
         stale = self.dialect.engine.pool
         await self.dialect.engine.dispose(close=False)
         await greenlet_spawn(stale.dispose)
-        return Unavailable(f"the database is unavailable: {_cause(error)}")
+        return (Disconnected if is_gone else Unavailable)(
+            f"the database is unavailable: {_cause(error)}"
+        )
 
 
 def _cause(error: Exception) -> str:

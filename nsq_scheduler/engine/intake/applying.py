@@ -1,9 +1,8 @@
 """Applies a batch of requests: those by tag in one transaction, and those by id in another."""
 
 from collections import Counter
-from functools import partial
 
-from ...errors import Contended, Invalid
+from ...errors import Contended, Disconnected, Invalid
 from ...model.catalog import Catalog
 from ...model.commands.request import Request
 from ...model.ordering.stamp import NS_PER_MS
@@ -15,6 +14,7 @@ from ..committer import Committer, TimerTransaction
 from ..containment import contain
 from .full import FullTimers
 from .plain import PlainTimers
+from .suspects import Suspects
 
 #: To reject one of these would let its timer fire.
 NEVER_REJECTED = ("cancel", "pause")
@@ -32,8 +32,11 @@ class Applier:
         self._plain = PlainTimers(catalog, capabilities, clock)
         self._full = FullTimers(catalog, capabilities, clock)
         self._batches_to_read_first = 0
+        self._suspects = Suspects()
 
-    async def try_all(self, requests: list[Request], wait: bool = True) -> list[Request]:
+    async def try_all(
+        self, requests: list[Request], wait: bool = True, are_parked: bool = False
+    ) -> list[Request]:
         """One try at each. Returns those to try again. Raises Unavailable.
 
         With `wait`, the first lock that is in the way is waited for, up to a second. A transaction
@@ -43,10 +46,15 @@ class Applier:
 
         async def commit(some: list[Request]) -> None:
             nonlocal wait
-            if some[0].id:
-                work = partial(self.by_id, requests=some, hope_new=wait)
-            else:
-                work = partial(self.by_tag, requests=some, batch=requests)
+            has_begun = False
+
+            async def work(tx: TimerTransaction) -> list[Request]:
+                nonlocal has_begun
+                has_begun = True
+                if some[0].id:
+                    return await self.by_id(tx, some, hope_new=wait)
+                return await self.by_tag(tx, some, requests)
+
             try:
                 left.extend(await self.committer.commit(work, wait=wait, retry=False))
             except NewerRecord as error:  # A node of a later release will take it.
@@ -54,6 +62,10 @@ class Applier:
             except Contended:
                 wait, self._batches_to_read_first = False, READ_FIRST_BATCHES
                 raise
+            except Disconnected:
+                self._suspects.blame(some if has_begun else [])
+                raise
+            self._suspects.clear(some)
 
         async def reject(request: Request, fault: Invalid) -> None:
             if request.command.type in NEVER_REJECTED:
@@ -61,11 +73,19 @@ class Applier:
             else:
                 request.reject(fault)
 
+        usual, suspects = self._suspects.split(requests)
         # Those by tag go apart, so that no timer stays locked while they wait for the tag lock.
-        by_tag = [request for request in requests if not request.id]
+        by_tag = [request for request in usual if not request.id]
         await contain(by_tag, commit, reject, left.append)
-        by_id = [request for request in requests if request.id] if by_tag else requests
+        by_id = [request for request in usual if request.id] if by_tag else usual
         await contain(by_id, commit, reject, left.append)
+        for request in suspects:
+            if not are_parked:
+                left.append(request)
+            elif self._suspects.is_at_fault(request) and request.command.type not in NEVER_REJECTED:
+                request.reject(Invalid("", "storing it breaks the connection to the database"))
+            else:
+                await contain([request], commit, reject, left.append)
         return left
 
     async def apply_within(self, tx: TimerTransaction, requests: list[Request]) -> None:

@@ -79,7 +79,7 @@ class Parking(Loop):
 
     async def _apply(self, requests: dict[int, Request]) -> None:
         valid = [request for request in requests.values() if request.error is None]
-        for request in await self._applier.try_all(valid, wait=False):
+        for request in await self._applier.try_all(valid, wait=False, are_parked=True):
             request.parked = True
         done = {serial: request for serial, request in requests.items() if not request.parked}
         await self._replies.send(list(done.values()))

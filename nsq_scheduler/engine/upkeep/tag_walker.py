@@ -9,6 +9,7 @@ from ...errors import Invalid
 from ...store.session import Session
 from ...store.store import Store
 from ...store.tags import Pair, Walk
+from ...store.timers.rows import DUE
 from ..clock import Clock
 from ..committer import Committer, TimerTransaction
 from ..containment import contain
@@ -28,10 +29,14 @@ class TagWalker(Loop):
         self._committer = committer
         #: The skipped timers up to this id have been tried in the present round.
         self._tried_to = b""
+        #: While a walk is finding overdue timers: the earliest due time in its last batch.
+        self.overdue_since: int | None = None
 
     async def step(self, wanted_at: int) -> int | None:
         walks, pairs, skipped = await self._store.transact(self._find)
-        if walks:
+        if not walks:
+            self.overdue_since = None
+        else:
             await self._update([key for _, key in pairs], were_skipped=False)
             now = self._clock.now()
             last = pairs[-1] if len(pairs) == BATCH_TIMERS else None
@@ -55,6 +60,9 @@ class TagWalker(Loop):
                 await tx.session.tags.remove_skipped(some)
             rows = await tx.session.timers.lock([key.decode() for key in some], skip_held=True)
             await tx.save(rows.values())
+            if not were_skipped:
+                due = min([row.at for row in rows.values() if row.lane == DUE], default=None)
+                self.overdue_since = due if due and due < self._clock.now() else None
             await tx.session.tags.add_skipped([key for key in some if key.decode() not in rows])
             return len(rows)
 

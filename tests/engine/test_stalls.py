@@ -1,0 +1,130 @@
+"""Troubles of the store that concern some commands or timers do not hold up the others."""
+
+import json
+import sqlite3
+from contextlib import suppress
+
+import pytest
+
+from nsq_scheduler.engine.intake import parking
+from nsq_scheduler.errors import Unavailable
+from nsq_scheduler.store.tags import Tags
+from tests.faults.tools import database_name
+from tests.support.waiting import until_async
+
+from .conftest import Node, start
+
+HOUR = 3_600_000
+
+
+@pytest.fixture
+async def mysql_node(mysql_url):
+    node = Node(mysql_url)
+    await node.start(poll_every=100)
+    yield node
+    await node.close()
+
+
+async def test_a_command_that_keeps_breaking_its_connection_is_rejected(mysql_node, monkeypatch):
+    node = mysql_node
+    monkeypatch.setattr(parking, "LEASE_MS", 10)
+    real = node.engine.store.dialect.execute
+
+    async def hang_up_on_poison(connection, statements):
+        if any("INTO scheduler (" in each and b"poison".hex() in each for each in statements):
+            node.engine.store.dialect.abort(connection)
+        return await real(connection, statements)
+
+    node.engine.store.dialect.execute = hang_up_on_poison
+    names = ["a", "poison", "z"]
+    messages = [node.stamped(start(n, {"after": 0}, reply_to="replies")) for n in names]
+
+    async def is_taken():  # As nsqd would deliver them again.
+        try:
+            return await node.deliver(*messages)
+        except Unavailable:
+            return False
+
+    def statuses():
+        return {r["id"]: r["status"] for r in map(json.loads, node.published["replies"])}
+
+    await until_async(is_taken)
+    await until_async(lambda: len(statuses()) == 3, 30)
+    assert statuses()["poison"] == "rejected"
+    await until_async(lambda: sorted(fire["id"] for fire in node.fires) == ["a", "z"])
+    assert not node.engine.store.problem
+
+
+async def test_no_insert_waits_for_one_that_is_uncommitted(mysql_node, mariadb, mysql_url):
+    node = mysql_node
+
+    def waited_ms():
+        return int(mariadb.query("SHOW GLOBAL STATUS LIKE 'Innodb_row_lock_time'")[0][1])
+
+    await node.send(start("model", {"after": "1h"}))
+    with mariadb.connect(database_name(mysql_url)) as admin:
+        admin.query("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+        admin.begin()
+        admin.query(
+            "INSERT INTO scheduler SELECT 1, 't1', lane, at, short_record, 0, NULL FROM scheduler"
+        )
+        before = waited_ms()
+        await node.send(*(start(f"t{n}", {"after": 0}) for n in range(3)))
+        retries = node.engine.store.retries
+        await until_async(lambda: node.engine.store.retries > retries + 1 and len(node.fires) == 2)
+        assert waited_ms() - before < 1000  # The shortest lock wait that MySQL has.
+    await until_async(lambda: len(node.fires) == 3)
+
+
+async def test_a_resume_is_walked_before_other_tags_and_beside_a_larger_one(node, monkeypatch):
+    monkeypatch.setattr("nsq_scheduler.engine.upkeep.tag_walker.BATCH_TIMERS", 10)
+    walked, real = [], Tags.advance
+
+    async def note(self, walks, last, now):
+        walked.extend(walk.tag.decode() for walk in walks)
+        await real(self, walks, last, now)
+
+    monkeypatch.setattr(Tags, "advance", note)
+    sizes = {"large": 95, "small": 15}
+    await node.send(
+        *(
+            start(f"{t}{n}", {"after": 0}, tags=[t], paused=True)
+            for t in sizes
+            for n in range(sizes[t])
+        )
+    )
+    cancels = [{"type": "cancel", "tag": f"other{n}"} for n in range(200)]
+    await node.send(*cancels, *({"type": "resume", "tag": tag} for tag in sizes))
+    await until_async(lambda: len(node.fires) == 110 and len(set(walked)) == 202)
+    first_other = min(n for n, tag in enumerate(walked) if tag not in sizes)
+    last = {tag: n for n, tag in enumerate(walked)}
+    assert last["small"] < last["large"] < first_other
+
+
+async def test_a_full_disk_does_not_send_a_batch_again(tmp_path):
+    node = Node(f"sqlite:///{tmp_path}/timers.db")
+    await node.start(events_topic="events")
+    await node.send(*(start(f"t{n}", {"after": "1h"}) for n in range(100)))
+    dialect, failures = node.engine.store.dialect, []
+    real = dialect.execute
+
+    async def fail_at_commit(connection, statements):
+        """As SQLite does, which writes nothing until then."""
+        has_published = any("INTO scheduler_outbox" in each for each in statements)
+        if has_published and len(failures) < 2:
+            failures.append(await real(connection, statements[:-1]))
+            raise sqlite3.OperationalError("database or disk is full")
+        return await real(connection, statements)
+
+    async def all_done():
+        with suppress(Unavailable):
+            return await node.sql("SELECT id FROM scheduler WHERE lane = 0") == []
+
+    dialect.execute = fail_at_commit
+    node.clock.advance(HOUR + 10)
+    node.engine.sweep.wake_all()
+    try:
+        await until_async(all_done)
+    finally:
+        await node.close()
+    assert (len(failures), len(node.fires)) == (2, 100)
