@@ -1,6 +1,8 @@
 """Forgets what is long over, and fails the runs whose node will not come back."""
 
-from typing import NamedTuple
+import asyncio
+from dataclasses import dataclass, field
+from functools import partial
 
 import structlog
 
@@ -14,6 +16,10 @@ from ..runs.results import Result, Results, lease_to_fail
 log = structlog.get_logger()
 
 BATCH_ROWS = 1000
+#: A round that has this many timers behind it goes on with two larger batches at once. That takes
+#: more of the database, so it is kept for a backlog.
+BACKLOG_TIMERS = 15_000
+BACKLOG_BATCH_ROWS = 2500
 #: The longest time between purges.
 PURGE_EVERY_MS = 5000
 #: A run that only one node may take fails once that node has been gone this long.
@@ -22,13 +28,15 @@ NODE_GONE_FOR_MS = 600_000
 STRANDED_RUNS = 10
 
 
-class _Round(NamedTuple):
+@dataclass
+class _Round:
     """Its times are fixed, or under steady traffic it would never end."""
 
     now: int
     before: int
-    #: How far the purge of timers has come.
-    reached: dict[int, int]
+    #: How far the purge of timers has come in each lane, and how many it has deleted.
+    reached: dict[int, int] = field(default_factory=dict)
+    timers: int = 0
 
 
 class Purger(Loop):
@@ -58,17 +66,27 @@ class Purger(Loop):
         if current is None:
             # A command still on its way needs the tombstones of its time.
             before = await self._horizon.applied() - self._keep_finished_ms
-            current = _Round(self._clock.now(), before, {})
-        if await self._committer.commit(lambda tx: self._purge(tx, current)):
+            current = _Round(self._clock.now(), before)
+        commit = self._committer.commit
+        if await self._purge_timers(current) or await commit(partial(self._purge_rest, current)):
             self._round = current
             return AT_ONCE
-        self._purged_at = current.now
+        # While there are timers to purge, it runs at every sweep, so that each round is short.
+        self._purged_at = 0 if current.timers else current.now
         return None
 
-    async def _purge(self, tx: TimerTransaction, current: _Round) -> bool:
-        session, (now, before, reached) = tx.session, current
-        if await session.purge.timers(before, BATCH_ROWS, reached):
-            return True
+    async def _purge_timers(self, current: _Round) -> bool:
+        sizes = [BATCH_ROWS] if current.timers < BACKLOG_TIMERS else [BACKLOG_BATCH_ROWS] * 2
+
+        async def purge(rows: int, tx: TimerTransaction) -> int:
+            return await tx.session.purge.timers(current.before, rows, current.reached)
+
+        counts = await asyncio.gather(*(self._committer.commit(partial(purge, n)) for n in sizes))
+        current.timers += sum(counts)
+        return any(counts)
+
+    async def _purge_rest(self, current: _Round, tx: TimerTransaction) -> bool:
+        session, now, before = tx.session, current.now, current.before
         for purge in (session.runs.purge, session.tags.purge):
             if await purge(before, BATCH_ROWS):
                 return True
