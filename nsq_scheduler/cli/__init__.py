@@ -30,6 +30,7 @@ _MODULES = {
     "runs": "runs",
     "retry": "runs",
     "dismiss": "runs",
+    "replay": "replay",
     "apply": "files.apply",
     "export": "files.export",
     "import": "crontab.command",

@@ -14,6 +14,7 @@ from .checks import check_topic
 from .commands import Batch, Command, Commands, Name, R
 from .encoding import Time, given, moment, several
 from .history import Entry, RawPage, history_page
+from .replay import Replayed, ReplayFilter, replay
 from .replies import Rejected, Reply, State, Timer
 from .runs import Run, RunFilter, Selection, Verb, by_hand, run_page, select
 from .tags import Pause, PausePage, pause_page
@@ -95,6 +96,12 @@ class _Base(Commands[R]):
     ) -> Future[RawPage]:
         return self._transport().ask(lambda api: history_page(api, id, since, until, cursor))
 
+    def _replay(
+        self, since: Time, until: Time, filters: ReplayFilter, dry_run: bool
+    ) -> Future[Replayed]:
+        span = {"since": since, "until": until}
+        return self._transport().ask(lambda api: replay(api, {**span, **filters}, dry_run))
+
     def _select(self, verb: Verb, filters: RunFilter) -> Future[Selection]:
         return self._transport().ask(lambda api: select(api, verb, filters))
 
@@ -175,6 +182,12 @@ class Client(_Base[Reply]):
 
     def dismiss(self, run: int | Selection | None = None, **filters: Unpack[RunFilter]) -> int:
         return self._by_hand("dismiss", run, filters).result()
+
+    def replay(
+        self, since: Time, until: Time, *, dry_run: bool = False, **filters: Unpack[ReplayFilter]
+    ) -> Replayed:
+        """Publish again what fired in that span. It returns once nsqd has it all."""
+        return self._replay(since, until, filters, dry_run).result()
 
     def _take(self, command: Command) -> Reply:
         return self._send([command])[0]
@@ -258,6 +271,11 @@ class AsyncClient(_Base[Coroutine[Any, Any, Reply]]):
         self, run: int | Selection | None = None, **filters: Unpack[RunFilter]
     ) -> int:
         return await asyncio.wrap_future(self._by_hand("dismiss", run, filters))
+
+    async def replay(
+        self, since: Time, until: Time, *, dry_run: bool = False, **filters: Unpack[ReplayFilter]
+    ) -> Replayed:
+        return await asyncio.wrap_future(self._replay(since, until, filters, dry_run))
 
     async def _take(self, command: Command) -> Reply:
         return (await self._send([command]))[0]

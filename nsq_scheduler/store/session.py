@@ -12,6 +12,7 @@ from .tags import Tags
 from .timers.counts import Counts
 from .timers.history import History
 from .timers.purge import Purge
+from .timers.replay import MayHaveFired
 from .timers.search import Search
 from .timers.writes import Timers
 from .transaction import Transaction
@@ -27,6 +28,7 @@ class Session:
         self.timers = Timers(tx, self.history)
         self.purge = Purge(tx, self.history)
         self.search = Search(tx)
+        self.may_have_fired = MayHaveFired(tx)
         self.tags = Tags(tx)
         self.runs = Runs(tx)
         self.lines = Lines(tx)

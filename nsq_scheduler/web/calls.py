@@ -1,20 +1,23 @@
 """What a route is, what its function is given, and what it may answer."""
 
+from codecs import BOM_UTF8
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from ..engine.engine import Engine
-from ..errors import SchedulerError
+from ..errors import Invalid, SchedulerError
 from ..model.action import Action
 from ..model.commands.parser import MAX_COMMAND
 from ..model.ordering.instruction import Author
 from ..queries.timers import Queries
 from ..settings import Access
-from ..validation import Input
+from ..validation import Input, explain
 from .forecast import Forecast
+
+T = TypeVar("T", bound=Input)
 
 JSON = "application/json"
 JSON_LINES = "application/jsonl"
@@ -52,6 +55,15 @@ class Call:
     @property
     def actions(self) -> dict[str, type[Action]]:
         return self.engine.catalog.offered
+
+    def read_body(self, model: type[T], if_empty: str) -> T:
+        body = self.body.removeprefix(BOM_UTF8)
+        if not body.strip():
+            raise Invalid("", if_empty)
+        try:
+            return model.model_validate_json(body)
+        except ValidationError as error:
+            raise explain(error, model) from None
 
 
 class NoQuery(Input):

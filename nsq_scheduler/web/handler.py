@@ -209,7 +209,7 @@ class Handler(HTTPMessageDelegate):
         """Hang up before the last chunk. The line is for a client that takes no notice of that."""
         if not isinstance(error, Unavailable):
             self._log_fault(error)
-        line = _error("", "the export broke off and is not complete") + b"\n"
+        line = _error("", "the answer broke off and is not complete") + b"\n"
         with suppress(StreamClosedError):
             await self._connection.write(line)
         self._connection.close()

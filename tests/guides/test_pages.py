@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from nsq_scheduler.client import daily, publish, script
+from nsq_scheduler.client import after, daily, publish, script
 from tests.actions.receiver import Endpoint, Receiver
 from tests.support.waiting import until
 
@@ -39,6 +39,16 @@ def test_the_tutorial(scheduler, tmp_path):
     source = (EXAMPLES / "python/orders.py").read_text()
     for quoted in re.findall(r"```python\n(.*?)```", page, re.S):
         assert all(line in source for line in quoted.splitlines())
+
+
+def test_replay_lost_messages(scheduler, tmp_path):
+    def fire_some():
+        for topic in ("orders", "orders", "orders", "mail"):
+            scheduler.client.start(None, after("10m"), publish(topic, {}))
+        scheduler.advance("1h")
+
+    Reader(scheduler, tmp_path).follow("how-to/replay-lost-messages.md", fire_some=fire_some)
+    assert (len(scheduler.published("orders")), len(scheduler.published("mail"))) == (6, 1)
 
 
 def test_keep_timers_in_git(scheduler, tmp_path):

@@ -47,6 +47,7 @@ async def test_answers_match_the_document(start_api, tmp_path):
     # Random input seldom finds a timer or makes a good schedule, so each route gets one that works.
     bodies = {
         "RunsToDismiss": {"state": "queued"},
+        "FiresToReplay": {"since": "2020-01-01T00:00:00Z", "until": "2020-01-02T00:00:00Z"},
         "RunsToRetry": {"tag": "a"},
         "NewTimer": api.definition(),
         "Definition": api.definition(),

@@ -26,8 +26,8 @@ _PADDING = b"\0"
 _FORMAT_1, _FORMAT_BYTE = b"\x01", bytes([FORMAT])
 _Parts = tuple[Definition | None, Progress, History, Workload, Journal | None, Triggers | None]
 #: The second byte of a plain record. MessagePack has no use for it, so no full record has it there.
-_PLAIN = b"\xc1"
-_PLAIN_HEADS = _FORMAT_BYTE + _PLAIN, _FORMAT_1 + _PLAIN
+PLAIN_MARK = b"\xc1"
+_PLAIN_HEADS = _FORMAT_BYTE + PLAIN_MARK, _FORMAT_1 + PLAIN_MARK
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_timer = msgspec.msgpack.Decoder(_Parts).decode

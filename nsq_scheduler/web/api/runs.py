@@ -2,16 +2,15 @@
 
 import zlib
 from base64 import urlsafe_b64decode, urlsafe_b64encode
-from codecs import BOM_UTF8
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from itertools import accumulate, pairwise
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec.structs import replace
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from ...errors import Invalid
 from ...model.action import PATH_KEPT
@@ -21,11 +20,10 @@ from ...model.runs.filter import LAST, Place, RunFilter, Selection, Span, Verb
 from ...model.runs.run import ERROR_KEPT, OPEN, RunState
 from ...model.views import View, optional_time
 from ...schedules import Time, format_time
-from ...validation import AnyCase, Input, explain
+from ...validation import AnyCase, Input
 from ..calls import Call, NoQuery, Refused, Route
 from .shapes import Cursor, Limit, NextPage, Output, read_cursor, write_cursor
 
-T = TypeVar("T", bound=Input)
 RunStateName = Literal[
     "waiting", "queued", "running", "succeeded", "failed", "skipped", "cancelled", "dismissed"
 ]
@@ -157,16 +155,6 @@ class Count(Output):
     selection: Annotated[str, Field(description="Of a dry run: the runs that it counted.")] = ""
 
 
-def read_body(call: Call, model: type[T], if_empty: str) -> T:
-    body = call.body.removeprefix(BOM_UTF8)
-    if not body.strip():
-        raise Invalid("", if_empty)
-    try:
-        return model.model_validate_json(body)
-    except ValidationError as error:
-        raise explain(error, model) from None
-
-
 async def runs(call: Call) -> View:
     query: RunsQuery = call.query
     span = query.span
@@ -206,7 +194,7 @@ async def one(verb: Verb, call: Call) -> View:
 
 async def many(verb: Verb, model: type[RunsToRetry | RunsToDismiss], call: Call) -> View:
     by_hand = call.engine.by_hand
-    asked = read_body(call, model, "give a filter as the body; {} means every failed run")
+    asked = call.read_body(model, "give a filter as the body; {} means every failed run")
     given = asked.model_dump(exclude_none=True, exclude_unset=True).keys()
     if asked.selection is None:
         backfills = asked.state == "waiting" and given == {"timer", "state"}
