@@ -133,7 +133,3 @@ def literal(value: Any) -> str:
     columns: Any = zip(*value, strict=True)
     cells = [each if isinstance(each[0], int) else map(bytes.hex, each) for each in columns]
     return ",".join([row] * len(value)) % tuple(chain.from_iterable(zip(*cells, strict=True)))
-
-
-def row_literals(rows: Collection[Cells]) -> list[str]:
-    return [literal([row]) for row in rows]

@@ -17,7 +17,7 @@ from sqlalchemy.dialects.mysql import LONGBLOB
 
 from ...errors import Misconfigured
 from ..schema import unfinished
-from ..statements import Cells, insert_text, row_literals
+from ..statements import Cells, insert_text, literal
 
 log = structlog.get_logger()
 
@@ -138,7 +138,7 @@ class Changes:
         """Insert one page's rows. Those that exist have the `update` columns set."""
         if rows:
             text = insert_text(table, self.dialect, tuple(columns), tuple(update), False)
-            self.connection.exec_driver_sql(text.format(rows=",".join(row_literals(rows))))
+            self.connection.exec_driver_sql(text.format(rows=literal(rows)))
 
     def _refuse_while_a_daemon_is_live(self) -> None:
         nodes, run = self.table("_nodes"), self.connection.execute
