@@ -43,6 +43,13 @@ groups:
         annotations:
           summary: Timers fired ahead of waiting commands, so a cancel may have lost.
 
+      - alert: SchedulerNsqdPassedOver
+        expr: increase(nsq_scheduler_passed_over_total[10m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: Timers stopped waiting for an nsqd, so a cancel in it may come too late.
+
       - alert: SchedulerFiresLate
         expr: >-
           histogram_quantile(0.99,

@@ -208,7 +208,7 @@ class Settings(Input):
     nsqd_tcp_addresses: Annotated[tuple[Address, ...], Commas] = ()
     """Each nsqd, as host:port."""
     nsqd_http_addresses: Annotated[tuple[HttpUrl, ...], Commas] = ()
-    """Their HTTP addresses, in the same order. Needed unless the TCP port is 4150."""
+    """Their HTTP addresses, in the same order. By default, the next port up from each."""
     lookupd_http_addresses: Annotated[tuple[str, ...], Commas] = ()
     """Each nsqlookupd, as host:port."""
     nsq_tls: bool = False
@@ -253,6 +253,8 @@ class Settings(Input):
     """How long a failed run waits to be retried before it is dismissed."""
     catch_up_limit: Milliseconds = 300_000
     """The longest that a timer waits for a backlog of commands."""
+    silence_limit: Milliseconds = 5000
+    """How long timers wait for one nsqd of several that was caught up and has gone silent."""
     shutdown_grace: Milliseconds = 60_000
     """How long runs may go on after SIGTERM."""
 
@@ -367,11 +369,7 @@ class Settings(Input):
                     f"that is named by its TCP address ({names})"
                 )
             return urls | dict(zip(others, given, strict=True))
+        # A wrong guess cannot mislead: statistics count only if they list our own connection.
         for host, port in others:
-            if port != NSQD_PORT:
-                raise Misconfigured(
-                    f"NSQD_HTTP_ADDRESSES: needed, as nsqd {host_and_port((host, port))} is not on "
-                    f"port {NSQD_PORT}; give each nsqd's --http-address, in the same order"
-                )
-            urls[host, port] = f"http://{host_and_port((host, NSQD_HTTP_PORT))}"
+            urls[host, port] = f"http://{host_and_port((host, port + 1))}"
         return urls

@@ -60,6 +60,7 @@ def test_which_nsqd(load):
     ("given", "urls"),
     [
         ({}, ["http://127.0.0.1:4151"]),
+        ({"NSQD_TCP_ADDRESSES": "a:5150,b:1"}, ["http://a:5151", "http://b:2"]),
         ({"NSQD_TCP_ADDRESSES": "a, [::1]:4150"}, ["http://a:4151", "http://[::1]:4151"]),
         ({"NSQ_HOST_PORT": "1", "NSQD_HTTP_ADDRESSES": "b"}, ["http://b:4151"]),
         (
@@ -78,14 +79,13 @@ def test_where_nsqd_serves_http(load, given, urls):
 @pytest.mark.parametrize(
     ("given", "words"),
     [
-        ({"NSQ_HOST_PORT": "5150"}, "needed, as nsqd 127.0.0.1:5150 is not on port 4150"),
         ({"NSQD_TCP_ADDRESSES": "a,b", "NSQD_HTTP_ADDRESSES": "a"}, "expected 2 .*a:4150, b:4150"),
         ({"NSQD_TCP_ADDRESSES": "a,b", "NSQD_HTTP_ADDRESSES": "a,a"}, "expected 2 different"),
         ({"LOOKUPD_HTTP_ADDRESSES": "d", "NSQD_HTTP_ADDRESSES": "a"}, "supplies its own"),
         ({"NSQD_HTTP_ADDRESSES": "tcp://a:4150"}, "neither host:port nor"),
     ],
 )
-def test_an_http_address_is_never_guessed(load, given, words):
+def test_http_addresses_that_cannot_be_right_are_refused(load, given, words):
     with pytest.raises(Misconfigured, match=f"^NSQD_HTTP_ADDRESSES.*{words}"):
         assert load(**given).nsqd_http_urls
 

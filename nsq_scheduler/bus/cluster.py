@@ -1,8 +1,9 @@
 """Which nsqd exist: the fixed ones, and all that nsqlookupd knows."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterable
 from contextlib import closing
+from typing import Protocol
 
 import msgspec
 from tornado.httpclient import AsyncHTTPClient, HTTPClientError
@@ -22,6 +23,17 @@ class _Node(msgspec.Struct):
 
 class _Nodes(msgspec.Struct):
     producers: list[_Node]
+
+
+class SubscriptionState(Protocol):
+    address: Address
+    #: Why it is down, or None.
+    problem: str | None
+    #: Whether we were asking nsqd for less than it may have had, when last connected.
+    is_throttled: bool
+
+
+OnSubscriptions = Callable[[Iterable[SubscriptionState]], None]
 
 
 def lookupd_url(name: str) -> str:
@@ -45,6 +57,10 @@ class Cluster:
         self.config = config
         #: Called after each answer from an nsqlookupd.
         self.watchers: list[Callable[[], None]] = []
+        #: By topic and channel, who is told when one of our subscriptions to it comes or goes.
+        self.on_subscriptions: dict[tuple[str, str], OnSubscriptions] = {}
+        #: Links to these are kept even if unlisted: a restarted nsqlookupd lists none for a while.
+        self.still_needed: Container[Address] = ()
         self._answers: dict[str, dict[Address, str]] = {}
         self._problems: dict[str, str] = {}
         self._polls: list[asyncio.Task[None]] = []

@@ -1,5 +1,6 @@
 """Where the bus is, and how to speak to it."""
 
+import secrets
 import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -20,6 +21,8 @@ class BusConfig:
     http_urls: Mapping[Address, str] = field(default_factory=dict)
     #: Shown as the client's id in nsqadmin.
     node_name: str = ""
+    #: Tells this process's connections from all others in nsqd's statistics.
+    instance: str = field(default_factory=lambda: secrets.token_hex(4))
     #: Once set, an nsqd that does not pass this context's checks is never used.
     tls: ssl.SSLContext | None = None
     auth_secret: str | None = field(default=None, repr=False)

@@ -14,6 +14,7 @@ from nsq import event, protocol
 
 from .. import __version__
 from ..errors import Unavailable
+from ..settings import host_and_port
 from .config import Address, BusConfig
 from .frames import FrameReader, Message
 
@@ -62,7 +63,7 @@ class Connection(nsq.AsyncConn, asyncio.Protocol):  # type: ignore[misc]
             msg_timeout=MESSAGE_TIMEOUT_SECONDS,
             tls_v1=config.tls is not None,
             auth_secret=config.auth_secret,
-            user_agent=f"nsq_scheduler/{__version__} pynsq/{nsq.__version__}",
+            user_agent=user_agent(config, address),
         )
         self.address = address
         self._config = config
@@ -244,6 +245,12 @@ class Connection(nsq.AsyncConn, asyncio.Protocol):  # type: ignore[misc]
             self._watchdog = self._loop.call_later(
                 max(left, SECOND_LOOK_SECONDS), self._watch, left <= 0
             )
+
+
+def user_agent(config: BusConfig, address: Address) -> str:
+    """Differs for each process and each nsqd, so statistics that list it are that nsqd's."""
+    versions = f"nsq_scheduler/{__version__} pynsq/{nsq.__version__}"
+    return f"{versions} ({config.instance} to {host_and_port(address)})"
 
 
 def _resolve(future: asyncio.Future[None]) -> None:

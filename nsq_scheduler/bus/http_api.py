@@ -1,5 +1,7 @@
 """GET requests to nsqd and nsqlookupd, over connections that stay open."""
 
+import asyncio
+import errno
 import ssl
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -20,6 +22,10 @@ class Answer(NamedTuple):
     body: bytes
 
 
+class Closed(Unavailable):
+    """The host answered, but refused the connection or closed it."""
+
+
 class _TlsRequired(msgspec.Struct):
     https_port: int
 
@@ -31,17 +37,18 @@ class HttpApi:
         #: Where an nsqd with --tls-required has sent us.
         self._secure: dict[str, str] = {}
 
-    async def get(self, base: str, path: str) -> Answer:
+    async def get(self, base: str, path: str, timeout: float = TIMEOUT_SECONDS) -> Answer:
         """`base` is a URL without a final slash. Raises Unavailable."""
         try:
-            answer = await self._get(self._secure.get(base, base) + path)
-            if answer.status == 403 and b"TLS_REQUIRED" in answer.body:
-                port = msgspec.json.decode(answer.body, type=_TlsRequired).https_port
-                self._secure[base] = str(URL(base).with_scheme("https").with_port(port))
-                answer = await self._get(self._secure[base] + path)
+            async with asyncio.timeout(timeout):
+                answer = await self._get(self._secure.get(base, base) + path)
+                if answer.status == 403 and b"TLS_REQUIRED" in answer.body:
+                    port = msgspec.json.decode(answer.body, type=_TlsRequired).https_port
+                    self._secure[base] = str(URL(base).with_scheme("https").with_port(port))
+                    answer = await self._get(self._secure[base] + path)
         except (aiohttp.ClientError, OSError, ValueError) as error:
             self._secure.pop(base, None)  # It may come back on another port.
-            raise Unavailable(_describe(error)) from None
+            raise (Closed if _is_closed(error) else Unavailable)(_describe(error)) from None
         return answer
 
     async def close(self) -> None:
@@ -51,11 +58,17 @@ class HttpApi:
     async def _get(self, url: str) -> Answer:
         self._session = self._session or aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=self._tls or True),
-            timeout=aiohttp.ClientTimeout(TIMEOUT_SECONDS),
+            timeout=aiohttp.ClientTimeout(),
+            skip_auto_headers=("Accept", "Accept-Encoding", "User-Agent"),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
         async with self._session.get(url, allow_redirects=False) as response:
             return Answer(response.status, response.headers, await response.read())
+
+
+def _is_closed(error: Exception) -> bool:
+    is_refused = getattr(error, "errno", None) in (errno.ECONNREFUSED, errno.ECONNRESET)
+    return is_refused or isinstance(error, aiohttp.ServerDisconnectedError)
 
 
 def _describe(error: Exception) -> str:

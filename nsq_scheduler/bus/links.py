@@ -119,7 +119,11 @@ class Links(Generic[L]):
                 self._tasks[address] = asyncio.create_task(self._keep(link))
 
     async def _keep(self, link: L) -> None:
-        await link.keep(lambda: link.address in self._cluster.addresses, self._on_change)
+        def is_wanted() -> bool:
+            return link.address in cluster.addresses or link.address in cluster.still_needed
+
+        cluster = self._cluster
+        await link.keep(is_wanted, self._on_change)
         link.config.log.info("nsqd left the cluster", nsqd=link.name, purpose=link.purpose)
         del self._links[link.address], self._tasks[link.address]
         self._on_change()

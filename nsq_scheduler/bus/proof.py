@@ -123,14 +123,22 @@ class Proof:
             self.finished_before = asked_at  # No message stays uncounted for three readings.
 
     @property
+    def pause(self) -> str | None:
+        """Set if the last reading shows messages waiting in a paused topic or channel."""
+        if last := self._last:
+            for name, queue in (("topic", last.topic), ("channel", last.channel)):
+                if queue.paused and queue.depth:
+                    return f"the {name} is paused, with {_messages(queue.depth)} in it"
+        return None
+
+    @property
     def obstacle(self) -> str:
         """What the last reading shows to be unfinished."""
         if not self._last:
             return "its statistics have not been read yet"
         topic, channel = self._last.topic, self._last.channel
-        for name, queue in (("topic", topic), ("channel", channel)):
-            if queue.paused and queue.depth:
-                return f"the {name} is paused, with {_messages(queue.depth)} in it"
+        if pause := self.pause:
+            return pause
         if waiting := topic.depth + channel.depth:
             return f"a backlog of {_messages(waiting)}"
         if (lost := channel.in_flight_count - _held(channel.clients)) > 0:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing, suppress
 from itertools import product
 
@@ -88,14 +88,12 @@ class _PublishLink(Link):
 
 
 class Publisher:
-    """Connected to every nsqd; uses one until it fails. `on_change`: a link came or went."""
+    """Connected to every nsqd; uses one until it fails."""
 
-    def __init__(self, cluster: Cluster, on_change: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, cluster: Cluster) -> None:
         self._config = cluster.config
-        self._on_change = on_change
-        self._links = Links(cluster, lambda at: _PublishLink(at, cluster.config), self._changed)
+        self._links = Links(cluster, lambda at: _PublishLink(at, cluster.config), self._wake)
         self._change = asyncio.Event()
-        self._reported: dict[str, bool] = {}
 
     def start(self) -> None:
         self._links.start()
@@ -188,17 +186,10 @@ class Publisher:
             if fault := link.limits.topic_fault(topic):
                 raise Misconfigured(f"{link.name}: {fault}")
 
-    async def visit(self, topic: str, channel: str) -> list[str]:
-        """Subscribe on every nsqd, ask for no message, and leave. Returns nsqd's errors."""
-        links, command = list(self._links), protocol.subscribe(topic, channel)
-        errors = await asyncio.gather(*(link.probe(command) for link in links))
-        return [f"{x.name}: {error}" for x, error in zip(links, errors, strict=True) if error]
-
-    def _changed(self) -> None:
-        self._wake()
-        if (states := self.connections()) != self._reported:  # a quick redial is no news
-            self._reported = states
-            self._on_change()
+    async def visit(self, topic: str, channel: str) -> None:
+        """Subscribe on every nsqd, ask for no message, and leave."""
+        command = protocol.subscribe(topic, channel)
+        await asyncio.gather(*(link.probe(command) for link in self._links))
 
     def _wake(self) -> None:
         self._change.set()

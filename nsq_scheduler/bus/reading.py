@@ -11,6 +11,7 @@ class Client(Struct):
     in_flight_count: int
     message_count: int
     finish_count: int
+    user_agent: str = ""
 
 
 class Queue(Struct):
@@ -32,15 +33,20 @@ class Channel(Queue):
     requeue_count: int
     timeout_count: int
     clients: list[Client]
+    channel_name: str = ""
 
 
 class Topic(Queue):
     channels: list[Channel]
+    topic_name: str = ""
 
 
 class _Stats(Struct):
     start_time: int
     topics: list[Topic] | None
+
+
+_decode = msgspec.json.Decoder(_Stats).decode
 
 
 class Reading(Struct):
@@ -49,9 +55,14 @@ class Reading(Struct):
     channel: Channel
 
 
-def parse_reading(body: bytes) -> Reading:
-    """From the answer to a request for one topic and channel. Raises ValueError."""
-    stats = msgspec.json.decode(body, type=_Stats)
-    if not (stats.topics and stats.topics[0].channels):
-        raise ValueError("the scheduler's channel does not exist there")
-    return Reading(stats.start_time, stats.topics[0], stats.topics[0].channels[0])
+def parse_reading(body: bytes, topic_name: str, channel_name: str) -> Reading | None:
+    """None if the channel is not there; nsqd 1.0 then lists all others. Raises ValueError."""
+    try:
+        stats = _decode(body)
+    except msgspec.DecodeError as error:
+        raise ValueError(f"the answer is not nsqd's ({error})") from None
+    for topic in stats.topics or ():
+        for channel in topic.channels:
+            if topic.topic_name == topic_name and channel.channel_name == channel_name:
+                return Reading(stats.start_time, topic, channel)
+    return None

@@ -49,8 +49,9 @@ class Subscriber:
         self._subscriptions = Links(
             cluster,
             lambda address: Subscription(address, cluster.config, command, self._received),
-            self._update_rdy,
+            self._links_changed,
         )
+        self._on_subscriptions = cluster.on_subscriptions.get((topic, channel))
         self._on_messages = on_messages
         self._paused = True
         self._closing = False
@@ -108,6 +109,11 @@ class Subscriber:
 
     def connections(self) -> dict[str, bool]:
         return self._subscriptions.states()
+
+    def _links_changed(self) -> None:
+        self._update_rdy()
+        if self._on_subscriptions:
+            self._on_subscriptions(self._subscriptions)
 
     def _update_rdy(self) -> None:
         size = self._body_bytes + MESSAGE_OVERHEAD_BYTES * len(self._unfinished)

@@ -36,6 +36,7 @@ class Subscription(Link):
         super().__init__(address, config)
         self._command = command
         self._on_messages = on_messages
+        self.is_throttled = False
         self._pair: tuple[Connection, ...] = ()
 
     @property
@@ -66,6 +67,7 @@ class Subscription(Link):
             express, bulk = self.connections
             window = min(EXPRESS_WINDOW, express.max_rdy_count)
             backlog = express.in_flight >= window
+            self.is_throttled = backlog or not wanted
             express.send_rdy(window if wanted else 0)
             bulk.send_rdy(min(BULK_WINDOW, bulk.max_rdy_count) if wanted and backlog else 0)
 

@@ -9,6 +9,7 @@ from .. import __version__
 from ..bus.cluster import Cluster
 from ..bus.config import BusConfig
 from ..bus.monitor import Monitor
+from ..bus.presence import Patience
 from ..bus.publisher import Publisher
 from ..errors import Unavailable
 from ..model.catalog import Catalog
@@ -58,8 +59,7 @@ class Engine:
         self.clock = clock = clock or Clock()
         self.store = store = Store(settings)
         self.cluster = Cluster(_bus_config(settings))
-        # An nsqd that goes is asked at once, so that its time to answer runs before a timer waits.
-        self.publisher = publisher = Publisher(self.cluster, lambda: self.monitor.want())
+        self.publisher = publisher = Publisher(self.cluster)
         self.catalog = catalog = Catalog(load_plugins("actions"))
         self.metrics = metrics = Metrics()
         self.consumers: list[Consumer] = []
@@ -86,15 +86,23 @@ class Engine:
             applier, parser, clock, parking, replies, batch_size, store.shared_connections
         )
 
+        patience = Patience(settings.silence_limit / 1000, settings.catch_up_limit / 1000)
         self.monitor = Monitor(
-            self.cluster, settings.scheduler_topic, settings.scheduler_channel, self._is_subscribed
+            self.cluster, settings.scheduler_topic, settings.scheduler_channel, patience
         )
         self.horizon = horizon = Horizon(
             clock, settings.catch_up_limit, self.monitor, self._applied_here, self._outage
         )
         self.clocks = Clocks(clock, self.cluster, self.monitor.http)
         self.heartbeat = heartbeat = Heartbeat(
-            node, capabilities, clock, self.clocks, store, metrics, lambda: self.problems
+            node,
+            capabilities,
+            clock,
+            self.clocks,
+            self.monitor,
+            store,
+            metrics,
+            lambda: self.problems,
         )
         self.firing = Firing(
             settings,
@@ -157,6 +165,7 @@ class Engine:
     def problems(self) -> dict[str, str]:
         """Why the node is not ready. Empty when it is."""
         found = {"store": self.store.problem, "bus": self._bus_problem()}
+        found["commands"] = self.monitor.problem
         held = self.horizon.held_back
         if held and self.clock.now() - held.since >= UNREADY_WHEN_HELD_MS:
             found["timers"] = f"held back since {format_time(held.since)}: {held.cause}"
@@ -227,9 +236,6 @@ class Engine:
 
     def _outage(self) -> str | None:
         return self.store.problem or self._bus_problem()
-
-    def _is_subscribed(self, nsqd: str) -> bool:
-        return any(consumer.connections().get(nsqd) for consumer in self.consumers)
 
     def _applied_here(self, now: int) -> int:
         return min([self.intake.caught_up_to(now), *(c.caught_up_to(now) for c in self.consumers)])

@@ -5,6 +5,7 @@ A message is finished only after its commit, so nsqd's statistics say how far th
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -22,8 +23,10 @@ log = structlog.get_logger()
 ASK_AHEAD_MS = IN_TIME_MS // 2
 #: Timers count as held back once they have waited this long.
 HELD_AFTER_MS = 1000
-#: A wait is over if nobody has asked for this long, as after a freeze.
+#: If nobody has asked for this long, as in a freeze, that time does not count as waiting.
 WAIT_LAPSES_MS = 10_000
+#: Callers ask a few ms ahead. A step back of more than this is the clock's.
+SET_BACK_MS = 1000
 
 
 class HeldBack(NamedTuple):
@@ -31,6 +34,37 @@ class HeldBack(NamedTuple):
     cause: str
     #: Whether timers have fired nonetheless, at CATCH_UP_LIMIT.
     past_limit: bool
+
+
+class _Wait:
+    """One wait for commands, and how much of it counts towards CATCH_UP_LIMIT.
+
+    An outage does not count, but the time before it still does.
+    """
+
+    def __init__(self, now: int, limit_ms: int) -> None:
+        self.since = self.asked_at = now
+        self.is_interrupted = self.is_past_limit = False
+        #: Timers due by this time have waited for the whole limit.
+        self.waited_enough = AT_ONCE
+        self._limit_ms = limit_ms
+        #: The periods that count, as [from, to], of the last `limit_ms`; and their total length.
+        self._periods = deque([[now, now]])
+        self._counted_ms = 0
+
+    def go_on(self, now: int) -> None:
+        periods, now = self._periods, max(now, self.asked_at)
+        if self.is_interrupted or now - self.asked_at >= WAIT_LAPSES_MS:
+            periods.append([now, now])
+        self._counted_ms += now - periods[-1][1]
+        periods[-1][1] = self.asked_at = now
+        self.is_interrupted = False
+        if (excess := self._counted_ms - self._limit_ms) >= 0:
+            while excess > (length := periods[0][1] - periods[0][0]):
+                excess -= length
+                periods.popleft()
+            self.waited_enough = periods[0][0] = periods[0][0] + excess
+            self._counted_ms = self._limit_ms
 
 
 class Horizon:
@@ -55,39 +89,42 @@ class Horizon:
         #: Batches that have fired at the limit, without the proof.
         self.limit_passes = 0
         self._ask_timer: asyncio.TimerHandle | None = None
-        #: When the present wait began, when someone last waited, and when an outage was last seen.
-        self._waiting_since = self._asked_at = self._outage_at = 0
+        self._wait = _Wait(0, limit_ms)
         #: The earliest due time that firing waits for, and when it last did.
         self._held = self._held_at = 0
-        self._is_reported = self._is_past_limit = False
+        self._is_reported = False
 
     def until(self, now: int) -> int:
         """The latest due time that may fire."""
         if self._outage():
-            self._outage_at = now
+            self._wait.is_interrupted = True
             return AT_ONCE
-        proven, waited_enough = self._proven(now), now - self._limit_ms
-        began = max(self._waiting_since, self._outage_at) if self._is_waiting(now, proven) else now
-        return max(proven, waited_enough if began <= waited_enough else AT_ONCE)
+        proven, wait = self._proven(now), self._wait
+        if proven < wait.waited_enough and wait.asked_at <= now + SET_BACK_MS:
+            return min(wait.waited_enough, now)
+        return proven
 
     def ask(self, now: int) -> None:
         """Something waits for the horizon: have nsqd asked until it has reached the present."""
-        if not self._is_waiting(now, self._proven(now)):
-            self._waiting_since, self._is_past_limit = now, False
-        self._asked_at = now
+        if not self._is_waiting(now):
+            self._wait = _Wait(now, self._limit_ms)
+        if self._outage():
+            self._wait.is_interrupted = True
+        else:
+            self._wait.go_on(now)
         self._monitor.want(time.monotonic() - ASK_AHEAD_MS / 1000)
 
     def expect(self, due: int) -> None:
         """Have the proof ready by the time that the next timer is due."""
         if self._ask_timer:
             self._ask_timer.cancel()
+            self._ask_timer = None
         left = self._clock.seconds_until(due - ASK_AHEAD_MS)
         moment = time.monotonic() + left
         if left > 0:
-            self._ask_timer = asyncio.get_running_loop().call_later(
-                left, self._monitor.want, moment
-            )
-        else:
+            loop = asyncio.get_running_loop()
+            self._ask_timer = loop.call_later(left, self._monitor.want, moment)
+        elif moment > self._monitor.finished_before:
             self._monitor.want(moment)
 
     def note_due(self, due: int, now: int) -> None:
@@ -104,30 +141,30 @@ class Horizon:
 
     def look_again_ms(self, due: int) -> int:
         """For something that must wait: soon at first, as a proof takes only a few ms."""
-        waited_ms = self._clock.now() - max(due, self._waiting_since)
+        waited_ms = self._clock.now() - max(due, self._wait.since)
         return min(max(waited_ms // 8, 1), 50)
 
     def note_firing(self, due: int, now: int) -> None:
         """Report a timer that fires only because it has waited for CATCH_UP_LIMIT."""
-        if due <= now - self._limit_ms and due > self._proven(now):
+        wait = self._wait
+        if due <= wait.waited_enough and due > self._proven(now):
             self.limit_passes += 1
-            if not self._is_past_limit:
+            if not wait.is_past_limit:
                 text = "CATCH_UP_LIMIT has passed, so timers fire ahead of waiting commands"
-                log.error(text, since=format_time(self._waiting_since), cause=self._cause(now))
-            self._is_past_limit = True
+                log.error(text, since=format_time(wait.since), cause=self._cause(now))
+            wait.is_past_limit = True
 
     @property
     def held_back(self) -> HeldBack | None:
-        now, since = self._clock.now(), max(self._held, self._waiting_since)
+        now, since = self._clock.now(), max(self._held, self._wait.since)
         is_long = now - self._held_at < HELD_AFTER_MS <= now - since
-        if is_long and (self._outage() or self._is_waiting(now, self._proven(now))):
-            return HeldBack(since, self._cause(now), self._is_past_limit)
+        if is_long and (self._outage() or self._is_waiting(now)):
+            return HeldBack(since, self._cause(now), self._wait.is_past_limit)
         return None
 
     def lag(self) -> int | None:
-        """For how many ms commands are known to have waited. Asking keeps the answer current."""
+        """For how many ms commands are known to have waited."""
         now, lag = self._clock.now(), round(self._monitor.lag * 1000)
-        self._monitor.want()
         return None if self._outage() else max(lag, now - self._applied_here(now))
 
     async def applied(self) -> int:
@@ -140,12 +177,12 @@ class Horizon:
 
     def _proven(self, now: int) -> int:
         """Every command that was in time for a timer due by then is applied."""
-        age_ms = (time.monotonic() - self._monitor.finished_before) * 1000
+        age_ms = max(time.monotonic() - self._monitor.finished_before, 0) * 1000
         on_the_bus = int(max(self._clock.now() - age_ms + IN_TIME_MS, 0))
         return min(on_the_bus, self._applied_here(now))
 
-    def _is_waiting(self, now: int, proven: int) -> bool:
-        return proven < self._asked_at and 0 <= now - self._asked_at < WAIT_LAPSES_MS
+    def _is_waiting(self, now: int) -> bool:
+        return self._proven(now) < self._wait.asked_at <= now + SET_BACK_MS
 
     def _cause(self, now: int) -> str:
         if self._applied_here(now) <= self._proven(now):

@@ -33,6 +33,8 @@ class Node(Struct, omit_defaults=True):
     #: How far each clock that it reads is ahead, and what it adds to a wrong nsqd's timestamps.
     clock_skews_ms: dict[str, int] = {}
     corrections_ms: dict[str, int] = {}
+    #: The HTTP URL of each nsqd that it knows from nsqlookupd, for the next node that starts.
+    nsqds: dict[str, str] = {}
     #: What keeps it from being ready, by part, and its last hour. These are for people.
     problems: dict[str, str] = {}
     minutes: list[Minute] = []

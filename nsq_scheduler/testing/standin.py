@@ -126,7 +126,7 @@ class _Client:
         self.channel: Channel | None = None
         self.ready = self.in_flight = 0
         self.msg_timeout = 60.0
-        self._client_id = ""
+        self._client_id = self._user_agent = ""
         self._connected_at = int(time.time())
         self._message_count = self._finish_count = 0
         self._closing = False
@@ -159,6 +159,7 @@ class _Client:
     def stats(self) -> dict[str, Any]:
         return {
             "client_id": self._client_id,
+            "user_agent": self._user_agent,
             "remote_address": host_and_port(self.writer.get_extra_info("peername")),
             "connect_ts": self._connected_at,
             "ready_count": self.ready,
@@ -237,6 +238,7 @@ class _Client:
         try:
             wishes = json.loads(await self.reader.readexactly(size))
             self._client_id = wishes.get("client_id", "")
+            self._user_agent = wishes.get("user_agent", "")
             self.msg_timeout = (wishes.get("msg_timeout") or 60_000) / 1000
             interval = (wishes.get("heartbeat_interval") or 30_000) / 1000
         except (ValueError, TypeError, AttributeError):

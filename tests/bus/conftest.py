@@ -35,8 +35,8 @@ class Bus:
     def cluster(self, *ports, host="127.0.0.1", **options):
         return self._started(Cluster(BusConfig(tuple((host, port) for port in ports), **options)))
 
-    def publisher(self, cluster, **options):
-        return self._started(Publisher(cluster, **options))
+    def publisher(self, cluster):
+        return self._started(Publisher(cluster))
 
     async def ready_publisher(self, *ports, **options):
         publisher = self.publisher(self.cluster(*ports, **options))

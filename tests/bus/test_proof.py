@@ -1,6 +1,7 @@
 """The proof never passes an unfinished message, and does not lag without cause."""
 
 import os
+from itertools import count
 from math import inf
 from random import Random
 
@@ -29,6 +30,11 @@ class Watched(SimulatedNsqd):
     def do(self, *steps, times=1):
         for step in steps * times:
             getattr(self, step)()
+
+    def look_while(self, counts_read, *steps, times=1):
+        """One reading, with these steps taken once that many of its counts have been read."""
+        read = count(1)
+        self.look(meanwhile=lambda: next(read) == counts_read and self.do(*steps, times=times))
 
     def is_proven_now(self, readings):
         began = self.now()
@@ -97,6 +103,30 @@ def test_traffic_that_overtakes_a_starved_disk_proves_nothing():
     for _ in range(100):
         nsqd.do("publish", "pump", "pump", "deliver", "deliver", "finish", times=10)
         nsqd.look()
+    assert nsqd.proof.finished_before == -inf
+
+
+def test_a_finish_during_each_of_two_readings_does_not_hide_a_lost_message():
+    nsqd = Watched(nodes=1)
+    nsqd.do("publish", "pump", "pump", "visit")
+    nsqd.look(5)
+    for _ in range(2):
+        nsqd.do("publish", "pump", "pump", "deliver", "deliver")
+        # The client is counted with one in flight, and so is the channel: the lost one.
+        nsqd.look_while(1, "finish")
+    assert nsqd.proof.finished_before == -inf
+
+
+def test_counts_that_overstate_what_left_a_queue_do_not_pass_its_last_messages():
+    nsqd = Watched(nodes=1)
+    nsqd.do("publish", "pump", "pump", times=200)
+    nsqd.look()
+    nsqd.do("deliver", "deliver", "finish", times=100)
+    # Five leave after the deliveries are counted, and five arrive after the depth is.
+    nsqd.look_while(2, "deliver", "deliver", "finish", times=5)
+    nsqd.do("deliver", "deliver", "finish", times=90)
+    nsqd.look_while(6, "publish", "pump", "pump", times=5)
+    nsqd.look(5)
     assert nsqd.proof.finished_before == -inf
 
 

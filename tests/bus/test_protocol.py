@@ -189,11 +189,13 @@ async def test_statistics_follow_each_message(server, connect, topic):
                     for c in channel["clients"]
                 ]
                 if (channel["depth"], *counts, *clients) == wanted:
+                    assert (found["topic_name"], channel["channel_name"]) == (topic, "c")
+                    assert all(c["user_agent"] == "mine/1" for c in channel["clients"])
                     assert found["message_count"] == channel["message_count"] == 3
                     return channel
 
     assert await call("POST", "/channel/pause") == (404, {"message": "TOPIC_NOT_FOUND"})
-    wire = await connect(topic, client_id="me", msg_timeout=2000)
+    wire = await connect(topic, client_id="me", user_agent="mine/1", msg_timeout=2000)
     assert await call("POST", "/channel/pause", "x") == (404, {"message": "CHANNEL_NOT_FOUND"})
     assert not (await call("GET", "/stats", "x"))[1]["topics"]
 

@@ -52,8 +52,7 @@ async def test_it_writes_before_it_first_waits(bus, nsqd, topic, any_loop):
 @pytest.mark.parametrize("size", [2000, MIB])
 async def test_limits_lower_than_configured_harm_nobody_else(bus, launch, size, any_loop):
     nsqd = launch("--max-msg-size=1000", "--max-body-size=5000")
-    changes = []
-    publisher = bus.publisher(bus.cluster(nsqd.tcp_port), on_change=lambda: changes.append(1))
+    publisher = bus.publisher(bus.cluster(nsqd.tcp_port))
     await publisher.wait_ready()
 
     async def bystander():
@@ -66,7 +65,6 @@ async def test_limits_lower_than_configured_harm_nobody_else(bus, launch, size, 
     assert sorted(refusal.index for refusal in refusals) == [20, 21, 22, 23]
     assert (count(nsqd, "t"), count(nsqd, "other")) == (21, 60)
     assert publisher.max_msg_size < size
-    assert changes == [1]
 
 
 @pytest.mark.real_nsqd

@@ -101,12 +101,12 @@ async def test_a_tls_fault_is_refused_and_the_secret_kept(bus, launch, auth, ca,
             context = trusting(ca)
         case "client without TLS":
             context = None
-    nsqd, changes = launch(*flags, auth.flag), []
+    nsqd = launch(*flags, auth.flag)
     cluster = bus.cluster(nsqd.tcp_port, tls=context, auth_secret=SECRET)
-    publisher = bus.publisher(cluster, on_change=lambda: changes.append(1))
+    publisher = bus.publisher(cluster)
     await until_async(lambda: "connecting" not in publisher.problem)
     assert cause in publisher.problem
-    assert (changes, auth.asked) == ([], [])
+    assert auth.asked == []
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import pytest
 from nsq_scheduler.model.ordering.stamp import IN_TIME_MS
 from tests.support.nsq import mpub
 from tests.support.proxy import Proxy
-from tests.support.servers import Nsqd, any_nsqd
+from tests.support.servers import Lookupd, Nsqd, any_nsqd
 from tests.support.service import now_ms
 from tests.support.waiting import until
 
@@ -132,12 +132,31 @@ def test_when_they_are_lost_with_a_connection_among_many_channels(own_nsqd_servi
 
 
 @pytest.mark.real_nsqd
+def test_when_their_nsqd_is_down_and_unlisted_as_the_daemon_starts(sqlite_service, tmp_path):
+    service = sqlite_service
+    lookupd = service.keep(Lookupd(tmp_path))
+    other = service.keep(Nsqd(tmp_path, f"--lookupd-tcp-address={lookupd.tcp_address}"))
+    until(lambda: lookupd.request("GET", "/nodes")["producers"])
+    daemon = service.daemon(LOOKUPD_HTTP_ADDRESSES=lookupd.http_address, SILENCE_LIMIT="0")
+    store_timers(service)
+    daemon.stop()
+    mpub(other.tcp_address, service.topic, CANCELS)
+    other.stop()
+    make_due(daemon.start())
+    assert f"nsqd {other.tcp_address}" in held_back(daemon)["cause"]
+    other.start()
+    assert_only_the_last_fires(service)
+
+
 def test_a_silent_nsqd_is_waited_for_and_then_passed_over(sqlite_service, tmp_path):
-    service, other = sqlite_service, sqlite_service.keep(Nsqd(tmp_path / "other"))
-    daemon = service.daemon(**both(service.nsqd, other))
-    killed_at = now_ms()
-    other.kill()
+    service, other = sqlite_service, sqlite_service.keep(any_nsqd(tmp_path / "other"))
+    daemon = service.daemon(**both(service.nsqd, other), SILENCE_LIMIT="3500ms")
+    until(lambda: not daemon.request("GET", "/stats")[1]["away"])
+    frozen_at = now_ms()
+    other.freeze()
     store(service, [service.start("waits", {"after": 2 * IN_TIME_MS})])
     service.fires(1, PATIENCE)
-    assert service.fired.messages[0].timestamp_ns // 1_000_000 >= killed_at + 5000
-    assert f"nsqd {other.tcp_address}: cannot read the statistics" in daemon.log
+    assert service.fired.messages[0].timestamp_ns // 1_000_000 >= frozen_at + 3400
+    [error] = [line for line in daemon.log.splitlines() if '"level": "error"' in line]
+    assert "is passed over" in error and other.tcp_address in error
+    assert "\nnsq_scheduler_passed_over_total 1.0" in daemon.request("GET", "/metrics")[1]

@@ -45,9 +45,8 @@ async def test_a_resume_fires_no_overdue_timer_ahead_of_an_earlier_cancel(api, n
 
 async def test_a_wrong_http_address_holds_timers_and_makes_the_node_unready(start_api, monkeypatch):
     monkeypatch.setattr("nsq_scheduler.engine.engine.UNREADY_WHEN_HELD_MS", 1000)
-    monkeypatch.setattr("nsq_scheduler.bus.monitor.PASS_OVER_AFTER_SECONDS", 0.1)
     wrong = f"127.0.0.1:{free_port()}"
-    api = await start_api(nsqd_http_addresses=wrong)
+    api = await start_api(nsqd_http_addresses=wrong, silence_limit="100ms")
     await api.apply(api.start("a", {"after": 0}))
     held = await held_back(api)
     assert held["cause"].endswith(f"statistics at http://{wrong}: Connection refused")
@@ -56,14 +55,32 @@ async def test_a_wrong_http_address_holds_timers_and_makes_the_node_unready(star
     assert ready.json == {"timers": f"held back since {held['since']}: {held['cause']}"}
 
 
-async def test_an_idle_node_asks_for_no_statistics(api):
-    await until_async(lambda: api.engine.monitor.finished_before > 0 and not api.engine.monitor.lag)
-    await api.apply(api.start("a", {"after": "1h"}))
-    proven = api.engine.monitor.finished_before
-    for _ in range(3):
-        await api.engine.sweep.sweep()
-        await api.engine.firing.next_pass(10)
-    assert api.engine.monitor.finished_before == proven
+async def test_past_the_limit_timers_go_on_firing_without_statistics(start_api):
+    api = await start_api(nsqd_http_addresses=f"127.0.0.1:{free_port()}", catch_up_limit="500ms")
+    await api.apply(api.start("tick", {"every": 100}))
+    await until_async(lambda: api.engine.metrics.fires.total())
+    await until_async(lambda: api.engine.monitor.patience.passes)
+    assert api.engine.horizon.until(now := api.engine.clock.now()) >= now
+    stats = await api.get("/stats")
+    assert [each["state"] for each in stats["away"].values()] == ["passed_over"]
+    assert "cannot read the statistics" in stats["problems"]["commands"]
+
+
+async def test_a_paused_channel_with_commands_shows_with_no_timer_due(api, nsqd, topic):
+    channel = f"topic={topic}&channel=nsq_scheduler"
+    nsqd.request("POST", f"/channel/pause?{channel}")
+    await asyncio.sleep(0.01)  # nsqd does not say when it has stopped sending.
+    mpub(nsqd.tcp_address, topic, [api.start("a"), api.start("b")])
+    await until_async(lambda: "2 messages" in api.engine.problems.get("commands", ""))
+    problems = {
+        "commands": f"nsqd {nsqd.tcp_address}: the channel is paused, with 2 messages in it"
+    }
+    ready = await api("GET", "/ready")
+    assert (ready.status, ready.json) == (503, problems)
+    await api.engine.heartbeat.report()
+    assert (await api.get("/api/nodes"))["nodes"][0]["problems"] == problems
+    nsqd.request("POST", f"/channel/unpause?{channel}")
+    await until_async(lambda: not api.engine.problems)
 
 
 @pytest.mark.real_nsqd

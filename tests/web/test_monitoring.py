@@ -201,6 +201,7 @@ def test_each_alert_fires_when_it_should_and_only_then(tmp_path):
         "SchedulerTimersOverdue": (series("oldest_overdue_seconds"), "5x30", rising),
         "SchedulerIntakeBehind": (series("intake_lag_seconds"), "5x30", rising),
         "SchedulerCatchUpLimitPassed": (series("catch_up_limit_passes_total"), "9x30", rising),
+        "SchedulerNsqdPassedOver": (series("passed_over_total"), "9x30", rising),
         "SchedulerFiresLate": (series("lateness_seconds_bucket", 'le="1.0"'), rising, "0+30x30"),
         "SchedulerRunsFailing": (series("attempts_total", 'outcome="failed"'), "9x30", rising),
         "SchedulerRunsRetrying": (series("runs", 'state="retrying"'), "0x14 3x4 0x10", "1x30"),

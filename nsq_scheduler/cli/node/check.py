@@ -68,10 +68,9 @@ async def _bus(engine: Engine) -> str:
         settings = engine.settings
         topics = (settings.rejected_topic, settings.failed_topic, settings.events_topic)
         await publisher.check(filter(None, topics))
-        # The real channel: any other could take a new topic's backlog from it.
-        for error in await publisher.visit(settings.scheduler_topic, settings.scheduler_channel):
-            raise Misconfigured(error)
-        await asyncio.gather(*map(engine.monitor.read, engine.cluster.http_urls.values()))
+        # This subscribes to the real channel: any other could take a new topic's backlog from it.
+        for address, url in engine.cluster.http_urls.items():
+            await engine.monitor.statistics.check(address, url)
         return f"nsqd {', '.join(publisher.connections())}"
     finally:
         publisher.close()

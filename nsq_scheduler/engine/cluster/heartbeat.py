@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import structlog
 
+from ...bus.monitor import Monitor
 from ...errors import Misconfigured, Unavailable
 from ...store.nodes import LIVE_FOR_MS, Node
 from ...store.session import Session
@@ -27,6 +28,7 @@ class Heartbeat(Loop):
         capabilities: Capabilities,
         clock: Clock,
         clocks: Clocks,
+        monitor: Monitor,
         store: Store,
         metrics: Metrics,
         problems: Callable[[], dict[str, str]],
@@ -36,6 +38,7 @@ class Heartbeat(Loop):
         self._capabilities = capabilities
         self._clock = clock
         self._clocks = clocks
+        self._monitor = monitor
         self._store = store
         self._minutes = metrics.minutes
         self._problems = problems
@@ -80,6 +83,7 @@ class Heartbeat(Loop):
         # A node that can write this has its store, even if it has yet to note that.
         self.node.problems = {k: v for k, v in self._problems().items() if k != "store"}
         self.node.minutes = list(self._minutes)
+        self.node.nsqds = self._monitor.discovered
         self.node.seen_at = self._clock.now()
         await session.nodes.beat(self.node)
 
@@ -89,8 +93,13 @@ class Heartbeat(Loop):
         now = self._clock.now()
         if not self._was_open:
             node.started_at = now
-            for earlier in await session.nodes.read(now - MINUTES_KEPT * MINUTE_MS):
-                if earlier.name == node.name and not self._minutes:
+            known = await session.nodes.read()
+            last_seen_at = max([each.seen_at for each in known], default=0)
+            for earlier in known:
+                if last_seen_at - earlier.seen_at < LIVE_FOR_MS:
+                    self._monitor.remember(earlier.nsqds)
+                is_recent = earlier.seen_at >= now - MINUTES_KEPT * MINUTE_MS
+                if earlier.name == node.name and is_recent and not self._minutes:
                     self._minutes += earlier.minutes
                     clocks.corrections_ms = earlier.corrections_ms
         self._capabilities.refresh()

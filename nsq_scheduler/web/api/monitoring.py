@@ -22,7 +22,7 @@ from .shapes import Output
 
 
 class Problems(RootModel[dict[str, str]]):
-    """Why the node is not ready, under `store`, `bus`, `timers` or `progress`. Empty if it is."""
+    """Why the node is not ready, by part: `store`, `bus`, `commands`, `timers` or `progress`."""
 
 
 class Token(Output):
@@ -112,6 +112,8 @@ async def stats(call: Call) -> View:
             "past_limit": held.past_limit,
         },
         "catch_up_limit_passes": engine.horizon.limit_passes,
+        "away": {x.name: {"state": x.state, "cause": x.cause} for x in engine.monitor.away},
+        "passed_over": engine.monitor.patience.passes,
         "clock_skew_ms": engine.clocks.skews_ms.get("host", 0),
         "clock_skews_ms": engine.clocks.skews_ms,
         "transaction_retries": engine.store.retries,

@@ -60,6 +60,8 @@ class _Families(Collector):
         yield _family("held_back_seconds", "How long due timers have waited.", held_ms / 1000)
         meaning = "Batches that fired ahead of waiting commands."
         yield _family("catch_up_limit_passes_total", meaning, s["catch_up_limit_passes"])
+        meaning = "Times that timers stopped waiting for an nsqd that could hold a cancel."
+        yield _family("passed_over_total", meaning, s["passed_over"])
         lateness = s["lateness"]
         buckets = [(str(bound / 1000), count) for bound, count in lateness["within_ms"].items()]
         yield HistogramMetricFamily(
