@@ -8,7 +8,7 @@ from .durations import Duration, format_duration, format_offset, parse_duration,
 from .preview import preview, show_preview
 from .reading import read_schedule
 from .schedule import Owed, Schedule
-from .times import EndTime, Time, format_time, is_zero_time, parse_time
+from .times import EndTime, Time, format_time, is_zero_time, parse_end_time, parse_time
 from .zones import Timezone
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "format_time",
     "is_zero_time",
     "parse_duration",
+    "parse_end_time",
     "parse_offset",
     "parse_time",
     "preview",

@@ -1,11 +1,14 @@
 """A whole schedule in English."""
 
-from .business_days import SHORT_NAMES, BusinessDays
+from datetime import date
+
 from .durations import spell_duration
 from .kinds import Series
+from .open_days import OpenDays
 from .public_holidays import is_market, subdivisions
 from .terms import Terms
-from .words import DAY_NAMES, join, reading
+from .window import format_hours
+from .words import DAY_NAMES, SHORT_DAY_NAMES, join, reading
 
 #: Up to this many dates or subdivisions are listed one by one.
 _MOST_DATES = 3
@@ -26,8 +29,11 @@ def describe(schedule: Terms, series: Series | None) -> str:
     if _depends_on_zone(schedule):
         sentence += f" ({schedule.timezone})"
     notes = [sentence, *remarks]
-    if schedule.business_days:
-        notes += _business_days(schedule.business_days)
+    if window := schedule.open_hours:
+        fate = "is skipped" if window.skips else "moves to the next opening"
+        notes.append(f"a time outside {format_hours(window.opens, window.closes)} {fate}")
+    if schedule.open_days:
+        notes += _business_days(schedule.open_days)
     if schedule.max_wait:
         notes.append(f"at most {spell_duration(schedule.max_wait)} after the first start")
     if schedule.jitter:
@@ -48,7 +54,7 @@ def _once(schedule: Terms) -> str:
 def _depends_on_zone(schedule: Terms) -> bool:
     elapsed = schedule.after is not None or schedule.every is not None
     bounded = (schedule.start_at, schedule.end_at) != (None, None)
-    return not elapsed or bounded or bool(schedule.calendar)
+    return not elapsed or bounded or bool(schedule.calendar or schedule.window)
 
 
 def _local(time: int, schedule: Terms) -> str:
@@ -57,8 +63,8 @@ def _local(time: int, schedule: Terms) -> str:
     return reading(wall) + " after the clocks go back" * second_pass
 
 
-def _business_days(business: BusinessDays) -> list[str]:
-    closed = [f"a {DAY_NAMES[SHORT_NAMES.index(day)]}" for day in business.weekend]
+def _business_days(business: OpenDays) -> list[str]:
+    closed = [f"a {DAY_NAMES[SHORT_DAY_NAMES.index(day)]}" for day in business.weekend]
     closed += map(_holiday, business.regions)
     closed += _dates(business.closed, "one of {} closed dates")
     if not closed:
@@ -84,5 +90,5 @@ def _holiday(region: str) -> str:
     return f"a {'nationwide ' * bool(subdivisions(region))}{kind} holiday in {place}"
 
 
-def _dates(dates: tuple[str, ...], summary: str) -> list[str]:
-    return [summary.format(len(dates))] if len(dates) > _MOST_DATES else list(dates)
+def _dates(dates: tuple[date, ...], summary: str) -> list[str]:
+    return [summary.format(len(dates))] if len(dates) > _MOST_DATES else list(map(str, dates))

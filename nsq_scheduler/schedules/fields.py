@@ -13,8 +13,18 @@ from .kinds import KINDS
 from .kinds.cron.expression import tidy_cron
 from .kinds.rrule.lines import read_pasted
 from .kinds.rrule.rule import parse_rule
-from .times import EndTime, Time, format_time, is_zero_time, parse_time, zone_in
+from .times import (
+    EndTime,
+    Time,
+    format_time,
+    is_date,
+    is_zero_time,
+    parse_end_time,
+    parse_time,
+    zone_in,
+)
 from .units import DAY, MINUTE
+from .window import Window
 from .zones import Timezone, parse_timezone, zone_named
 
 _KINDS = ("after", "at", *KINDS)
@@ -45,9 +55,11 @@ class ScheduleFields(Input, title="Schedule"):
     rrule: StrictStr | None = Field(
         default=None, description="Repeatedly: an RFC 5545 rule, anchored at start_at."
     )
-    timezone: Timezone = Field(default="UTC", description="An IANA name.")
+    timezone: Timezone = Field(default="UTC", description="An IANA or Windows name.")
     start_at: Time | None = Field(default=None, description="The earliest time, inclusive.")
-    end_at: EndTime | None = Field(default=None, description="The latest time, inclusive.")
+    end_at: EndTime | None = Field(
+        default=None, description="The latest time, inclusive. A date alone is all of that day."
+    )
     max_runs: Annotated[int, Field(strict=True, ge=1, lt=2**31)] | None = Field(
         default=None, description="Finish after this many fires."
     )
@@ -60,6 +72,7 @@ class ScheduleFields(Input, title="Schedule"):
         default=None, description="A day that a month lacks becomes its last day."
     )
     business_days: _Business = Field(default=None, description="Keep to open days.")
+    window: Window | None = Field(default=None, description="Keep to these hours of the day.")
 
     @model_validator(mode="before")
     @classmethod
@@ -74,19 +87,24 @@ class ScheduleFields(Input, title="Schedule"):
         if isinstance(given.get("rrule"), str):
             given |= _settle_rule(given)
             only_skips = parse_rule(given["rrule"]).drifts
-        if zone := given.get("timezone"):
-            for name in given.keys() & TIMES:
-                time = _within(name, parse_time, given[name], zone, round_up=name != "end_at")
-                given[name] = format_time(time)
+        for name in given.keys() & TIMES:
+            zone = given.get("timezone")
+            if not zone and name != "at" and is_date(given[name]):
+                zone = "UTC"  # A bound that is a date is one of the schedule's own days.
+            if zone:
+                parse = parse_end_time if name == "end_at" else parse_time
+                given[name] = format_time(_within(name, parse, given[name], zone))
+        if isinstance(given.get("window"), str):
+            given["window"] = {"hours": given["window"]}
         business = given.get("business_days")
         if isinstance(business, dict) and "" in business.values() and not any(business.values()):
             # Go sends this for a struct that was never set, and for one that asks for defaults.
             raise Invalid("business_days", "every field is empty; give true, or leave it out")
         if only_skips:
-            if business is True:
-                given["business_days"] = {"roll": "skip"}
-            elif isinstance(business, dict) and not business.get("roll"):
-                given["business_days"] = business | {"roll": "skip"}
+            for name in ("business_days", "window"):
+                rules = {} if given.get(name) is True else given.get(name)
+                if isinstance(rules, dict) and not rules.get("roll"):
+                    given[name] = rules | {"roll": "skip"}
         return given
 
     @model_validator(mode="after")
@@ -125,6 +143,8 @@ class ScheduleFields(Input, title="Schedule"):
         fields = {name: values[name] for name in self.__pydantic_fields_set__}
         if business := fields.pop("business_days", None):
             fields["calendar"] = business.model_dump_json(exclude_defaults=True)
+        if window := fields.pop("window", None):
+            fields["window"] = window.model_dump_json(exclude_defaults=True)
         return fields
 
 
@@ -178,11 +198,13 @@ def _is_unset(name: str, value: object) -> bool:
         return False
     if name in TIMES and is_zero_time(value):
         return True
+    if name == "window" and isinstance(value, dict) and value.keys() == {"hours", "roll"}:
+        return not any(value.values())
     return value in (None, "", 0, "0s") and (value is not False or name == "business_days")
 
 
-def _within(field: str, parse: Callable[..., Any], *arguments: object, **options: bool) -> Any:
+def _within(field: str, parse: Callable[..., Any], *arguments: object) -> Any:
     try:
-        return parse(*arguments, **options)
+        return parse(*arguments)
     except ValueError as error:
         raise Invalid(field, str(error)) from None

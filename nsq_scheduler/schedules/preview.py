@@ -35,7 +35,7 @@ def show_preview(schedule: Schedule, after: int, count: int) -> dict[str, Any]:
 
 
 def _closed_days(schedule: Schedule, after: int, times: list[int]) -> Iterator[dict[str, Any]]:
-    if not (business := schedule.business_days):
+    if not (business := schedule.open_days):
         return
     firing = {schedule.zone.wall(time) // DAY for time in times}
     for day in _days_wanted(schedule, after, times):
@@ -50,16 +50,16 @@ def _closed_days(schedule: Schedule, after: int, times: list[int]) -> Iterator[d
 
 def _days_wanted(schedule: Schedule, after: int, times: list[int]) -> Iterator[int]:
     """The days, up to the last of `times`, on which it would fire if every day were open."""
-    zone, business = schedule.zone, schedule.business_days
+    zone, business = schedule.zone, schedule.open_days
     assert business is not None
     if not schedule.repeats:
         yield zone.wall(schedule.at or after + (schedule.after or 0)) // DAY
         return
     begin = max(after, (schedule.start_at or 0) - 1)
-    first, last = business.sources(zone.wall(begin) // DAY, zone.wall(times[-1]) // DAY)
+    first, end = business.sources(zone.wall(begin) // DAY, zone.wall(times[-1]) // DAY + 1)
     if first < zone.wall(begin) // DAY:
         begin = zone.instant(first * DAY) - 1
     series = replace(schedule, calendar="").series
-    while (time := series.next(begin, times[0])) and (day := zone.wall(time) // DAY) <= last:
+    while (time := series.next(begin, times[0])) and (day := zone.wall(time) // DAY) < end:
         yield day
         begin = max(time, zone.instant((day + 1) * DAY) - 1)

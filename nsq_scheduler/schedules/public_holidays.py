@@ -6,6 +6,7 @@ from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..validation import unknown
+from .days import by_year
 from .units import day_of
 
 if TYPE_CHECKING:
@@ -16,10 +17,12 @@ _USUAL_CATEGORIES = ("public", "de_facto")
 
 
 class Year(NamedTuple):
-    #: Names by day number, observed days included.
-    holidays: Mapping[int, str]
+    #: By day number, observed days included.
+    names: Mapping[int, str]
+    #: The same days as a set; see `days`.
+    days: int
     #: Weekend days that are worked, to make up for a bridge day.
-    make_up_days: frozenset[int]
+    make_up_days: int
 
 
 def parse_region(written: str) -> str:
@@ -59,18 +62,19 @@ def makes_up_days(region: str) -> bool:
 
 
 @lru_cache(maxsize=2048)
-def year_of(region: str, year: int) -> Year:
+def holidays_in(region: str, year: int) -> Year:
     from holidays import HolidayBase
 
     if year > HolidayBase.end_year:
-        return Year({}, frozenset())
+        return Year({}, 0, 0)
     place, _, category = region.partition("/")
     code, _, part = place.partition("-")
     wanted = {category} if category == "public" else {category, *_USUAL_CATEGORIES}
     categories = wanted.intersection(_calendar(code).supported_categories)
     found = _load(code, subdiv=part or None, years=year, categories=categories, language="en_US")
     names = {day_of(date): name for date, name in found.items()}
-    return Year(names, frozenset(map(day_of, found.weekend_workdays)))
+    make_up_days = by_year(map(day_of, found.weekend_workdays))
+    return Year(names, by_year(names).get(year, 0), make_up_days.get(year, 0))
 
 
 def _code_of(region: str) -> str:

@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 from hashlib import blake2b
+from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -15,11 +16,8 @@ from .fields import DURATIONS, TIMES, ScheduleFields
 from .kinds import KINDS, Series
 from .terms import Terms
 from .times import format_time
-from .units import LAST_TIME, YEAR
-
-#: How far back missed times are counted where that means going through a calendar.
-_COUNTED_MS = 20 * YEAR
-_COUNTED_WITH_HOLIDAYS_MS = 2 * YEAR
+from .units import DAY, LAST_TIME
+from .zones import zone_named
 
 
 class Owed(NamedTuple):
@@ -46,7 +44,11 @@ class Schedule(Terms, frozen=True, gc=False):
     def of(cls, fields: ScheduleFields) -> "Schedule":
         """Raises Invalid."""
         schedule = cls(**fields.canonical())
-        schedule.check()
+        if schedule.repeats:
+            try:
+                schedule.series.check()
+            except ValueError as error:
+                raise _fault(schedule, error) from None
         return schedule
 
     def as_json(self) -> dict[str, Any]:
@@ -57,6 +59,8 @@ class Schedule(Terms, frozen=True, gc=False):
                 continue
             if name == "calendar":
                 fields["business_days"] = msgspec.json.decode(value) or True
+            elif name == "window":
+                fields[name] = msgspec.json.decode(value)
             elif name in TIMES:
                 fields[name] = format_time(value)
             else:
@@ -73,9 +77,8 @@ class Schedule(Terms, frozen=True, gc=False):
         return _describe(self)
 
     def check(self) -> None:
-        """Raise now what finding its next time would raise."""
-        if self.repeats:
-            _series(self)
+        """Raise if its zone is gone. Nothing else is checked again once it is stored."""
+        zone_named(self.timezone)
 
     def first_time(self, stamp: int, last_fired: int = 0) -> int | None:
         """The first time of this schedule if it is set at `stamp`, or None if there is none."""
@@ -86,11 +89,29 @@ class Schedule(Terms, frozen=True, gc=False):
             # A start_at of this very instant is not past.
             begin = stamp - 1 if self.start_at == stamp else stamp
             return self.next_time(max(begin, last_fired), self.start_at)
-        if self.calendar and time <= LAST_TIME and (business := self.business_days):
-            time = business.move(time, self.zone)
+        if (self.calendar or self.window) and time <= LAST_TIME:
+            time = self.place(time)
             if time is None or (self.after is not None and time < stamp):
                 return None
         return time if time <= LAST_TIME else None
+
+    def place(self, time: int) -> int | None:
+        """Where the window and business days put a single time. None if they skip it."""
+        zone, business, window = self.zone, self.open_days, self.open_hours
+        wall = zone.wall(time)
+        wait = window.wait(wall) if window else 0
+        if wait and window and window.skips:
+            return None
+        day, clock = divmod(wall + wait, DAY)
+        if business:
+            moved = business.move_day(wall // DAY)
+            if moved is None:
+                return None
+            # After closing time it goes on to the next day that opens, whatever the roll.
+            day = business.nearest_open(day, 1) if day > wall // DAY else moved
+        if day * DAY + clock == wall + wait and zone.wall(time + wait) == wall + wait:
+            return time + wait  # In a repeated hour, that keeps to its own pass.
+        return zone.instant(day * DAY + clock)
 
     def next_time(self, after: int, grid: int) -> int | None:
         """The first time later than `after`. `grid` is any time on the grid of `every`."""
@@ -112,7 +133,7 @@ class Schedule(Terms, frozen=True, gc=False):
         following = self.next_time(next_at, next_at) if self.repeats else None
         if following is None or following > now or self.misfire != "once":
             return Owed(next_at, 0, following)
-        return Owed(next_at, self.count(next_at, now), self.next_time(now, next_at))
+        return Owed(next_at, max(self.count(next_at, now), 1), self.next_time(now, next_at))
 
     def delay(self, timer_id: str, time: int) -> int:
         """The jitter for one fire. It is a hash, so that every node gets the same."""
@@ -120,17 +141,27 @@ class Schedule(Terms, frozen=True, gc=False):
             return 0
         digest = blake2b(f"{time}:{timer_id}".encode(), digest_size=8).digest()
         delay = int.from_bytes(digest) % (self.jitter + 1)
+        if window := self.open_hours:
+            delay %= max(window.time_left(time, self.zone), 1)
         return delay if self.end_at is None else delay % (max(self.end_at - time, 0) + 1)
 
     def count(self, time: int, until: int) -> int:
         """How many times follow `time`, itself one of them, up to and including `until`."""
-        after = max(time, (self.start_at or 0) - 1)
-        until = min(until, LAST_TIME if self.end_at is None else self.end_at)
-        if self.business_days and self.business_days.holidays:
-            after = max(after, until - _COUNTED_WITH_HOLIDAYS_MS)
-        elif self.business_days or self.every is None:
-            after = max(after, until - _COUNTED_MS)
-        return _series(self).count(after, until, time) if self.repeats and after < until else 0
+        after, until = self._bounded(time, until)
+        if not self.repeats or after >= until:
+            return 0
+        series = _series(self)
+        return series.count(max(after, until - series.counted_ms), until, time)
+
+    def times_between(self, after: int, until: int, grid: int, most: int) -> list[int]:
+        """The first `most` times of a repeating schedule that follow `after`, up to `until`."""
+        after, until = self._bounded(after, until)
+        times = _series(self).between(after, until, grid, most) if after < until else ()
+        return list(islice(times, most))
+
+    def _bounded(self, after: int, until: int) -> tuple[int, int]:
+        latest = LAST_TIME if self.end_at is None else self.end_at
+        return max(after, (self.start_at or 0) - 1), min(until, latest)
 
 
 _DEFAULTS = [(field.name, field.default) for field in msgspec.structs.fields(Schedule)]
@@ -143,10 +174,15 @@ def _describe(schedule: Schedule) -> str:
 
 @lru_cache(maxsize=4096)
 def _series(schedule: Schedule) -> Series:
-    field = next(field for field in KINDS if getattr(schedule, field) is not None)
     try:
-        return KINDS[field](schedule)
-    except Invalid:
-        raise
+        return KINDS[_kind(schedule)](schedule)
     except ValueError as error:
-        raise Invalid(field, str(error)) from None
+        raise _fault(schedule, error) from None
+
+
+def _kind(schedule: Schedule) -> str:
+    return next(field for field in KINDS if getattr(schedule, field) is not None)
+
+
+def _fault(schedule: Schedule, error: ValueError) -> Invalid:
+    return error if isinstance(error, Invalid) else Invalid(_kind(schedule), str(error))

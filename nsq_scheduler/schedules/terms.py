@@ -1,15 +1,13 @@
 """What a schedule says, in canonical form: all spellings of one schedule are equal."""
 
-from functools import lru_cache
 from typing import Literal
 
 import msgspec
 
-from .business_days import BusinessDays
+from .open_days import OpenDays, read_open_days
 from .units import MINUTE
+from .window import OpenHours, read_open_hours
 from .zones import Zone, zone_named
-
-_business_days = lru_cache(maxsize=256)(BusinessDays.model_validate_json)
 
 
 class Terms(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -31,6 +29,8 @@ class Terms(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc
     calendar: str = ""
     rrule: str | None = None
     max_wait: int | None = None
+    #: As JSON, or empty.
+    window: str = ""
 
     @property
     def repeats(self) -> bool:
@@ -41,5 +41,9 @@ class Terms(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc
         return zone_named(self.timezone)
 
     @property
-    def business_days(self) -> BusinessDays | None:
-        return _business_days(self.calendar) if self.calendar else None
+    def open_days(self) -> OpenDays | None:
+        return read_open_days(self.calendar) if self.calendar else None
+
+    @property
+    def open_hours(self) -> OpenHours | None:
+        return read_open_hours(self.window) if self.window else None

@@ -20,7 +20,7 @@ _ISO = re.compile(
     r"(?:(?:T| +)(\d\d?:\d\d(?::\d\d)?|(?:\d\d){1,3})(?:(?:(?<=:\d\d:\d\d)|(?<=\d{6}))[.,](\d+))?"
     r" ?(Z|UTC|[+-]\d\d(?::?[0-5]\d)?)?)?"
     # Go adds the zone's short name and a monotonic reading; Java and Temporal, its IANA name.
-    r"(?:(?<= [+-]\d{4}) (?:[A-Z]{1,5}|[+-]\d{2,4})(?: M=[+-][\d.]+)?|\[!?([\w/+:-]+)\])?",
+    r"(?:(?<= [+-]\d{4}) (?:[A-Z]{1,5}|[+-]\d{2,4})(?: M=[+-][\d.]+)?|\[!?([\w/+:. ()-]+)\])?",
     re.ASCII,
 )
 # The part of `_ISO` that programs write, RFC 3339. The group is a fraction of a millisecond.
@@ -80,6 +80,23 @@ def _out_of_range(time: float) -> ValueError:
 
 def _not_real(text: str, cause: ValueError) -> ValueError:
     return ValueError(f"{text!r} is not a real time: {cause}")
+
+
+def is_date(value: object) -> bool:
+    """Whether it is a date with no time of day."""
+    match = isinstance(value, str | date) and _ISO.fullmatch(
+        str(value)[:_MAX_LENGTH].strip().upper()
+    )
+    return bool(match and not match[2])
+
+
+def parse_end_time(value: object, timezone: str | None = None) -> int:
+    """The last instant of a span. A date alone means all of that day."""
+    time = parse_time(value, timezone, round_up=False)
+    if not is_date(value):
+        return time
+    zone = zone_named(parse_timezone(zone_in(value) or timezone))
+    return min(zone.instant((zone.wall(time) // DAY + 1) * DAY) - 1, LAST_TIME)
 
 
 def zone_in(value: object) -> str | None:
@@ -158,7 +175,5 @@ Time = Annotated[
 #: The end of a span, which must not grow to take in the next millisecond.
 EndTime = Annotated[
     int,
-    BeforeValidator(
-        lambda value: parse_time(value, round_up=False), json_schema_input_type=int | str
-    ),
+    BeforeValidator(lambda value: parse_end_time(value), json_schema_input_type=int | str),
 ]

@@ -7,6 +7,7 @@ from .times import format_time
 
 # Not the calendar module's names, which follow the host's locale.
 DAY_NAMES = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+SHORT_DAY_NAMES = tuple(name[:3].lower() for name in DAY_NAMES)
 MONTH_NAMES = (
     *("January", "February", "March", "April", "May", "June", "July"),
     *("August", "September", "October", "November", "December"),

@@ -61,9 +61,22 @@ class Zone:
             end = min(start + _STEADY_MS, until)
             new = self.offset(end)
             if new != old:
-                ahead = bisect_left(range(start, end), True, key=lambda t: self.offset(t) == new)
-                yield Change(start + ahead, old, new)
+                seconds = range(start - start % SECOND, end + 1, SECOND)
+                index = bisect_left(seconds, True, key=lambda t: self.offset(t) == new)
+                yield Change(seconds[index], old, new)
                 old = new
+
+    def spans(self, after: int, until: int) -> Iterator[tuple[int, int, int]]:
+        """The readings later than `after` and up to `until`, for each offset that is in force.
+
+        Each is a first reading, an end that is not included, and the offset.
+        """
+        start = after + 1
+        offset = self.offset(start)
+        for change in self.changes(start, until):
+            yield start + offset, change.at + offset, offset
+            start, offset = change.at, change.new
+        yield start + offset, until + 1 + offset, offset
 
     def _offset_of(self, local: datetime) -> int:
         offset = self._rules.utcoffset(local)
@@ -76,31 +89,46 @@ zone_named = cache(Zone)
 
 
 def parse_timezone(value: object) -> str:
-    """The IANA spelling of a zone's name. Raises ValueError with the cause."""
+    """The IANA spelling of an IANA or Windows name. Raises ValueError with the cause."""
     expected = 'expected an IANA name such as "Europe/Berlin" or "UTC"'
     if not isinstance(value, str):
         raise ValueError(expected)
     names = _names()
-    shown = value.strip()[:60]
-    key = shown.lower().replace(" ", "_")
+    shown = " ".join(value[:200].split())[:60]
+    key = _key(shown)
     if key in names:
         return names[key]
+    if key in (windows := _windows_names()):
+        return windows[key]
+    names = names | windows
     nearest = [name for name in names if name.endswith(f"/{key}")]
     nearest = nearest or get_close_matches(key, names, n=1, cutoff=0.8)
     # Etc/GMT+2 is two hours behind UTC: never offer it to someone who wrote an offset.
-    if nearest and "gmt" not in nearest[0]:
+    if nearest and "GMT" not in names[nearest[0]]:
         raise ValueError(f"unknown time zone {shown!r}; did you mean {names[nearest[0]]!r}?")
     raise ValueError(f"unknown time zone {shown!r}; {expected}")
 
 
 def known_zone(word: str) -> str | None:
     """The IANA spelling, if the word is a zone's name."""
-    return _names().get(word.lower())
+    return _names().get(_key(word))
+
+
+def _key(name: str) -> str:
+    return "".join(name.lower().replace("_", " ").split())
+
+
+@cache
+def _windows_names() -> dict[str, str]:
+    """Such as "W. Europe Standard Time", which Outlook and .NET write. The table is CLDR's."""
+    from tzlocal.windows_tz import win_tz
+
+    return {_key(name): zone for name, zone in win_tz.items()}
 
 
 @cache
 def _names() -> dict[str, str]:
-    return {name.lower(): name for name in files("tzdata").joinpath("zones").read_text().split()}
+    return {_key(name): name for name in files("tzdata").joinpath("zones").read_text().split()}
 
 
 Timezone = Annotated[str, BeforeValidator(parse_timezone)]

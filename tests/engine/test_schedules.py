@@ -71,16 +71,16 @@ async def test_month_end_billing_on_business_days(node):
     assert [fire["completed"] for fire in fires] == [False] * 4 + [True]
 
 
-async def test_ten_years_of_missed_seconds_are_counted_not_walked(node):
+async def test_two_years_of_missed_seconds_are_counted_not_walked(node):
     await node.send(
         start("once", {"cron": "* * * * * *"}),
         start("skip", {"every": "1s", "misfire": "skip", "grace": "3s"}),
     )
-    fires = await node.advance(3650 * DAY)
+    fires = await node.advance(730 * DAY)
     assert 1 <= sum(fire["id"] == "once" for fire in fires) < 10
     assert 3 <= sum(fire["id"] == "skip" for fire in fires) < 15
     for timer in (await node.timers(["once", "skip"])).values():
-        assert abs(timer["missed"] + timer["runs"] - 3650 * 86_400) < 15
+        assert abs(timer["missed"] + timer["runs"] - 730 * 86_400) < 15
 
 
 async def test_ten_years_owed_in_full_starve_no_timer_and_grow_no_memory(node):

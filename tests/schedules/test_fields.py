@@ -51,7 +51,7 @@ def test_the_stored_and_the_readable_form():
     hourly = schedule(end_at="2027-01-01T01:00+01:00", every="90 minutes", misfire="once")
     stored = msgspec.msgpack.decode(msgspec.msgpack.encode(hourly))
     assert stored[:7] == [None, None, 5_400_000, None, "UTC", None, NOW]
-    assert stored[7:] == [None, 0, "once", 60_000, None, "", None]
+    assert stored[7:] == [None, 0, "once", 60_000, None, "", None, None, ""]
     assert hourly.as_json() == {"every": "1h30m", "end_at": "2027-01-01T00:00:00.000Z"}
 
 

@@ -8,6 +8,8 @@ from zoneinfo import ZoneInfo
 import pytest
 from dateutil.rrule import rrulestr
 
+from nsq_scheduler.schedules import format_time, parse_time
+
 from .helpers import schedule
 
 WEEKDAYS = ("MO", "TU", "WE", "TH", "FR", "SA", "SU")
@@ -78,16 +80,44 @@ def random_start(rng, freq, rule, zone):
     return start if exists else start - timedelta(hours=1)
 
 
+def goes_on_through_changes(rule):
+    parts = dict(part.split("=") for part in rule.split(";"))
+    hours = {"SECONDLY": 1 / 3600, "MINUTELY": 1 / 60, "HOURLY": 1}.get(parts["FREQ"], 24)
+    return hours * int(parts["INTERVAL"]) < 24 and "BYHOUR" not in parts
+
+
+def real_times(rule, start, zone):
+    """Each instant at which the clock shows one of the rule's readings."""
+    rule, _, count = rule.partition(";COUNT=")
+    unit = {"S": 1, "M": 60, "H": 3600}[rule[5]] * int(rule.split("INTERVAL=")[1].split(";")[0])
+    first = instant(start, zone)
+    goes_back = (
+        start.replace(tzinfo=zone).utcoffset() != start.replace(tzinfo=zone, fold=1).utcoffset()
+    )
+    early = start - timedelta(seconds=unit * (3600 // unit + 1) * goes_back)
+    times = set()
+    for wall in rrulestr(rule, dtstart=early):
+        both = [wall.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1)]
+        if len(times) > 40 and min(both) * 1000 > sorted(times)[40] and both[0] == both[1]:
+            break
+        if both[0] <= both[1]:  # Not in a gap.
+            times.update(int(time) * 1000 for time in both if time * 1000 >= first)
+    return sorted(times)[: int(count or 40)]
+
+
 def check(subject, expected, rng, label):
     times = [subject.first_time(0)]
     while len(times) < len(expected):
         times.append(subject.next_time(times[-1], 0))
     assert times == expected, label
+    assert subject.times_between(expected[0] - 1, expected[-1], 0, 1000) == expected, label
     for _ in range(3):
         now = rng.randint(expected[0], expected[-1])
         later = [time for time in expected if time > now]
         owed = subject.owed(expected[0], now)
-        assert owed.missed == len(expected) - len(later) - 1 or now - expected[0] > 6e11, label
+        since = max(expected[0], now - subject.series.counted_ms)
+        missed = sum(since < time <= now for time in expected)
+        assert owed.missed == max(missed, expected[1:2] != later[:1] and len(expected) > 1), label
         assert not later or owed.next_at == later[0], label
 
 
@@ -97,14 +127,34 @@ def test_against_the_plain_walk(freq):
     for _ in range(25 if freq == "SECONDLY" else 100):
         rule, zone = random_rule(rng, freq), ZoneInfo(rng.choice(list(ZONES)))
         start = random_start(rng, freq, rule, zone)
-        walk = takewhile(lambda wall: wall.year < 2045, rrulestr(rule, dtstart=start))
-        expected = sorted({instant(wall, zone) for wall in islice(walk, 40)})
-        if not expected:
-            continue
+        if goes_on_through_changes(rule):
+            expected = real_times(rule, start, zone)
+        else:
+            walk = takewhile(lambda wall: wall.year < 2039, rrulestr(rule, dtstart=start))
+            expected = sorted({instant(wall, zone) for wall in islice(walk, 40)})
+        if not expected or ("BYWEEKNO" in rule and ("INTERVAL=1;" not in rule or "POS" in rule)):
+            continue  # dateutil counts calendar years, where RFC 5545 has years of whole weeks.
         subject = schedule(rrule=rule, start_at=start.isoformat(), timezone=zone.key)
         check(subject, expected, rng, (rule, start, zone))
-        if "COUNT" in rule and freq != "YEARLY" and "BYDAY" not in rule:
+        if "COUNT" in rule and expected[-1] < parse_time("2030-01-01T00:00Z"):
             assert subject.next_time(expected[-1], 0) is None, (rule, start, zone)
+
+
+@pytest.mark.parametrize("interval", [1, 2, 3])
+@pytest.mark.parametrize("week", [1, 2, 20, 52, 53, -1, -53])
+def test_weeks_are_those_of_iso_8601(week, interval):
+    for weekday in (1, 4, 7):
+        expected = []
+        for year in range(2026, 2127, interval):
+            weeks = date(year, 12, 28).isocalendar().week
+            if abs(week) <= weeks:
+                expected.append(date.fromisocalendar(year, week % (weeks + 1) or weeks, weekday))
+        rule = f"FREQ=YEARLY;INTERVAL={interval};BYWEEKNO={week}"
+        # 2026 begins on 29 December, and has 53 weeks.
+        named = schedule(rrule=f"{rule};BYDAY={WEEKDAYS[weekday - 1]}", start_at="2025-12-29")
+        for subject in (named, schedule(rrule=rule, start_at=str(expected[0]))):
+            times = subject.times_between(0, parse_time("2127-01-05T00:00Z"), 0, len(expected))
+            assert [format_time(time)[:10] for time in times] == list(map(str, expected))
 
 
 @pytest.mark.parametrize(("roll", "step"), [("next", 1), ("previous", -1), ("skip", 0)])

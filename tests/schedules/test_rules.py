@@ -1,8 +1,8 @@
 import pytest
 
-from nsq_scheduler.schedules import read_schedule
+from nsq_scheduler.schedules import Schedule, read_schedule
 
-from .helpers import refusal, schedule, upcoming
+from .helpers import NOW, refusal, schedule, upcoming
 
 START = {"start_at": "2027-01-05T09:00Z"}  # A Tuesday.
 
@@ -80,6 +80,45 @@ def test_listed_dates_in_any_zone_read_back():
     assert schedule(**schedule(rrule=text).as_json()) == schedule(rrule=text)
 
 
+@pytest.mark.parametrize(
+    "zone", ["W. Europe Standard Time", '"w. europe standard time"', "W. Europe\r\n  Standard Time"]
+)
+def test_windows_names_of_zones(zone):
+    pasted = schedule(rrule=f"DTSTART;TZID={zone}:20270105T090000\r\nRRULE:FREQ=DAILY")
+    given = {"start_at": "2027-01-05 09:00", "timezone": "W. Europe Standard Time"}
+    assert pasted == schedule(rrule="FREQ=DAILY", **given)
+    assert pasted.timezone == "Europe/Berlin"
+    assert upcoming(1, at="2027-01-05T09:00[W. Europe Standard Time]") == ["2027-01-05T08:00"]
+
+
+@pytest.mark.parametrize(
+    ("more", "start", "times"),
+    [
+        ("", "05:00", ["05:00", "05:30", "06:00", "06:30", "07:00"]),
+        ("", "05:30", ["05:30", "06:00", "06:30", "07:00", "07:30"]),
+        (";COUNT=2", "05:00", ["05:00", "05:30"]),
+        (";COUNT=3", "05:00", ["05:00", "05:30", "06:00"]),
+        (";COUNT=2", "06:30", ["06:30", "07:00"]),
+        (";UNTIL=20271107T060000Z", "05:00", ["05:00", "05:30", "06:00"]),
+        (";BYHOUR=1,2,3", "05:00", ["05:00", "05:30", "07:00", "07:30", "08:00"]),
+    ],
+)
+def test_a_frequent_rule_goes_on_through_a_repeated_hour(more, start, times):
+    """New York has 01:00 to 02:00 twice, from 05:00 UTC."""
+    rule = f"FREQ=MINUTELY;INTERVAL=30{more}"
+    fields = {"rrule": rule, "start_at": f"2027-11-07T{start}Z", "timezone": "America/New_York"}
+    assert [time[11:] for time in upcoming(5, **fields)] == times
+
+
+def test_a_stored_rule_is_not_validated_again():
+    slow_count = Schedule(rrule="FREQ=HOURLY;COUNT=100000", start_at=NOW)
+    last = NOW + 99_999 * 3_600_000
+    assert [slow_count.next_time(time, 0) for time in (last - 1, last)] == [last, None]
+    whole_week = Schedule(rrule="FREQ=YEARLY;BYWEEKNO=20")
+    assert len(whole_week.times_between(NOW, NOW + 200 * 86_400_000, 0, 99)) == 7
+    assert refusal(rrule=whole_week.rrule).field == "start_at"
+
+
 def test_plain_and_numbered_weekdays_add_up():
     times = upcoming(3, rrule="FREQ=MONTHLY;BYDAY=MO,1TU")
     assert times == ["2027-01-04T00:00", "2027-01-05T00:00", "2027-01-11T00:00"]
@@ -129,6 +168,9 @@ def test_times_that_differ_each_day_skip_closed_days():
         ("FREQ=DAILY;UNTIL=20270230", "rrule", "not a real time"),
         ("FREQ=DAILY\nFREQ=WEEKLY", "rrule", "expected one rule"),
         ("FREQ=DAILY\nEXRULE:FREQ=WEEKLY", "rrule", "EXRULE is not supported"),
+        ("RRULE:FREQ=DAILY EXRULE:FREQ=WEEKLY", "rrule", "EXRULE is not supported"),
+        ("DTSTART;TZID=Middle Earth Time:20270105 FREQ=DAILY", "rrule", "'Middle Earth Time'"),
+        ("FREQ=HOURLY;COUNT=99999", "rrule", "within 10 years"),
         ("FREQ=DAILY\nRDATE:20200101T000000", "rrule", "before the start"),
         ("DTSTART:20270106T090000Z\nRRULE:FREQ=DAILY", "start_at", "differs"),
         ("FREQ=DAILY;UNTIL=20200101", "", "can never fire"),

@@ -125,17 +125,34 @@ def test_an_overdue_one_shot_fires_unless_it_skips():
 
 
 @pytest.mark.parametrize("ticker", [{"every": "1s"}, {"cron": "* * * * * *"}])
-def test_ten_years_of_seconds_are_counted_exactly(ticker):
-    then = parse_time("2017-01-01T00:00Z")
+def test_two_years_of_seconds_are_counted_exactly(ticker):
+    then = parse_time("2025-01-01T00:00Z")
     seconds = (NOW - then) // SECOND
     fields = ticker | {"timezone": "Europe/Berlin"}
     assert schedule(**fields).owed(then, NOW) == (then, seconds, NOW + SECOND)
     assert schedule(**fields, misfire="skip").owed(then, NOW)[:2] == (NOW - MINUTE, seconds - 60)
 
 
-def test_missed_holiday_schedules_are_counted_for_two_years():
+def test_missed_times_of_a_calendar_are_counted_for_two_years():
     monthly = schedule(cron="0 0 15 * *", business_days={"holidays": "US"})
     assert monthly.owed(parse_time("2010-01-15T00:00Z"), NOW).missed == 24
+    leap_day = schedule(cron="0 0 29 2 *")
+    assert leap_day.owed(parse_time("2020-02-29T00:00Z"), NOW).missed == 1
+
+
+@pytest.mark.parametrize("end", ["2027-03-31", " 2027-W13-3 ", "2027-03-31[UTC]"])
+def test_an_end_date_is_all_of_that_day(end):
+    assert upcoming(9, cron="0 6 L * *", end_at=end)[-1] == "2027-03-31T06:00"
+
+
+def test_an_end_date_is_a_day_of_the_zone():
+    def end(day, zone):
+        return schedule(every="1h", end_at=day, timezone=zone).as_json()["end_at"]
+
+    assert end("2027-03-28", "Europe/Berlin") == "2027-03-28T21:59:59.999Z"  # 23 hours long
+    assert end("2027-09-04", "America/Santiago") == "2027-09-05T03:59:59.999Z"  # No midnight
+    assert end("2027-03-28 00:00", "Europe/Berlin") == "2027-03-27T23:00:00.000Z"
+    assert end("9000-12-31", "America/Chicago") == "9000-12-31T23:59:59.999Z"
 
 
 def test_jitter_spreads_timers_and_fires_over_its_whole_range():

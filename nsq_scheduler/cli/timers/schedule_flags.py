@@ -22,9 +22,9 @@ def schedule_flags(command: F) -> F:
         option("--every", metavar="DURATION", help="Repeatedly, on a fixed grid."),
         option("--cron", metavar="EXPRESSION", help="Repeatedly, as in '0 9 * * 1-5'."),
         option("--rrule", metavar="RULE", help="Repeatedly, as in 'FREQ=WEEKLY;BYDAY=TU'."),
-        option("--timezone", metavar="ZONE", help="An IANA name. The default is UTC."),
+        option("--timezone", metavar="ZONE", help="An IANA or Windows name. The default is UTC."),
         option("--start-at", type=time_value, metavar="TIME", help="The earliest time."),
-        option("--end-at", type=time_value, metavar="TIME", help="The latest time."),
+        option("--end-at", type=time_value, metavar="TIME", help="The latest time, or day."),
         option("--max-runs", type=int, help="Finish after this many fires."),
         option("--jitter", metavar="DURATION", help="Delay each fire by up to this long."),
         option("--misfire", metavar="once|all|skip", help="What to do about missed times."),
@@ -36,6 +36,8 @@ def schedule_flags(command: F) -> F:
         option("--holidays", metavar="REGIONS", help="Close on their holidays: DE-BY,NYSE."),
         option("--closed", multiple=True, metavar="DATES", help="Close on these too."),
         option("--open", multiple=True, metavar="DATES", help="Open on these all the same."),
+        option("--window", metavar="HOURS", help="Keep to these hours: 08:00-21:00. '' for all."),
+        option("--window-roll", metavar="next|skip", help="For a time outside the window."),
     )(command)
 
 
@@ -43,7 +45,8 @@ def schedule_from(flags: Fields, stored: Mapping[str, Any] = {}) -> Fields | Non
     """What the flags say, laid over a stored schedule. None if they say nothing."""
     fields = given_flags(flags, *_KINDS, "max_wait", "timezone", *_BOUNDS, "business_days")
     rules = given_flags(flags, *_BUSINESS)
-    if not (fields or rules):
+    window = given_flags({"hours": flags["window"], "roll": flags["window_roll"]}, "hours", "roll")
+    if not (fields or rules or window):
         return None
     if (kind := one_of(fields, _KINDS)) and kind not in stored:
         stored = given_flags(stored, "timezone")
@@ -58,6 +61,10 @@ def schedule_from(flags: Fields, stored: Mapping[str, Any] = {}) -> Fields | Non
     days = stored.get("business_days")
     if rules or fields.get("business_days"):
         fields["business_days"] = (days | rules if isinstance(days, dict) else rules) or True
+    if window:
+        old = stored.get("window")
+        merged = old | window if isinstance(old, dict) else window
+        fields["window"] = None if window.get("hours") == "" else merged
     if fields.get("misfire", "skip").lower() != "skip":
         fields.setdefault("grace", None)
     return {**stored, **fields}

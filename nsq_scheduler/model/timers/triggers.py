@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from ...errors import Invalid
 from ...schedules import format_time
+from ...schedules.units import YEAR
 from ..ordering.definition import Definition
 from ..ordering.instruction import Author
 from ..ordering.journal import by_stamp
@@ -13,6 +14,7 @@ from ..ordering.stamp import Stamp
 
 MAX_WAITING = 1000
 MAX_BACKFILL = 1000
+MAX_BACKFILL_YEARS = 10
 #: A fired trigger is remembered, so that it does not fire again: this long, and up to this many.
 REMEMBERED_MS = 3_600_000
 MAX_REMEMBERED = 1000
@@ -37,15 +39,16 @@ class PendingTrigger(Struct, array_like=True, gc=False):
         if not schedule.repeats:
             raise Invalid("from", "the timer fires only once; trigger it without from and to")
         grid = definition.first_at or schedule.start_at or definition.planned.received
-        times: list[int] = []
-        time = schedule.next_time(since - 1, grid)
-        while time is not None and time <= until:
-            if time > self.stamp.received:
-                raise Invalid("to", f"the span holds {format_time(time)}, which is still to come")
-            if len(times) == MAX_BACKFILL:
-                raise Invalid("to", f"the span holds more than {MAX_BACKFILL:,} times; split it")
-            times.append(time)
-            time = schedule.next_time(time, grid)
+        now = self.stamp.received
+        coming = schedule.next_time(max(since - 1, now), grid) if until > now else None
+        if coming is not None and coming <= until:
+            raise Invalid("to", f"the span holds {format_time(coming)}, which is still to come")
+        since, until = max(since, schedule.start_at or 0), min(until, now)
+        if min(until, schedule.end_at or until) - since > MAX_BACKFILL_YEARS * YEAR:
+            raise Invalid("from", f"the span is longer than {MAX_BACKFILL_YEARS} years; split it")
+        times = schedule.times_between(since - 1, until, grid, MAX_BACKFILL + 1)
+        if len(times) > MAX_BACKFILL:
+            raise Invalid("to", f"the span holds more than {MAX_BACKFILL:,} times; split it")
         if not times:
             raise Invalid("from", "the schedule has no time between from and to")
         return times

@@ -1,84 +1,86 @@
 """Clock readings as instants in a zone, through its clock changes."""
 
-from collections.abc import Callable
-from typing import Any, Protocol, TypeVar
+from abc import abstractmethod
+from collections.abc import Iterator
 
+from ...validation import kept_property
+from ..days import Recent
+from ..terms import Terms
 from ..units import SECOND
-from ..zones import WIDEST_CHANGE_MS, Zone
+from ..zones import WIDEST_CHANGE_MS
+from .agenda import Agenda, Pattern
 from .series import Series
-
-T = TypeVar("T")
-
-_ANSWERS_KEPT = 8
-
-
-class WallTimes(Protocol):
-    """Clock readings in whole seconds, before any zone."""
-
-    def first_from(self, wall: int) -> int | None:
-        """The first reading at or after `wall`."""
-
-    def count(self, start: int, end: int) -> int:
-        """How many readings are at or after `start` and before `end`."""
 
 
 class WallSeries(Series):
-    def __init__(self, walls: WallTimes, zone: Zone, fixed_time: bool) -> None:
+    def __init__(self, schedule: Terms, fixed_time: bool) -> None:
         """With `fixed_time`, each reading fires once, even if the clocks skip or repeat it."""
-        self._walls = walls
-        self._zone = zone
+        self._schedule, self._zone = schedule, schedule.zone
         self._fixed_time = fixed_time
         # Times are whole seconds, so the timers that ask within a second share one answer.
-        self._answers: dict[tuple[int, ...], Any] = {}
+        self._nexts = Recent(self._find_fixed if fixed_time else self._find_real)
+        self._counts = Recent(self._count)
+
+    @abstractmethod
+    def _pattern(self) -> Pattern: ...
+
+    @kept_property
+    def _agenda(self) -> Agenda:
+        """Not made for a description."""
+        return Agenda(self._pattern(), self._schedule)
 
     def next(self, after: int, grid: int) -> int | None:
-        find = self._find_fixed if self._fixed_time else self._find_real
-        return self._shared(find, after - after % SECOND)
+        return self._nexts[after - after % SECOND]
 
     def count(self, after: int, until: int, grid: int) -> int:
-        return self._shared(self._tally, after - after % SECOND, until - until % SECOND)
+        return self._counts[after - after % SECOND, until - until % SECOND]
 
-    def _shared(self, work_out: Callable[..., T], *times: int) -> T:
-        # Not lru_cache: making two costs more than an answer, and many a series is asked once.
-        answers: dict[tuple[int, ...], T] = self._answers
-        if times not in answers:
-            if len(answers) >= _ANSWERS_KEPT:
-                answers = self._answers = {}
-            answers[times] = work_out(*times)
-        return answers[times]
+    def between(self, after: int, until: int, grid: int, most: int) -> Iterator[int]:
+        for start, end, offset, as_one in self._spans(after, until):
+            if not as_one:
+                for wall in self._agenda.between(start, end, most):
+                    yield wall - offset
+            elif self._agenda.count(start, end):
+                yield end - 1 - offset
 
     def _find_fixed(self, after: int) -> int | None:
-        wall = self._walls.first_from(self._zone.reached(after) + 1)
+        wall = self._agenda.first_from(self._zone.reached(after) + 1)
         return None if wall is None else self._zone.instant(wall)
 
     def _find_real(self, after: int) -> int | None:
         start = after + 1
         while True:
             offset = self._zone.offset(start)
-            wall = self._walls.first_from(start + offset)
-            if wall is None:
-                return None
-            time = wall - offset
-            near = min(time, start + WIDEST_CHANGE_MS)
+            wall = self._agenda.first_from(start + offset)
+            near = start + WIDEST_CHANGE_MS
+            if wall is not None:
+                near = min(near, wall - offset)
             if change := next(self._zone.changes(start, near), None):
                 start = change.at
-            elif time == near:
-                return time
+            elif wall is None:
+                return None
+            elif wall - offset == near:
+                return near
             else:
                 # The changes on the way matter only in that they leave a different offset.
-                start = max(near, time - WIDEST_CHANGE_MS)
+                start = max(near, wall - offset - WIDEST_CHANGE_MS)
 
-    def _tally(self, after: int, until: int) -> int:
-        """Add up the wall times in each stretch of constant offset."""
-        count = self._walls.count
-        start, total = after + 1, 0
-        for at, old, new in self._zone.changes(after - WIDEST_CHANGE_MS, until):
-            total += count(start + old, at + old)
-            start = max(start, at)
-            if self._fixed_time and new < old:
-                start = max(start, at + old - new)  # The second pass does not fire.
-            elif self._fixed_time and at > after:
-                total += count(at + old, at + new + 1) > 0  # A gap and its end fire as one.
-                start = at + 1
-        offset = self._zone.offset(until)
-        return total + count(start + offset, until + offset + 1)
+    def _count(self, span: tuple[int, int]) -> int:
+        total = 0
+        for start, end, _, as_one in self._spans(*span):
+            count = self._agenda.count(start, end)
+            total += min(count, 1) if as_one else count
+        return total
+
+    def _spans(self, after: int, until: int) -> Iterator[tuple[int, int, int, bool]]:
+        """As `Zone.spans`, and whether all the readings in a span fire as one, at its end."""
+        if not self._fixed_time:
+            yield from ((*span, False) for span in self._zone.spans(after, until))
+            return
+        reached = self._zone.reached(after) + 1
+        for start, end, offset in self._zone.spans(after, until):
+            if start > reached:
+                yield reached, start + 1, offset, True  # A gap, and the reading that ends it.
+                reached = start + 1
+            yield reached, end, offset, False  # That leaves out a second pass.
+            reached = max(reached, end)

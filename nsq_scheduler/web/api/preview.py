@@ -1,7 +1,9 @@
 """The times that a schedule would give."""
 
+import asyncio
 import datetime
 from codecs import BOM_UTF8
+from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Any
 
 import msgspec
@@ -16,10 +18,15 @@ from ...validation import Input, explain
 from ..calls import Call, NoQuery, Route
 from .shapes import Output
 
+#: Fifty years of holidays can take a third of a second to load, which no timer should wait for.
+_previewer = ThreadPoolExecutor(max_workers=1)
+
 
 class Preview(Input):
     schedule: Schedule
-    after: Annotated[EndTime | None, Field(description="Instead of now.")] = None
+    after: Annotated[
+        EndTime | None, Field(description="Instead of now. The times are later than this.")
+    ] = None
     count: Annotated[StrictInt, Field(ge=1, le=50)] = 5
 
 
@@ -53,8 +60,12 @@ async def preview(call: Call) -> View:
     except ValidationError as error:
         raise explain(error, Preview) from None
     after = call.engine.clock.now() if asked.after is None else asked.after
+    if asked.after == after == asked.schedule.start_at:
+        after += 1  # A timer that is started at its start_at fires then, which is not after.
     try:
-        shown = show_preview(asked.schedule, after, asked.count)
+        shown = await asyncio.wrap_future(
+            _previewer.submit(show_preview, asked.schedule, after, asked.count)
+        )
     except Invalid as error:
         raise error.under("schedule") from None
     return shown | {"timezone": asked.schedule.timezone}

@@ -1,16 +1,16 @@
 """Which days the day and month fields of a cron expression pick."""
 
-from array import array
 from calendar import monthrange
-from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import cache, lru_cache
 from itertools import product
+from typing import NamedTuple
 
 from croniter import croniter
 
-from ...units import day_of
+from ... import bits
+from ...days import like_year, month_starts
+from ...units import weekday_of
 
 #: Stands for L, in `nearest` and as the ordinal in `nth`.
 LAST = -1
@@ -21,11 +21,9 @@ _EXAMPLES = {
     monthrange(year, month): datetime(year, month, 1)
     for year, month in product(range(2000, 2028), range(1, 13))
 }
-_LENGTHS = {2: (28, 29), 4: (30,), 6: (30,), 9: (30,), 11: (30,)}
 
 
-@dataclass(frozen=True)
-class CronDays:
+class CronDays(NamedTuple):
     months: tuple[int, ...]
     days: tuple[int, ...]
     #: L
@@ -41,34 +39,36 @@ class CronDays:
     #: A day that a month lacks becomes its last.
     clamp: bool
 
-    @lru_cache(maxsize=2048)  # noqa: B019  (small values, shared by all that are equal)
-    def in_year(self, year: int) -> Sequence[int]:
-        """The numbers of the matching days, in order."""
-        found = array("i")
-        for month in self.months:
-            eve = day_of(date(year, month, 1)) - 1
-            found.extend(eve + day for day in sorted(self._in_month(*monthrange(year, month))))
-        return found
+    def in_year(self, year: int) -> int:
+        return _in_year(self, like_year(year))
 
     def ever_match(self) -> bool:
-        lengths = {length for month in self.months for length in _LENGTHS.get(month, (31,))}
-        return any(self._in_month(*shape) for shape in product(range(7), lengths))
+        return any(map(self.in_year, range(2000, 2028)))
 
-    def _in_month(self, first_weekday: int, length: int) -> set[int]:
-        by_date = {min(day, length) for day in self.days if day <= length or self.clamp}
+    def in_month(self, first_weekday: int, length: int) -> int:
+        """Bit 0 is the 1st."""
+        dates = {min(day, length) for day in self.days if day <= length or self.clamp}
         if self.last:
-            by_date.add(length)
+            dates.add(length)
         for day in self.nearest:
             if day <= length or self.clamp:
                 # croniter has no LW, but moves 31W back to the end of a shorter month.
-                by_date |= _search(f"{31 if day == LAST else day}W * *", first_weekday, length)
-        by_weekday = {
-            day for day in range(1, length + 1) if (first_weekday + day) % 7 in self.weekdays
-        }
+                dates |= _search(f"{31 if day == LAST else day}W * *", first_weekday, length)
+        week = bits.of((weekday - 1 - first_weekday) % 7 for weekday in self.weekdays)
+        by_date, by_weekday = bits.of(dates) >> 1, bits.repeated(week, 7, length)
         for weekday, ordinal in self.nth:
             term = f"L{weekday}" if ordinal == LAST else f"{weekday}#{ordinal}"
-            by_weekday |= _search(f"* * {term}", first_weekday, length)
+            by_weekday |= bits.of(_search(f"* * {term}", first_weekday, length)) >> 1
         return by_date | by_weekday if self.either else by_date & by_weekday
+
+
+@lru_cache(maxsize=4096)
+def _in_year(days: CronDays, year: int) -> int:
+    starts, found = month_starts(year), 0
+    for month in days.months:
+        first, end = starts[month - 1 : month + 1]
+        found |= days.in_month(weekday_of(first), end - first) << (first - starts[0])
+    return found
 
 
 @cache

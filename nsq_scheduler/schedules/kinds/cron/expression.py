@@ -45,16 +45,13 @@ def tidy_cron(expression: str) -> str:
 def parse_cron(expression: str, clamp: bool) -> Cron:
     """Read a tidy expression. With `clamp`, a day that a month lacks becomes its last."""
     second, minute, hour, day, month, weekday = _six_fields(expression)
-    cron = Cron(
+    return Cron(
         expand(SECONDS, _terms(second)),
         expand(MINUTES, _terms(minute)),
         expand(HOURS, _terms(hour)),
         _days(day, month, weekday, clamp),
         fixed_time=not minute.startswith("*") and not hour.startswith("*"),
     )
-    if not cron.days.ever_match():
-        raise ValueError("can never fire: no date matches its day and month fields")
-    return cron
 
 
 def _six_fields(expression: str) -> list[str]:

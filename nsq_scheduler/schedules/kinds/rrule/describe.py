@@ -17,9 +17,9 @@ from ...words import (
     repeated_times,
 )
 from ...zones import Zone
-from .pattern import Clock, Days
+from .days import Days
+from .pattern import Clock
 from .rule import PERIOD_MS, Moment, Rule
-from .wall_times import RuleWallTimes
 
 _UNITS = dict(
     zip(PERIOD_MS, ("second", "minute", "hour", "day", "week", "month", "year"), strict=True)
@@ -28,8 +28,7 @@ _UNITS = dict(
 _MOST_LISTED = 3
 
 
-def describe_rule(times: RuleWallTimes, schedule: Terms) -> list[str]:
-    rule, days, clock = times.rule, times.days, times.clock
+def describe_rule(rule: Rule, days: Days, clock: Clock, schedule: Terms) -> list[str]:
     unit = _UNITS[rule.freq]
     every = f"every {unit}" if rule.interval == 1 else f"every {rule.interval} {unit}s"
     on = _days(days)

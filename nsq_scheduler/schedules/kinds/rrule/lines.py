@@ -12,9 +12,12 @@ MAX_LENGTH = 20_000
 
 # Calendars fold long lines and YAML joins them, so a line begins only where a name does.
 _NEW_LINE = re.compile(
-    r"\s(?=(?:DTSTART|RRULE|EXDATE|RDATE)[:;])|\n(?=[A-Z-]{3,}[:;])|(?<=[0-9A-Z])\s+(?=FREQ=)"
+    r"\s(?=(?:DTSTART|DTEND|DURATION|RRULE|EXRULE|EXDATE|RDATE)[:;])"
+    r"|\n(?=[A-Z-]{3,}[:;])|(?<=[0-9A-Z])\s+(?=FREQ=)",
+    re.IGNORECASE,
 )
-_LINE = re.compile(r"([A-Z-]+)((?:;[A-Z-]+=[^;:]*)*):(.*)")
+_LINE = re.compile(r'([A-Z-]+)(?:;[A-Z-]+=(?:"[^"]*"|[^;:"]*))*:(.*)')
+_ZONE = re.compile(r';\s*TZID\s*=\s*("[^"]*"|[^;:]*)', re.IGNORECASE)
 _DEFAULTS = {"INTERVAL": "1", "WKST": "MO"}
 
 
@@ -37,8 +40,8 @@ def read_pasted(written: str, timezone: str | None) -> Pasted:
     """`timezone` is the schedule's, if it gives one."""
     if len(written) > MAX_LENGTH:
         raise ValueError(f"a rule can have at most {MAX_LENGTH:,} characters")
-    pieces = _NEW_LINE.split(written.lstrip("\ufeff").replace("\\n", "\n").upper())
-    lines = [_line(text) for piece in pieces if (text := "".join(piece.split()))]
+    pieces = _NEW_LINE.split(written.lstrip("\ufeff").replace("\\n", "\n"))
+    lines = [_line(piece) for piece in pieces if piece.strip()]
     rules, starts = ([line for line in lines if line.name == name] for name in ("RRULE", "DTSTART"))
     if len(rules) != 1 or len(starts) > 1:
         raise ValueError("expected one rule, such as FREQ=WEEKLY;BYDAY=TU, and one DTSTART at most")
@@ -56,17 +59,18 @@ def read_pasted(written: str, timezone: str | None) -> Pasted:
     return Pasted(f"RRULE:{text}" if "\n" in text else text, start, timezone)
 
 
-def _line(text: str) -> _Line:
+def _line(written: str) -> _Line:
+    zone = _ZONE.search(written)
+    text = "".join(written.upper().split())
     match = _LINE.fullmatch(text)
     if not match:
         return _Line("RRULE", None, text)
-    name, parameters, value = match.groups()
+    name, value = match.groups()
     if name not in ("DTSTART", "RRULE", "EXDATE", "RDATE"):
         raise ValueError(
             f"{name[:40]} is not supported; give DTSTART, RRULE, EXDATE and RDATE only"
         )
-    zone = re.search(r';TZID="?([^;"]*)', parameters)
-    return _Line(name, parse_timezone(zone[1]) if zone else None, value)
+    return _Line(name, parse_timezone(zone[1].strip('" ')) if zone else None, value)
 
 
 def _tidy_rule(text: str) -> str:

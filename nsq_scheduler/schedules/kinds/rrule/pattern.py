@@ -1,146 +1,301 @@
-"""The days and the times of day that a rule picks, once its start has filled in the rest.
+"""The days and times that a rule picks, with no beginning or end.
 
-dateutil would walk from the start for every question, and for ever on a rule that never matches.
-So it is asked for the days of one year at a time, and rules that pick alike share the answer.
+They are worked out for any year on its own, so a rule is never walked from its start.
 """
 
-from array import array
 from bisect import bisect_left
-from calendar import isleap, monthrange
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from datetime import date, datetime
-from functools import lru_cache
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache, lru_cache
+from typing import NamedTuple
 
-from dateutil import rrule
-
-from ...units import DAY, HOUR, MINUTE, SECOND, date_of, day_of
+from ....validation import kept_property
+from ... import bits
+from ...days import (
+    ALL_TIMES,
+    DAY_SECONDS,
+    Recent,
+    across_years,
+    month_starts,
+    times_of,
+    year_of,
+    year_span,
+)
+from ...units import DAY, HOUR, MINUTE, SECOND, date_of
+from ..agenda import Pattern, pieces
+from .days import Days, first_week, indexes
 from .rule import Rule
-
-_ALL_MONTHS = tuple(range(1, 13))
-#: An INTERVAL that takes dateutil past its last year in one step.
-_ONE_YEAR_ONLY = 10_000
-
-
-def _shape(year: int) -> tuple[int, bool, bool]:
-    """All that a year's days depend on. The year before can lend it a 53rd week."""
-    return date(year, 1, 1).weekday(), isleap(year), isleap(year - 1)
-
-
-_EXAMPLE_YEARS = {_shape(year): year for year in range(2001, 2029)}
-
-
-class Days(NamedTuple):
-    """The BY parts that choose days, in the form of a yearly rule. An empty one allows all."""
-
-    months: tuple[int, ...]
-    weeks: tuple[int, ...]
-    year_days: tuple[int, ...]
-    month_days: tuple[int, ...]
-    #: An ordinal counts within the month if there are `months`, and else within the year.
-    weekdays: tuple[tuple[int, int], ...]
-    week_start: int
-    #: A day that a month lacks becomes its last.
-    clamp: bool
-
-    @classmethod
-    def of(cls, rule: Rule, start: int, clamp: bool) -> "Days":
-        months, month_days, weekdays = rule.bymonth, rule.bymonthday, rule.byday
-        if not rule.names_days:
-            first = date_of(start // DAY)
-            if rule.freq == "WEEKLY":
-                weekdays = ((first.weekday(), 0),)
-            else:
-                month_days = (first.day,)
-                months = months or ((first.month,) if rule.freq == "YEARLY" else ())
-        if rule.freq == "MONTHLY":
-            months = months or _ALL_MONTHS
-        return cls(months, rule.byweekno, rule.byyearday, month_days, weekdays, rule.wkst, clamp)
-
-    def between(self, first: int, last: int) -> Iterator[int]:
-        for year in range(date_of(first).year, date_of(last).year + 1):
-            new_year = day_of(date(year, 1, 1))
-            offsets = _offsets(self, _EXAMPLE_YEARS[_shape(year)])
-            for offset in offsets[bisect_left(offsets, first - new_year) :]:
-                if new_year + offset > last:
-                    return
-                yield new_year + offset
-
-
-@lru_cache(maxsize=4096)
-def _offsets(days: Days, year: int) -> Sequence[int]:
-    """The matching days of a year, counted from 0."""
-    dates = [(days.months, days.month_days)]
-    if days.clamp and days.month_days:
-        months = days.months or _ALL_MONTHS
-        if short := tuple(m for m in months if monthrange(year, m)[1] < days.month_days[-1]):
-            dates.append((short, (-1,)))
-    weekdays = [rrule.weekday(day, ordinal or None) for day, ordinal in days.weekdays]
-    # Given together, as in MO,1TU, dateutil would want a day to be both.
-    groups: list[Any] = [[day for day in weekdays if day.n], [day for day in weekdays if not day.n]]
-    found = {
-        moment.timetuple().tm_yday - 1
-        for months, month_days in dates
-        for group in list(filter(None, groups)) or [rrule.weekdays]
-        for moment in rrule.rrule(
-            rrule.YEARLY,
-            datetime(year, 1, 1),
-            _ONE_YEAR_ONLY,
-            wkst=days.week_start,
-            bymonth=months,
-            byweekno=days.weeks,
-            byyearday=days.year_days,
-            bymonthday=month_days,
-            byweekday=group,
-        )
-    }
-    return array("h", sorted(found))
 
 
 class Clock(NamedTuple):
-    """Times of day. A rule that is daily or finer has its INTERVAL and BYSETPOS applied here."""
+    """The BY parts that choose times of day, filled in from the start."""
 
     hours: Sequence[int]
     minutes: Sequence[int]
     seconds: Sequence[int]
-    #: A second, minute, hour or day, and the time from one that is in turn to the next.
+    #: A second, minute, hour or day.
     period: int
-    step: int
-    positions: tuple[int, ...]
 
     @classmethod
     def of(cls, rule: Rule, start: int) -> "Clock":
         period = min(rule.period, DAY)
+        return cls(
+            rule.byhour or (range(24) if period <= HOUR else (start // HOUR % 24,)),
+            rule.byminute or (range(60) if period <= MINUTE else (start // MINUTE % 60,)),
+            rule.bysecond or (range(60) if period <= SECOND else (start // SECOND % 60,)),
+            period,
+        )
 
-        def dial(given: tuple[int, ...], unit: int, size: int) -> Sequence[int]:
-            return given or (range(size) if unit >= period else (start // unit % size,))
+    def times(self, positions: tuple[int, ...] = ()) -> int:
+        """With `positions`, only those times of each period."""
+        dials = self[:3]
+        if not positions:
+            return times_of(*dials)
+        coarse = sum(unit >= self.period for unit in (HOUR, MINUTE, SECOND))
+        periods = times_of(*dials[:coarse], *[(0,)] * (3 - coarse))
+        fine = [(0,) if place < coarse else dial for place, dial in enumerate(dials)]
+        within = Clock(fine[0], fine[1], fine[2], self.period)
+        return sum(periods << within.nth(index) for index in indexes(positions, within.size))
 
-        dials = dial(rule.byhour, HOUR, 24), dial(rule.byminute, MINUTE, 60)
-        seconds = dial(rule.bysecond, SECOND, 60)
-        if rule.period > DAY:
-            return cls(*dials, seconds, DAY, DAY, ())
-        return cls(*dials, seconds, period, period * rule.interval, rule.bysetpos)
+    @property
+    def size(self) -> int:
+        return len(self.hours) * len(self.minutes) * len(self.seconds)
 
-    @lru_cache(maxsize=128)  # noqa: B019  (shared by all that are equal)
-    def by_phase(self) -> Mapping[int, Sequence[int]]:
-        """A day's times, by how long after its midnight the first period in turn begins."""
-        periods, within = [0], [0]
-        for values, unit in ((self.hours, HOUR), (self.minutes, MINUTE), (self.seconds, SECOND)):
-            times = periods if unit >= self.period else within
-            offsets = [value * unit for value in values]
-            times[:] = [time + offset for time in times for offset in offsets]
-        if self.positions:
-            within = [within[index] for index in chosen(self.positions, len(within))]
-        if self.step == self.period and within:  # Every period is in turn.
-            return {0: array("i", [begin + offset for begin in periods for offset in within])}
-        table: dict[int, array[int]] = defaultdict(lambda: array("i"))
-        for begin in periods:
-            for offset in within:
-                table[begin % self.step].append(begin + offset)
-        return dict(table)
+    def nth(self, index: int) -> int:
+        """That time of day, in seconds."""
+        index, second = divmod(index, len(self.seconds))
+        hour, minute = divmod(index, len(self.minutes))
+        return self.hours[hour] * 3600 + self.minutes[minute] * 60 + self.seconds[second]
 
 
-def chosen(positions: tuple[int, ...], size: int) -> list[int]:
-    """The indexes that BYSETPOS picks among so many times."""
-    return sorted({(place - (place > 0)) % size for place in positions if abs(place) <= size})
+class Recurrence(Pattern):
+    """A rule that has the same times on each of its days."""
+
+    #: Whether all its days are special, as in the subclasses.
+    is_uneven = False
+
+    def __init__(self, rule: Rule, days: Days, clock: Clock, start: int, allowed: int) -> None:
+        """`start` is a reading. A day with no time among those `allowed` may be left out."""
+        self._rule, self._days, self._clock, self._start = rule, days, clock, start
+        self._allowed = allowed
+        self._years = Recent(self._find_days)
+        self._picks: dict[int, _Picked] = {}
+        self.times = clock.times(rule.bysetpos if rule.period <= DAY else ())
+        if rule.period < DAY and rule.interval > 1 and not rule.drifts:
+            self.times &= self._in_step(0)
+
+    def days_in(self, year: int) -> int:
+        return self._years[year] if self.times else 0
+
+    def special_days_in(self, year: int) -> int:
+        return self.days_in(year) if self.is_uneven else 0
+
+    def nth(self, count: int, spans: Iterable[tuple[int, int, int]]) -> int | None:
+        """Go through spans of readings to the time with this number, and take off their offset."""
+        usual = self.times.bit_count()
+        for start, end, offset in spans:
+            for year, days, times in pieces(start, end):
+                first, days = year_span(year)[0], days & self.days_in(year)
+                if times is not ALL_TIMES:
+                    day = first + bits.lowest(days)
+                    size = days and (self.times_on(day) & times).bit_count()
+                elif self.is_uneven:
+                    size = sum(map(self._size_on, bits.members(days, first)))
+                else:
+                    size = days.bit_count() * usual
+                if count > size:
+                    count -= size
+                    continue
+                if times is ALL_TIMES:
+                    day, count = self._nth_day(count, days, first, usual)
+                second = bits.nth(self.times_on(day) & times, count - 1)
+                return day * DAY + second * SECOND - offset
+        return None
+
+    def _nth_day(self, count: int, days: int, first: int, usual: int) -> tuple[int, int]:
+        """The day that has the time with this number, and its number within that day."""
+        if not self.is_uneven:
+            index, before = divmod(count - 1, usual)
+            return first + bits.nth(days, index), before + 1
+        for day in bits.members(days, first):
+            if count <= (size := self._size_on(day)):
+                break
+            count -= size
+        return day, count
+
+    def _size_on(self, day: int) -> int:
+        return self.times_on(day).bit_count()
+
+    def _phase(self, day: int) -> int:
+        """How many seconds after this midnight a period that INTERVAL counts begins."""
+        period = self._clock.period
+        begin = self._start - self._start % period
+        return (begin - day * DAY) % (period * self._rule.interval) // SECOND
+
+    def _in_step(self, day: int) -> int:
+        """The seconds of that day that lie in such periods."""
+        phase = self._phase(day)
+        comb = _comb(self._clock.period // SECOND, self._rule.interval)
+        return comb << phase if phase < DAY_SECONDS else 0
+
+    def _find_days(self, year: int) -> int:
+        rule, (first, end) = self._rule, year_span(year)
+        if rule.period > DAY and rule.bysetpos:
+            picks = (bits.shifted(pick.days, low - first) for low, pick in self._picks_in(year))
+            return sum(picks) & bits.span(0, end - first)
+        days = self._days.in_year(year)
+        if rule.interval == 1 or rule.period < DAY or not days:
+            return days
+        if rule.freq in ("DAILY", "WEEKLY"):
+            size = rule.period // DAY
+            low = self._first_period(first, size)
+            in_step = bits.repeated(bits.span(0, size), size * rule.interval, max(end - low, 0))
+            return days & bits.shifted(in_step, low - first)
+        return days & sum(bits.span(a - first, b - first) for a, b in self._periods(first, end))
+
+    def _first_period(self, first: int, size: int) -> int:
+        """The first day of the earliest day or week that is counted, and not over by `first`."""
+        begin = self._start // DAY
+        begin -= (begin + 3 - self._rule.wkst) % size  # Day 0 is a Thursday.
+        earliest = first - size + 1
+        return earliest + (begin - earliest) % (size * self._rule.interval)
+
+    def _periods(self, first: int, end: int) -> list[tuple[int, int]]:
+        """The weeks, months or years that INTERVAL counts and that touch these days of a year."""
+        rule, year, begin = self._rule, year_of(first), date_of(self._start // DAY)
+        if rule.freq == "WEEKLY":
+            lows = range(self._first_period(first, 7), end, 7 * rule.interval)
+            return [(low, low + 7) for low in lows]
+        if rule.freq == "MONTHLY":
+            starts, passed = month_starts(year), (year - begin.year) * 12 - (begin.month - 1)
+            periods = [
+                (starts[m], starts[m + 1])
+                for m in range(-passed % rule.interval, 12, rule.interval)
+            ]
+        else:
+            # With BYWEEKNO a year runs from its first week to its last.
+            years = range(begin.year - 1, begin.year + 2)
+            start_year = years[bisect_left(years, self._start // DAY + 1, key=self._new_year) - 1]
+            periods = [
+                (self._new_year(each), self._new_year(each + 1))
+                for each in (year - 1, year, year + 1)
+                if (each - start_year) % rule.interval == 0
+            ]
+        return [(low, high) for low, high in periods if low < end and high > first]
+
+    def _new_year(self, year: int) -> int:
+        return first_week(year, self._rule.wkst) if self._rule.byweekno else year_span(year)[0]
+
+    def _picks_in(self, year: int) -> Iterator[tuple[int, "_Picked"]]:
+        """What BYSETPOS chooses in each period that touches the year, by its first day."""
+        if not (periods := self._periods(*year_span(year))):
+            return
+        first, picks = periods[0][0], self._picks
+        all_days = across_years(self._days.in_year, first, periods[-1][1])
+        for low, high in periods:
+            days = all_days >> (low - first) & (1 << (high - low)) - 1
+            if days not in picks:
+                picks[days] = _pick(days, self._clock, self._rule.bysetpos, self._allowed)
+            yield low, picks[days]
+
+
+class _Drifting(Recurrence):
+    """A rule whose INTERVAL does not divide the day, such as one for every 7 hours."""
+
+    is_uneven = True
+
+    def times_on(self, day: int) -> int:
+        return self.times & self._in_step(day)
+
+    def _size_on(self, day: int) -> int:
+        return self._sizes(self._phase(day))
+
+    @kept_property
+    def _sizes(self) -> Callable[[int], int]:
+        """By phase. To count in a slice of text is much quicker than in all the bits of a day."""
+        period, starts = self._clock.period // SECOND, self._period_starts(self.times)
+        each = (self.times >> (starts.find("1") * period) & bits.span(0, period)).bit_count()
+        interval = self._rule.interval
+        return cache(lambda phase: each * starts[phase // period :: interval].count("1"))
+
+    @kept_property
+    def _has_times(self) -> Callable[[int], bool]:
+        """By phase."""
+        period, interval = self._clock.period // SECOND, self._rule.interval
+        starts = self._period_starts(self.times & self._allowed)
+        return cache(lambda phase: "1" in starts[phase // period :: interval])
+
+    def _find_days(self, year: int) -> int:
+        first, has_times = year_span(year)[0], self._has_times
+        step = self._clock.period // SECOND * self._rule.interval
+        phases = range(self._phase(first), -366 * DAY_SECONDS, -DAY_SECONDS)[:366]
+        days = "".join(["01"[has_times(phase % step)] for phase in reversed(phases)])
+        return int(days, 2) & self._days.in_year(year)
+
+    def _period_starts(self, times: int) -> str:
+        return _periods_with(times, self._clock.period // SECOND)
+
+
+class _Positioned(Recurrence):
+    """A rule whose BYSETPOS chooses among several times a day, over a week or more."""
+
+    is_uneven = True
+
+    def times_on(self, day: int) -> int:
+        return bits.of(self._seconds_on(day))
+
+    def _size_on(self, day: int) -> int:
+        return len(self._seconds_on(day))
+
+    def _seconds_on(self, day: int) -> list[int]:
+        return self._seconds_in[year_of(day)][day]
+
+    @kept_property
+    def _seconds_in(self) -> Mapping[int, dict[int, list[int]]]:
+        return Recent(
+            lambda year: {
+                low + day: seconds
+                for low, pick in self._picks_in(year)
+                for day, seconds in pick.seconds.items()
+            }
+        )
+
+
+def recurrence(rule: Rule, days: Days, clock: Clock, start: int, allowed: int) -> Recurrence:
+    kind = Recurrence
+    if rule.drifts:
+        kind = _Drifting
+    elif rule.period > DAY and rule.bysetpos and clock.size > 1:
+        kind = _Positioned
+    return kind(rule, days, clock, start, allowed)
+
+
+class _Picked(NamedTuple):
+    days: int
+    #: By the day's place in the period.
+    seconds: dict[int, list[int]]
+
+
+def _pick(days: int, clock: Clock, positions: tuple[int, ...], allowed: int) -> _Picked:
+    """What BYSETPOS chooses among these days of one period."""
+    listed, seconds = list(bits.members(days)), defaultdict(list)
+    for index in indexes(positions, len(listed) * clock.size):
+        day, second = listed[index // clock.size], clock.nth(index % clock.size)
+        if allowed is ALL_TIMES or allowed >> second & 1:
+            seconds[day].append(second)
+    return _Picked(bits.of(seconds), seconds)
+
+
+@lru_cache(maxsize=256)
+def _comb(period: int, interval: int) -> int:
+    """The seconds of a day that lie in every so many periods, from the first."""
+    return bits.repeated(bits.span(0, period), period * interval, DAY_SECONDS)
+
+
+@lru_cache(maxsize=32)
+def _periods_with(times: int, period: int) -> str:
+    """For each second, minute or hour of the day, "1" if it has any of these times, else "0"."""
+    seconds = f"{times:0{DAY_SECONDS}b}"[::-1]
+    if period == 1:
+        return seconds
+    return "".join(["01"["1" in seconds[at : at + period]] for at in range(0, DAY_SECONDS, period)])

@@ -1,4 +1,4 @@
-"""Reads a rule. dateutil's own reader is not used: it accepts rules that it then gets wrong."""
+"""Reads a rule. dateutil is not used: it accepts rules that it then gets wrong."""
 
 import re
 from datetime import datetime
@@ -8,10 +8,8 @@ from typing import NamedTuple
 from ....validation import unknown
 from ...units import DAY, EPOCH, HOUR, MILLISECOND, MINUTE, SECOND, WEEK, YEAR
 from ...zones import Zone
+from ..series import SEARCH_YEARS
 
-#: A rule with no time in this many years is over.
-SEARCH_YEARS = 40
-#: Each step of a longer interval would need a table of its own; see `Clock`.
 MAX_SECONDLY_INTERVAL = 3600
 
 #: The longest that one period of each frequency can be.
@@ -46,6 +44,9 @@ _FORBIDDEN = {
     "BYYEARDAY": {"DAILY", "WEEKLY", "MONTHLY"},
     "BYMONTHDAY": {"WEEKLY"},
 }
+_MOMENT = re.compile(r"(?:19[7-9]|[2-9]\d\d)\d{5}(?:T\d{6}Z?)?", re.ASCII)
+#: Some programs write the year 9999 for "never", where a zone's arithmetic would overflow.
+_NEVER = datetime(9500, 1, 1)
 
 
 class Moment(NamedTuple):
@@ -90,9 +91,12 @@ class Rule(NamedTuple):
 
     @property
     def names_days(self) -> bool:
-        return self.period <= DAY or any(
-            (self.byweekno, self.byyearday, self.bymonthday, self.byday)
-        )
+        return self.period <= DAY or any((self.byyearday, self.bymonthday, self.byday))
+
+    @property
+    def is_fixed_time(self) -> bool:
+        """Otherwise it goes on through a clock change, as cron's */15 does."""
+        return bool(self.byhour) or self.period * self.interval >= DAY
 
     def needs_start(self) -> str:
         """Why it means nothing without a start, if so."""
@@ -145,17 +149,15 @@ def split_parts(text: str) -> dict[str, str]:
 
 
 def parse_moment(text: str) -> Moment:
-    match = re.fullmatch(r"((?:19[7-9]|[2-9]\d\d)\d{5})(T\d{6})?((?<=T\d{6})Z)?", text, re.ASCII)
-    if not match:
+    if not _MOMENT.fullmatch(text):
         raise ValueError(
             f"cannot read {text[:40]!r}; expected a date from 1970 on, as 20270304T090000"
         )
     try:
-        # Some programs write the year 9999 for "never", where a zone's arithmetic would overflow.
-        moment = min(datetime.fromisoformat(text.removesuffix("Z")), datetime(9500, 1, 1))
+        moment = min(datetime.fromisoformat(text[:15]), _NEVER)
     except ValueError as error:
         raise ValueError(f"{text!r} is not a real time: {error}") from None
-    return Moment((moment - EPOCH) // MILLISECOND, bool(match[3]), not match[2])
+    return Moment((moment - EPOCH) // MILLISECOND, text[-1] == "Z", "T" not in text)
 
 
 def _check(rule: Rule, parts: dict[str, str]) -> None:
