@@ -58,6 +58,8 @@ GROUPS = {
     "runs": [
         Scenario(runs.http_burst, 20_000),
         Scenario(runs.http_beside_waiting, 20_000),
+        Scenario(runs.http_beside_slow_host, 100_000, ("default",), repeat=1),
+        Scenario(runs.replay, 1_000_000, ("default",), repeat=1),
         Scenario(runs.http_large, 400, ("default",), repeat=1),
         Scenario(runs.http_retry_all, 100_000, ("default",), repeat=1),
         Scenario(runs.http_lateness, 500),

@@ -41,6 +41,37 @@ def http_beside_waiting(system, count):
     return http_burst(system, count)
 
 
+def http_beside_slow_host(system, count):
+    """As `http_lateness`, while runs wait for a silent host, each with a limit key of its own."""
+    silent = system.enter_context(socket.create_server(("127.0.0.1", 0)))
+    url = f"http://127.0.0.1:{silent.getsockname()[1]}/"
+    system.action = lambda timer: {"type": "http", "url": url, "limit": {"key": timer.id}}
+    system.start(make_timers(count - 1, now_ms()))
+    [last] = make_timers(1, now_ms())
+    system.start([last])
+    until(lambda: runs_of(system, last), TIMEOUT)
+    figures = lateness_figures(call_receiver(system, 200, per_second=100))
+    return figures | {"waiting CPU %": system.cpu_share(3)}
+
+
+def replay(system, count):
+    """One request publishes again all the timers that have fired, beside 20 publishes a second."""
+    span = {"since": now_ms(), "topic": "lost"}
+    system.action = lambda timer: {"type": "publish", "topic": "lost", "text": timer.payload()}
+    system.schedule = lambda timer: {"after": 0}
+    system.fill(count)
+    until(lambda: time.sleep(0.5) or system.get("/stats")["timers"]["done"] == count, TIMEOUT)
+    span["until"] = now_ms()
+    del system.schedule
+    beside = publish_beside(system, now_ms() + 1000, seconds=count // 50_000 + 1)
+    time.sleep(1)
+    began = time.perf_counter()
+    answer = system.daemon.request("POST", "/api/replay", span)
+    check(answer == (200, {"count": count, "skipped": 0}), f"the replay answered {answer}")
+    figures = {"fires/s": count / (time.perf_counter() - began), "peak MB": system.peak_mb()}
+    return figures | worst_lateness(system, beside)
+
+
 def http_lateness(system, count):
     """HTTP runs at 100 a second, from the due time to the receiver."""
     return lateness_figures(call_receiver(system, count, per_second=100))

@@ -116,9 +116,7 @@ class Committer:
         self._events = events
         self.wakeups = wakeups
 
-    async def commit(
-        self, work: Callable[[TimerTransaction], Awaitable[T]], wait: bool = True, **options: bool
-    ) -> T:
+    async def commit(self, work: Callable[[TimerTransaction], Awaitable[T]], **options: bool) -> T:
         """Run `work` in a transaction, as `Store.transact` does. It must change nothing else."""
         tx: TimerTransaction | None = None
 
@@ -133,7 +131,7 @@ class Committer:
 
         is_committed = False
         try:
-            result = await self._store.transact(attempt, wait=wait, **options)
+            result = await self._store.transact(attempt, **options)
             is_committed = True
             return result
         finally:

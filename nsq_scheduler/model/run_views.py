@@ -1,7 +1,11 @@
-"""A run as users see it."""
+"""Runs, and the entries of a timer's history, as users see them."""
+
+from collections.abc import Mapping
 
 from ..schedules import format_time
-from .runs.run import IN_LINE, OPEN, Attempt, Run, RunState
+from .fire import Fire
+from .runs.run import IN_LINE, OPEN, Attempt, Job, Route, Run, RunState
+from .timers.history import Commanded, Fired, Missed
 from .views import View, optional_time
 
 
@@ -45,6 +49,48 @@ def _hold_of(run: Run) -> tuple[int | None, str | None]:
         key, error = run.job.route.limit_key, run.obstacle.hold_error
         return run.obstacle.held_until, f"{error}, which put a hold on the key {key}"
     return None, None
+
+
+def show_entry(timer_id: str, entry: Commanded | Fired | Missed, runs: Mapping[str, View]) -> View:
+    """An entry of a timer's history. `runs` are by fire id."""
+    at = format_time(entry.at)
+    if isinstance(entry, Missed):
+        span = {"from": format_time(entry.since), "to": format_time(entry.until)}
+        return {"kind": "missed", "at": at, **span, "count": entry.count, "why": entry.why}
+    if isinstance(entry, Fired):
+        fire = fire_of(timer_id, entry)
+        fire_id = fire.id
+        return {
+            "kind": "fired",
+            "at": at,
+            "due_at": format_time(entry.due_at),
+            "fire_id": fire_id,
+            "manual": fire.manual,
+            "run": runs.get(fire_id),
+        }
+    author = entry.author
+    return {
+        "kind": entry.kind,
+        "at": at,
+        "by": author.by or None,
+        "reason": author.reason or None,
+        "via": author.via or None,
+        "token": author.token or None,
+        "changed": entry.changed,
+        "tag": entry.tag or None,
+    }
+
+
+def fire_of(timer_id: str, entry: Fired) -> Fire:
+    """Only its times and its id are known."""
+    return Fire(timer_id, entry.due_at, entry.at, 0, 0, False, b"", entry.trigger)
+
+
+def published_run(timer_id: str, entry: Fired) -> Run:
+    """A message that was published, in the shape of a run."""
+    attempts = [Attempt("", entry.at, entry.at)]
+    job = Job(fire_of(timer_id, entry), "", Route("publish"), history=attempts)
+    return Run(job, RunState.SUCCEEDED, entry.at, attempts=1)
 
 
 def _show_attempt(attempt: Attempt, with_output: bool) -> View:

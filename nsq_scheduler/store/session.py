@@ -40,9 +40,6 @@ class Session:
         self.parked = Parked(tx)
         self.marks = Marks(tx)
 
-    async def send(self) -> None:
-        await self.sql.flush()
-
     async def flush(self) -> None:
         """Wait until the writes so far have been done."""
         await self.sql.flush()

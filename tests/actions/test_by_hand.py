@@ -200,6 +200,20 @@ def test_a_backfill_and_the_regular_times_leave_each_other_alone(
     assert found == {(False, "succeeded"): 3, (True, "waiting"): 1, (True, "queued"): 19}
 
 
+def test_a_long_backfill_delays_no_regular_time_or_trigger(scheduler, client, receiver):
+    endpoint = receiver.endpoint(500, 200)
+    client.start("a", every("5s"), http(endpoint.url, retry=SLOWLY))
+    client.backfill(
+        "a", scheduler.now - timedelta(minutes=20), scheduler.now - timedelta(minutes=1)
+    )
+    endpoint.wait()
+    client.trigger("a")
+    scheduler.advance("11s")
+    others = [run for run in client.runs() if not run.backfill]
+    assert (len(others), client.get("a").missed) == (3, 0)
+    assert states(client, state="queued") == {"queued": 99}
+
+
 def test_dismissing_what_waits_drops_the_rest_of_a_backfill(scheduler, client, receiver):
     endpoint = receiver.endpoint(500, 200)
     client.start("a", every("1h"), http(endpoint.url, retry=SLOWLY))

@@ -23,7 +23,7 @@ def is_victim(timer):
 
 #: A function, and from its arguments whether the victim is passing through it.
 TAKING_IN = {
-    "model.commands.parser:_plain": lambda request, *_: request.id == VICTIM,
+    "model.timers.plain:Plain.fires_at": lambda plain: plain.stamp.source == b"%016x" % 617,
     "engine.intake.plain:show_timer": lambda timer, *_: is_victim(timer),
     "engine.events:Events.event": lambda _, timer_id, *a, **k: timer_id == VICTIM,
     "store.timers.writes:Timers.add_plain": lambda _, starts: VICTIM in starts,

@@ -20,8 +20,6 @@ log = structlog.get_logger()
 #: The most that one timer fires, and in bytes sends, in one batch.
 MAX_FIRES = 100
 MAX_BYTES = 1024 * 1024
-#: How long a timer with too many open runs waits before it is looked at again.
-CROWDED_FOR_MS = 1000
 #: The most work in one batch. The timers that it does not come to wait for the next.
 WORK_SECONDS = 0.1
 
@@ -100,21 +98,15 @@ class FullFires:
         batch, timer = self._batch, row.timer
         if most > 1:
             most = min(most, 1 + MAX_BYTES // (len(timer.payload) + 1))
-        work = action if isinstance(action, Work) else None
-        if work:
-            most = min(most, self._planner.room(row))
-            if most <= 0:
-                timer.progress.held_until = batch.now + CROWDED_FOR_MS
-                return
         missed = timer.progress.missed
-        fires = progress.take_due(timer, batch.until, batch.now, most, work is not None)
+        if isinstance(action, Work):
+            fires = self._planner.fire(row, action, batch.until, batch.now, most)
+        else:
+            fires = progress.take_due(timer, batch.until, batch.now, most)
+            if batch.tx.is_watched(timer):
+                self._watched += fires
         batch.missed += timer.progress.missed - missed
         if fires:
             batch.add(action, fires, [row.at] * len(fires))
-        if work:
-            for fire in fires:
-                self._planner.add(row, work, fire)
-        elif batch.tx.is_watched(timer):
-            self._watched += fires
         if timer.progress.next_at is None:
             progress.finish_if_idle(timer, batch.now)

@@ -223,7 +223,7 @@ class Leasing:
         """The runs that start, those that are too late, and the ids of all that left the line."""
         # Another node may have made an attempt since the lines were read.
         runs = [run for run in await tx.session.runs.take(start_times) if run.at <= now]
-        rows = await tx.session.timers.read([run.timer_id for run in runs], gated=True)
+        rows = await tx.session.timers.read([run.timer_id for run in runs], lock_tags=True)
         parked = await tx.session.parked.holding_back([row.timer for row in rows.values()])
         starting, too_late = [], []
         for run in runs:

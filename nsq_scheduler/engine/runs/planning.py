@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 from ...model.action import Work
 from ...model.fire import Fire
+from ...model.runs.filter import LAST
 from ...model.runs.run import LEASED, ONE_PASS_ROLE, OPEN, Route, Run, RunState
+from ...model.timers import progress
 from ...model.timers.timer import Timer
 from ...store.nodes import LIVE_FOR_MS, Node
 from ...store.runs.rows import OpenRun
@@ -14,6 +16,8 @@ from ..committer import TimerTransaction
 
 #: A timer with this many runs open in one queue makes no more there until some finish.
 MAX_OPEN_RUNS = 100
+#: How long a timer with too many open runs waits before it is looked at again.
+CROWDED_FOR_MS = 1000
 #: How many of a timer's runs are kept once they are over. They are trimmed every few runs.
 RUNS_KEPT = 1000
 TRIM_EVERY_RUNS = 100
@@ -55,12 +59,22 @@ class RunPlanner:
             recent = await session.nodes.read(now - LIVE_FOR_MS)
             self._nodes = [n for n in recent if n.is_live(now) and ONE_PASS_ROLE not in n.roles]
 
-    def room(self, row: Row) -> int:
-        """How many more times this timer may fire before its runs pile up."""
-        runs = self._open.get(row.timer.id)
-        return MAX_OPEN_RUNS - (max(Counter(run.queue for run in runs).values()) if runs else 0)
+    def fire(self, row: Row, action: Work, until: int, now: int, most: int) -> list[Fire]:
+        """Make runs of the timer's due times, as far as its queues have room."""
+        timer, longest = row.timer, [0, 0]
+        for (_, backfill), length in Counter(r.queue for r in self._open.get(timer.id, ())).items():
+            longest[backfill] = max(longest[backfill], length)
+        room, backfill_room = (max(min(most, MAX_OPEN_RUNS - length), 0) for length in longest)
+        fires = progress.take_due(timer, until, now, room, True, backfill_room)
+        for fire in fires:
+            self._add(row, action, fire)
+        if not fires and not (room and backfill_room):
+            # A backfill that has to wait does not delay the next regular time.
+            regular_at = progress.scheduled_at(timer) if room else None
+            timer.progress.held_until = min(now + CROWDED_FOR_MS, regular_at or LAST)
+        return fires
 
-    def add(self, row: Row, action: Work, fire: Fire) -> None:
+    def _add(self, row: Row, action: Work, fire: Fire) -> None:
         timer = row.timer
         open_runs = self._open.setdefault(timer.id, [])
         for node in self._nodes_for(action) if action.node.all else ("",):

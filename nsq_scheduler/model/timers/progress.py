@@ -10,6 +10,7 @@ from ..ordering.journal import Journal
 from ..ordering.stamp import IN_TIME_MS, Stamp
 from .history import Fired, Missed, Why
 from .timer import Progress, Timer
+from .triggers import PendingTrigger
 
 
 def follow(timer: Timer, old: Definition | None) -> None:
@@ -137,9 +138,20 @@ def wakes_at(timer: Timer) -> int | None:
     return due and max(due, timer.progress.held_until)
 
 
-def take_due(timer: Timer, until: int, now: int, most: int, as_runs: bool = False) -> list[Fire]:
-    """Consume up to `most` of the triggers and scheduled times that are due by `until`."""
-    fires = _take_triggers(timer, until, now, most) if timer.triggers else []
+def take_due(
+    timer: Timer, until: int, now: int, most: int, as_runs: bool = False, backfill_room: int = 0
+) -> list[Fire]:
+    """Consume up to `most` of the triggers and scheduled times that are due by `until`.
+
+    The runs of backfills have a queue of their own, so up to `backfill_room` of them come on top.
+    """
+    fires: list[Fire] = []
+    if timer.triggers:
+        waiting = timer.waiting_triggers()
+        if as_runs:
+            fires = _take_triggers(timer, [t for t in waiting if t.span], until, now, backfill_room)
+            waiting, most = [t for t in waiting if not t.span], most + len(fires)
+        fires += _take_triggers(timer, waiting, until, now, most - len(fires))
     while (due := scheduled_at(timer)) is not None and due <= until:
         if len(fires) >= most:
             timer.progress.held_until = now  # Other due timers go first.
@@ -234,10 +246,12 @@ def note_missed(timer: Timer, now: int, since: int, until: int, count: int, why:
     timer.history.fires.append(Missed(now, since, until, count, why))
 
 
-def _take_triggers(timer: Timer, until: int, now: int, most: int) -> list[Fire]:
+def _take_triggers(
+    timer: Timer, waiting: list[PendingTrigger], until: int, now: int, most: int
+) -> list[Fire]:
     assert timer.triggers
     fires: list[Fire] = []
-    for trigger in timer.waiting_triggers():
+    for trigger in waiting:
         stamp, times = trigger.stamp, trigger.times or []
         if stamp.received > until:
             break

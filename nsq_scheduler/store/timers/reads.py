@@ -31,15 +31,15 @@ class TimerReads(Records):
         found = await (self.try_lock(keys) if skip_held else self.read_records(keys, lock=True))
         return await self.rows_by_id(keys, *found)
 
-    async def read(self, ids: Iterable[str], gated: bool = False) -> dict[str, Row]:
+    async def read(self, ids: Iterable[str], lock_tags: bool = False) -> dict[str, Row]:
         """Rows in the order of `ids`. Past BATCH_BYTES some are left out, but never the first.
 
         Those that a newer release wrote raise Unavailable, or with `lock_tags` are left out.
         """
         keys = dict.fromkeys(map(str.encode, ids))
         stored, left_out = await self.read_records(keys)
-        rows, newer = await self.as_full(stored, gated)
-        if newer and not gated:
+        rows, newer = await self.as_full(stored, lock_tags)
+        if newer and not lock_tags:
             raise Unavailable(f"a newer release stored the timer {newer[0]!r}; upgrade this node")
         return _by_id(keys, rows, left_out.union(map(str.encode, newer)))
 

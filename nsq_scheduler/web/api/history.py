@@ -6,13 +6,13 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
-from ...model.run_views import show_run
+from ...model.run_views import fire_of, published_run, show_entry, show_run
 from ...model.runs import run as runs
 from ...model.runs.filter import LAST, Place, RunFilter, Span
 from ...model.runs.run import RunState
 from ...model.timers.history import Commanded, Fired, Missed, Verb, Why
 from ...model.timers.timer import Timer
-from ...model.views import View, fire_of, published_run, show_entry
+from ...model.views import View
 from ...schedules import Time
 from ...schedules.times import EndTime
 from ...validation import Input
@@ -91,9 +91,8 @@ async def history(call: Call) -> View:
     found = [(p, e) for p, e in entries if p < before and _overlaps(e, query.since or 0, until)]
     page = [entry for _, entry in found[: query.limit]]
     by_fire = await _runs_of(call, timer, [e for e in page if type(e) is Fired and e.has_run])
-    shown = [show_entry(timer.id, entry, {}) for entry in page]
     return {
-        "history": [e | {"run": by_fire.get(e["fire_id"])} if "run" in e else e for e in shown],
+        "history": [show_entry(timer.id, entry, by_fire) for entry in page],
         "cursor": write_cursor(found[len(page) - 1][0] if len(found) > len(page) else None),
     }
 
