@@ -15,13 +15,14 @@ def time_value(text: str) -> str | int:
 
 
 def span_time(text: str, flag: str, zone: str = "UTC") -> str:
-    """One end of a span: a time, a whole day, or how long ago."""
+    """One end of a span: a time, a whole day, or how long ago. For a --due flag, how far ahead."""
     from ..schedules import format_time, parse_duration, parse_time
 
-    is_end = flag in ("--to", "--until")
+    is_end = flag in ("--to", "--until", "--due-until")
     if text[-1:].isalpha():
         with suppress(ValueError):
-            return format_time(max(int(time.time() * 1000) - parse_duration(text), 0))
+            offset = parse_duration(text) * (1 if flag.startswith("--due") else -1)
+            return format_time(max(int(time.time() * 1000) + offset, 0))
     if is_end and _DATE.fullmatch(text.strip()):
         text = f"{text.strip()}T23:59:59.999"
     try:

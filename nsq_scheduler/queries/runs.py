@@ -61,6 +61,17 @@ class Search:
             found, span = await self.read(find)
             yield found
 
+    async def count(self, wanted: RunFilter, span: Span, seconds: float) -> tuple[int, bool]:
+        """How many match, and whether counting ended within that time."""
+        total, give_up_at = 0, time.monotonic() + seconds
+        rest: Span | None = span
+        while rest and time.monotonic() < give_up_at:
+            found, rest = await self.read(
+                partial(_find, wanted, rest, WINDOW_RUNS, WINDOW_RUNS, True)
+            )
+            total += len(found)
+        return total, rest is None
+
     async def groups(self, wanted: RunFilter, span: Span | None) -> list[Group]:
         """The largest, by target, path and error."""
         by_cause: defaultdict[tuple[str, str], dict[str, Group]] = defaultdict(dict)

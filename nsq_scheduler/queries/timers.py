@@ -30,6 +30,8 @@ STEP = 250
 WINDOW = 2000
 #: A search begins from the timers of a state, not from the ids, if they are fewer than this.
 RARE = 10_000
+#: A search by when timers are due answers after this long, with what it has.
+DUE_SEARCH_FOR_SECONDS = 0.25
 #: A page of pauses ends after this long, or once it has this many.
 PAUSES_FOR_SECONDS = 1
 PAUSES_ON_A_PAGE = 500
@@ -70,17 +72,19 @@ class Queries:
     async def timers(
         self, wanted: TimerFilter, after: Place | None, limit: int
     ) -> tuple[list[Timer], Place | None]:
-        """A page, and where the next begins. Only long payloads or the end make it short."""
+        """A page, and where the next begins. Long payloads or a slow search make it short."""
         page: list[Timer] = []
-        size = 0
+        size, give_up_at = 0, time.monotonic() + DUE_SEARCH_FOR_SECONDS
         # One more than fits tells whether there is a next page.
         async with aclosing(self._search(wanted, after, limit + 1)) as search:
-            async for found, _ in search:
+            async for found, reached in search:
                 for place, timer in found:
                     if len(page) == limit or size > reads.BATCH_BYTES:
                         return page, after
                     page.append(timer)
                     size, after = size + len(timer.payload if timer.definition else b""), place
+                if wanted.due and time.monotonic() > give_up_at:
+                    return page, reached
         return page, None
 
     async def live_timers(self, tag: str = "") -> AsyncGenerator[list[Timer], None]:
@@ -215,16 +219,22 @@ async def _count_window(
 async def _due_between(
     session: Session, since: int, until: int, after: Place | None, most: int
 ) -> Page:
-    """The timers whose next fire is in the span, after the earlier ones that may repeat in it."""
-    at, serial = after[:2] if after else BEGINNING
-    if at < since:
-        window = await session.counts.due.window((at, serial), since)
-        found = await session.counts.due.full(window, most)
-        reached = Place(*(window.reached or (since, -1)), b"")
-        return Page(found, found[-1] if len(found) == most else reached)
-    found, rest = await session.search.by_time("scheduled", after, most)
-    inside = [place for place in found if place.at <= until]
-    return Page(inside, rest if len(inside) == len(found) else None)
+    """The timers whose next fire is in the span, and then the earlier ones that may repeat in it.
+
+    Those come last, because finding them takes a look at every earlier timer.
+    """
+    after = after or Place(since, -1, b"")
+    if after.at >= since:
+        found, rest = await session.search.by_time("scheduled", after, most)
+        inside = [place for place in found if place.at <= until]
+        if rest and len(inside) == len(found):
+            return Page(inside, rest)
+        return Page(inside, Place(*BEGINNING, b"") if since else None)
+    window = await session.counts.due.window(after[:2], since)
+    found = await session.counts.due.first(window, most, only_full=True)
+    return Page(
+        found, found[-1] if len(found) == most else window.reached and Place(*window.reached, b"")
+    )
 
 
 async def _load(session: Session, page: Page) -> _Found:

@@ -2,7 +2,7 @@
 
 Counting a million takes longer than a page may, so it goes on in the background while someone is
 looking, and the answer is the last count. The database counts each timer's next fire. Later ones
-need the timer's schedule, so past the first few thousand they are estimated from a sample.
+need the timer's schedule, so in a large store they are estimated from a sample.
 """
 
 import asyncio
@@ -21,10 +21,11 @@ from ..store.timers.due_counts import BEGINNING
 
 HOUR_MS = 3_600_000
 HOURS = 24
-#: This many full timers are read, soonest first, which takes in those that repeat most often.
-READ_EXACTLY = 10_000
+#: Windows are read whole until this many timers have been passed, or this many of them were full.
+#: They come soonest first, so that takes in the timers that repeat most often.
+EXACT_TIMERS, EXACT_FULL_TIMERS = 50_000, 10_000
 #: After that, this many of each window stand for all of it. One transaction reads no more.
-SAMPLE_TIMERS = 50
+SAMPLE_TIMERS = 25
 #: How long an answer waits for a count that is under way.
 PATIENCE_SECONDS = 0.08
 #: After a count it rests this many times as long as the count took, to spare the database.
@@ -71,16 +72,17 @@ class Forecast:
         fires, end = [0.0] * (HOURS + 1), start + (HOURS + 1) * HOUR_MS
         # A timer that fires meanwhile moves on in the index, and is met again.
         seen: set[str] = set()
-        estimated = False
+        passed, estimated = 0, False
         reached: Cursor | None = BEGINNING
         while reached:
-            most = max(READ_EXACTLY - len(seen), SAMPLE_TIMERS)
-            look = partial(_look, reached, end, most)
-            next_fires, full, sample, reached = await self._store.transact(look)
-            estimated |= len(sample) == most < full
-            weight = full / most if len(sample) == most else 1
-            later = await self._later_fires([name for name in sample if name not in seen], now, end)
-            seen.update(sample)
+            is_exact = passed < EXACT_TIMERS and len(seen) < EXACT_FULL_TIMERS
+            look = partial(_look, reached, end, is_exact)
+            next_fires, ids, reached = await self._store.transact(look)
+            passed += next_fires.total()
+            weight = 1 if is_exact or not ids else next_fires.total() / len(ids)
+            estimated |= weight > 1
+            later = await self._later_fires([name for name in ids if name not in seen], now, end)
+            seen.update(ids)
             for hour in next_fires.keys() | later.keys():
                 fires[max(hour - start, 0) // HOUR_MS] += next_fires[hour] + later[hour] * weight
         ended = time.monotonic()
@@ -103,13 +105,14 @@ class Forecast:
 
 
 async def _look(
-    after: Cursor, end: int, most: int, session: Session
-) -> tuple[Counter[int], int, list[str], Cursor | None]:
-    """A window's next fires by hour, how many of its timers are full, and the first of those."""
-    window = await session.counts.due.window(after, end)
-    next_fires, full = await session.counts.due.count(window, HOUR_MS)
-    sample = await session.counts.due.full(window, most) if full else []
-    return next_fires, full, [place.key.decode() for place in sample], window.reached
+    after: Cursor, end: int, is_exact: bool, session: Session
+) -> tuple[Counter[int], list[str], Cursor | None]:
+    """A window's next fires by hour, and the ids of all its full timers or else of a sample."""
+    due = session.counts.due
+    window = await due.window(after, end)
+    next_fires = await due.count(window, HOUR_MS)
+    found = await due.first(window, next_fires.total() if is_exact else SAMPLE_TIMERS, is_exact)
+    return next_fires, [place.key.decode() for place in found], window.reached
 
 
 async def _read(ids: list[str], session: Session) -> dict[str, Timer]:

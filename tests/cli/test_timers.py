@@ -1,5 +1,6 @@
 """start, modify, cancel, pause, resume, trigger, list and show."""
 
+import io
 import subprocess
 import sys
 
@@ -76,6 +77,31 @@ def test_tags_and_filters(cli, scheduler):
     cli("cancel --tag a")
     assert [fire.id for fire in scheduler.advance("1h")] == ["b"]
     assert cli.json("list --state paused") == []
+
+
+def test_list_by_when_they_fire(cli):
+    for name, schedule in (("soon", "--after 1h"), ("late", "--after 30h"), ("each", "--every 9h")):
+        cli(f"start {name} {schedule} --publish out --text x")
+    assert [t["id"] for t in cli.json("list --due-until 10h")] == ["soon", "each"]
+    assert [t["id"] for t in cli.json("list --due-since 25h --due-until 2d")] == ["late", "each"]
+
+
+def test_a_resume_by_tag_names_the_other_pauses_first(cli):
+    class Terminal(io.BytesIO):
+        def isatty(self):
+            return True
+
+    for name in "ab":
+        cli(f"start {name} --every 1h --publish out --text x --tag t")
+    cli("pause a --by kim --reason disputed")
+    cli("pause --tag t")
+    asked = cli("resume --tag t", stdin=Terminal(b"n\n"), code=1).stderr
+    assert "1 timer" in asked and "by kim: disputed" in asked
+    assert len(cli.json("list --tag t --state paused")) == 2
+    cli("resume --tag t", stdin=Terminal(b"y\n"))
+    cli("pause b")
+    assert "b, paused" in cli("resume --tag t").stderr
+    assert cli.json("list --tag t --state paused") == []
 
 
 def test_show_tells_why_a_run_failed(cli, scheduler):

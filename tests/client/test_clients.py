@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import pytest
@@ -118,6 +119,13 @@ async def test_reading_over_http(scheduler):
     await client.send(batch)
     assert len({timer.id async for timer in client.timers()}) == 600
     assert len(list(scheduler.client.timers(tag="even", state="scheduled"))) == 300
+    await client.start("hourly", every("1h"), OUT, tags=["even"], paused=True, reason="Not yet")
+    assert [pause.reason async for pause in client.pauses("even")] == ["Not yet"]
+    assert [pause.id for pause in scheduler.client.pauses("even")] == ["hourly"]
+    await client.resume("hourly")
+    tomorrow = datetime.now(UTC) + timedelta(days=1)
+    assert [timer.id async for timer in client.timers(due_since=tomorrow)] == ["hourly"]
+    assert len(list(scheduler.client.timers(due_until=tomorrow))) == 601
     assert (await client.get("a/é 7")).action == OUT
     assert scheduler.client.get("nothing") is None
 

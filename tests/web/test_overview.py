@@ -83,9 +83,9 @@ async def test_each_hour_has_its_fires_and_lists_their_timers(any_api, monkeypat
         return ids
 
     assert await due_in(-1) == ["0"]
-    assert await due_in(1) == ["often", "twice", "14", "15", "16", "17"]
+    assert await due_in(1) == ["14", "15", "16", "17", "often", "twice"]
     assert await due_in(1, "&tag=t") == ["14", "15", "16", "17", "often"]
-    assert await due_in(2) == ["twice", "18"]
+    assert await due_in(2) == ["18", "twice"]
     assert await due_in(3) == ["gaps", "twice"]
     assert await due_in(6) == []
     for query, field in (
@@ -96,7 +96,8 @@ async def test_each_hour_has_its_fires_and_lists_their_timers(any_api, monkeypat
 
 
 async def test_the_repeats_of_very_many_timers_are_estimated(api, monkeypatch):
-    monkeypatch.setattr("nsq_scheduler.web.forecast.READ_EXACTLY", 10)
+    monkeypatch.setattr("nsq_scheduler.web.forecast.EXACT_TIMERS", 10)
+    monkeypatch.setattr("nsq_scheduler.store.timers.due_counts.WINDOW_TIMERS", 50)
     now = api.engine.clock.now()
     schedule = {"every": "1h", "start_at": now + HOUR, "max_runs": 5}
     await api.apply(*(api.start(n, schedule) for n in range(200)))

@@ -14,6 +14,7 @@ from ...client.runs import Run
 from ..options import json_flag
 from ..remote import complete_id, run_state, through_api
 from ..text import plain, print_array, print_json, print_table, when, when_and_how_far
+from ..times import span_time
 
 TABLE_ROWS = 50
 
@@ -29,6 +30,18 @@ _DROPPED = "done without running: it was later than its grace, and misfire is sk
 @click.option("--state", type=click.Choice(get_args(State), case_sensitive=False))
 @click.option("--tag", help="Only timers with this tag.")
 @click.option("--prefix", help="Only ids that begin like this.")
+@click.option(
+    "--due-since",
+    metavar="TIME",
+    type=lambda text: span_time(text, "--due-since"),
+    help="Only those that fire from a time, a date, or as in 2h from now.",
+)
+@click.option(
+    "--due-until",
+    metavar="TIME",
+    type=lambda text: span_time(text, "--due-until"),
+    help="The same. Times are in UTC unless they say.",
+)
 @click.option("--limit", type=click.IntRange(1), help=f"[default: {TABLE_ROWS}; all with --json]")
 @json_flag
 @through_api
@@ -105,7 +118,7 @@ def _print_runs(runs: list[Run]) -> None:
     )
     if run := next((run for run in runs if run.output), None):
         click.echo(f"\nOutput of the run due {when(run.due_at)}:")
-        for line in (run.output or "").expandtabs().splitlines():
+        for line in click.unstyle(run.output or "").expandtabs().splitlines():
             click.echo(f"  {plain(line)}")
 
 

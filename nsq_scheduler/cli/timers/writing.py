@@ -14,6 +14,7 @@ from ..options import Author, author_flags, json_flag
 from ..remote import complete_id, through_api
 from ..text import AGAIN_SAME_DAY, plain, print_json, when_and_how_far
 from .action_flags import action_flags, action_from, missing_action
+from .pauses import confirm_resume
 from .schedule_flags import missing_schedule, schedule_flags, schedule_from
 
 _DONE = {
@@ -97,9 +98,13 @@ def _control(kind: str, help: str) -> click.Command:
     @author_flags
     @json_flag
     @through_api
-    def command(api: Api, id: str | None, tag: str | None, author: Author, as_json: bool) -> None:
+    def command(
+        api: Api, id: str | None, tag: str | None, author: Author, as_json: bool, yes: bool = False
+    ) -> None:
         if (id is None) == (tag is None):
             raise click.UsageError("give either an ID or --tag")
+        if tag and kind == "resume":
+            confirm_resume(api, tag, yes)
         _send(api, given(type=kind, id=id, tag=tag) | author, as_json)
 
     return command
@@ -107,7 +112,9 @@ def _control(kind: str, help: str) -> click.Command:
 
 cancel = _control("cancel", "Cancel a timer: no further fire, retry or queued run.")
 pause = _control("pause", "Hold a timer until it is resumed.")
-resume = _control("resume", "Let a paused timer go on.")
+resume = click.option("--yes", is_flag=True, help="With --tag, lift other pauses without asking.")(
+    _control("resume", "Let a paused timer go on.")
+)
 
 
 @click.command()

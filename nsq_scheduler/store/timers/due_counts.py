@@ -7,7 +7,7 @@ from collections import Counter
 from functools import cache
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, case, func, select
+from sqlalchemy import func, select
 
 from ..statements import Query, Statement, slot, through
 from ..tables import Tables
@@ -48,17 +48,18 @@ class DueCounts:
             return Window(None, at, stop, (stop, -1))
         return Window(None, at, end, None)
 
-    async def count(self, window: Window, step_ms: int) -> tuple[Counter[int], int]:
-        """Its timers by the start of their step, and how many of them all are full."""
+    async def count(self, window: Window, step_ms: int) -> Counter[int]:
+        """Its timers, by the start of their step."""
         at, low, high, _ = window
         statement = _by_step(at is not None)
         rows = await self._tx.rows(statement, at=at or 0, low=low, high=high, step=step_ms)
-        return Counter({step: count for step, count, _ in rows}), sum(row[2] for row in rows)
+        return Counter(dict(rows))
 
-    async def full(self, window: Window, most: int) -> list[Place]:
-        """The first of its timers that are full. A plain timer does not repeat."""
+    async def first(self, window: Window, most: int, only_full: bool) -> list[Place]:
+        """Its first timers. A plain one does not repeat, but telling it takes a read of its row."""
         at, low, high, _ = window
-        rows = await self._tx.rows(_full(at is not None), at=at or 0, low=low, high=high, most=most)
+        statement = _first(at is not None, only_full)
+        rows = await self._tx.rows(statement, at=at or 0, low=low, high=high, most=most)
         return list(map(Place._make, rows))
 
 
@@ -85,26 +86,23 @@ def _in_window(tables: Tables, same_time: bool, query: Query) -> Query:
     return query.where(c.at == slot("at")) if same_time else query
 
 
-def _is_full(tables: Tables) -> ColumnElement[bool]:
-    return func.substr(tables.timers.c.short_record, 2, 1) != _PLAIN
-
-
 @cache
 def _by_step(same_time: bool) -> Statement:
     def statement(tables: Tables) -> Query:
         at = tables.timers.c.at
         start = (at - at % slot("step")).label("start")
-        query = select(start, func.count(), func.count(case((_is_full(tables), 1))))
-        return _in_window(tables, same_time, query).group_by(start)
+        return _in_window(tables, same_time, select(start, func.count())).group_by(start)
 
     return statement
 
 
 @cache
-def _full(same_time: bool) -> Statement:
+def _first(same_time: bool, only_full: bool) -> Statement:
     def statement(tables: Tables) -> Query:
         c = tables.timers.c
-        query = _in_window(tables, same_time, select(c.at, c.serial, c.id).where(_is_full(tables)))
+        query = _in_window(tables, same_time, select(c.at, c.serial, c.id))
+        if only_full:
+            query = query.where(func.substr(c.short_record, 2, 1) != _PLAIN)
         return query.order_by(c.at, c.serial).limit(slot("most"))
 
     return statement

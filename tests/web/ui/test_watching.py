@@ -142,7 +142,7 @@ async def test_find_timers_and_steer_all_with_a_tag(api, new_user):
     await user.link("Next page").click()
     await page.reload()
     await expect(ids).to_have_text([f"order-{n}" for n in range(50, 60)])
-    await user.sees("60 timers · Page 2")
+    await user.sees("60 timers")
     await user.link("Previous page").click()
     await expect(ids.first).to_have_text("order-00")
     await user.link("paused").click()

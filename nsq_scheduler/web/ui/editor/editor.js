@@ -181,8 +181,9 @@ function editor(text, modifies, signed, earlier, onConflict) {
   if (earlier) form.takeEdits(earlier.form);
   update();
   element.querySelector("input:enabled:not([type=radio])").autofocus = !timer.id;
+  const owned = timer.owner ? h("div.banner.warning", h("p", "This timer comes from the files of ", h("b", timer.owner), ". Their next apply undoes what you change here.")) : "";
   const title = modifies ? "Edit timer" : timer.id ? "Start again" : "New timer";
-  return { title, isUnsaved, content: [h("div.heading", h("h1", title)), earlier ? drawConflict(timer, modifies, form, earlier) : "", element] };
+  return { title, isUnsaved, content: [h("div.heading", h("h1", title)), owned, earlier ? drawConflict(timer, modifies, form, earlier) : "", element] };
 }
 
 function drawConflict(timer, modifies, form, earlier) {

@@ -22,6 +22,7 @@ const aboveZero = (form) => ({
 // What is not a number goes as a string, for the server to say why that is wrong.
 const count = aboveZero({ show: String, read: (typed) => (/^\s*\d+(\.\d+)?\s*$/.test(typed) ? String(+typed) : word.read(typed)) });
 const time = { zoned: true, show: (raw, zone) => typedTime(JSON.parse(raw), zone), read: (typed) => (/^\s*[1-9]\d*\s*$/.test(typed) ? typed : word.read(typed)) };
+const endTime = { ...time, show: (raw, zone) => time.show(raw, zone).replace(/ 23:59:59\.999$/, "") };
 const span = { ...word, show: (raw) => (raw[0] === '"' ? JSON.parse(raw) : duration(+raw)) };
 const list = { show: (raw) => [JSON.parse(raw)].flat().join(", "), read: (typed) => JSON.stringify(commas(typed)) };
 const days = { show: (raw) => list.show(raw) || "none", read: (typed) => list.read(typed.replace(/^\s*none\s*$/i, "")) };
@@ -57,7 +58,7 @@ const pairs = (mark, form) => ({
 });
 
 /** The objects whose members have fields of their own. */
-export const NESTED = ["schedule", "action", "schedule.business_days", "action.retry", "action.limit", "action.node"];
+export const NESTED = ["schedule", "action", "schedule.business_days", "schedule.window", "action.retry", "action.limit", "action.node"];
 
 export const KINDS = { after: "After a delay", at: "At a time", every: "Every interval", cron: "Cron", rrule: "Rule" };
 export const TYPES = { publish: "Publish", http: "HTTP", script: "Script", call: "Function", other: "Other" };
@@ -66,12 +67,14 @@ export const PAYLOADS = { message: "JSON", text: "Text", base64: "Base64" };
 export const payloadsOf = (type) => PAYLOAD.filter((field) => field.if.type.includes(type)).map((field) => field.if.payload[0]);
 
 // `if` says when a field applies: the values that the choices {kind, type, payload}, or other fields, must have.
+// `true` stands for any.
 const kind = (...kinds) => ({ kind: kinds });
 const type = (...types) => ({ type: types });
 const payload = (name, ...types) => ({ payload: [name], type: types });
 const repeats = kind("every", "cron", "rrule");
+const rolls = kind("after", "at", "cron", "rrule");
 const work = type("http", "script", "call");
-const business = { "schedule.business_days": ["on"] };
+const business = { "schedule.business_days": true };
 
 export const IDENTITY = [
   { path: "id", label: "Id", example: "order-42:expire", hint: "Leave it empty to have one made.", ...word },
@@ -81,6 +84,7 @@ export const IDENTITY = [
 
 export const SCHEDULE = [
   { path: "schedule.after", label: "Delay", example: "15m", required: true, if: kind("after"), ...span },
+  { path: "schedule.max_wait", label: "Longest wait", example: "No limit", hint: "Starting it again moves its time, but not past this long after the first start.", if: kind("after"), ...aboveZero(span) },
   { path: "schedule.at", label: "Time", example: "2030-03-01 09:00", required: true, if: kind("at"), ...time },
   { path: "schedule.every", label: "Interval", example: "1h30m", required: true, if: kind("every"), ...aboveZero(span) },
   { path: "schedule.cron", label: "Expression", example: "0 9 * * mon-fri", hint: "minute hour day month weekday", required: true, if: kind("cron"), ...word },
@@ -90,14 +94,16 @@ export const SCHEDULE = [
 ];
 
 export const MORE_SCHEDULE = [
-  { path: "schedule.end_at", label: "Not after", example: "2030-12-31 23:59", if: repeats, ...time },
+  { path: "schedule.end_at", label: "Not after", example: "2030-12-31", hint: "A date alone means all of that day.", if: repeats, ...endTime },
   { path: "schedule.max_runs", label: "Most runs", example: "No limit", if: repeats, ...count },
   { path: "schedule.jitter", label: "Jitter", example: "None", ...span },
   { path: "schedule.misfire", label: "Missed times", ...choice(["", "Fire once for all"], ["all", "Fire each"], ["skip", "Skip"]) },
   { path: "schedule.grace", label: "Grace", example: "1m", if: { "schedule.misfire": ["skip"] }, ...aboveZero(span) },
   { path: "schedule.short_months", label: "A day that a month lacks", if: kind("cron", "rrule"), ...choice(["", "Skip the month"], ["last", "Use its last day"]) },
+  { path: "schedule.window.hours", label: "Only in these hours", example: "08:00-21:00", ...word },
+  { path: "schedule.window.roll", label: "Outside those hours", if: { "schedule.window.hours": true, ...rolls }, ...choice(["", "Wait for them to begin"], ["skip", "Skip"]) },
   { path: "schedule.business_days", label: "Only on business days", wide: true, ...flag },
-  { path: "schedule.business_days.roll", label: "On a closed day", if: { ...business, ...kind("after", "at", "cron", "rrule") }, ...choice(["", "Next open day"], ["previous", "Previous open day"], ["skip", "Skip"]) },
+  { path: "schedule.business_days.roll", label: "On a closed day", if: { ...business, ...rolls }, ...choice(["", "Next open day"], ["previous", "Previous open day"], ["skip", "Skip"]) },
   { path: "schedule.business_days.weekend", label: "Weekend", example: "sat, sun", if: business, ...days },
   { path: "schedule.business_days.holidays", label: "Holidays", example: "US, DE-BY or NYSE", if: business, ...list },
   { path: "schedule.business_days.closed", label: "Other closed days", example: "2030-12-24, 2030-12-31", if: business, ...days },

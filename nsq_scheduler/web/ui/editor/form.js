@@ -143,7 +143,8 @@ export class Form {
 
   /** The choices and fields whose values keep a field from applying. */
   #unmet(field) {
-    return Object.keys(field.if ?? {}).filter((name) => !field.if[name].includes(name in this.chosen ? this.chosen[name] : this.typed(name)));
+    const isMet = (values, value) => (values === true ? Boolean(value.trim()) : values.includes(value));
+    return Object.keys(field.if ?? {}).filter((name) => !isMet(field.if[name], name in this.chosen ? this.chosen[name] : this.typed(name)));
   }
 
   #under(part) {

@@ -29,18 +29,14 @@ export async function foreseeChange(timer, schedule) {
   const [next, fresh] = await Promise.all([nextTimes(after), schedule && foreseeStart(schedule, paused)]);
   const outlook = { description: after.description, next, closed: fresh?.closed, zone: zoneOf(after) };
   if (next.length) {
-    const remark = paused && "It is paused, and saving leaves it so. If it were resumed now, it would fire at:";
-    return { ...outlook, remark, warning: after.next_at !== before.next_at && (fresh.warning || firesAgainThatDay(before, after)) };
+    const isMoved = after.next_at !== before.next_at;
+    const sameDay = isMoved && after.again_same_day && `It last fired on ${timeText(after.last_fired_at, zoneOf(after))}, and will fire again that same day.`;
+    const remark = paused ? "It is paused, and saving leaves it so. If it were resumed now, it would fire at:" : before.again_same_day && sameDay;
+    // Saving does not ask about a timer that would have fired again that day anyway.
+    return { ...outlook, remark, warning: (isMoved && fresh.warning) || (!before.again_same_day && sameDay) };
   }
   if (schedule && modified.status === "applied") return { ...outlook, warning: `Nothing is left to fire after its ${counted(after.runs, "run")} so far, so saving ends this timer.` };
   return { ...outlook, remark: isLive(after) ? "It has no time left to fire." : `It is ${after.state}, so it has no time left to fire.` };
-}
-
-/** Says nothing of a timer that would have fired again that day anyway. */
-function firesAgainThatDay(before, after) {
-  const zone = zoneOf(after);
-  const isThatDay = (time) => time && after.last_fired_at && wallTime(time, zone).slice(0, 10) === wallTime(after.last_fired_at, zone).slice(0, 10);
-  return isThatDay(after.next_at) && !isThatDay(before.next_at) && `It last fired on ${timeText(after.last_fired_at, zone)}, and will fire again that same day.`;
 }
 
 export function drawOutlook({ description, next, closed = [], zone, remark, warning }) {

@@ -18,12 +18,12 @@ export class ApiError extends Error {
   }
 }
 
-/** Sends and returns JSON as text. If a token is wanted, it asks for one and goes on. */
-export async function send(method, path, body) {
+/** Sends and returns JSON as text. If a token is wanted, it asks for one and goes on. `signal` takes the place of the deadline. */
+export async function send(method, path, body, signal) {
   for (;;) {
     const { token } = session;
     try {
-      return await exchange(method, path, body, token);
+      return await exchange(method, path, body, token, signal);
     } catch (error) {
       if (error.status !== 401) throw error;
       if (token === session.token && !(await askForToken(introduce))) throw new ApiError(401, { message: "You are not signed in." });
@@ -31,11 +31,10 @@ export async function send(method, path, body) {
   }
 }
 
-async function exchange(method, path, body, token) {
+async function exchange(method, path, body, token, signal = AbortSignal.timeout(DEADLINE_MS)) {
   const headers = body ? { "Content-Type": "application/json" } : {};
   // A header holds bytes, one to a character.
   if (token) headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}`;
-  const signal = AbortSignal.timeout(DEADLINE_MS);
   let response, text;
   try {
     response = await fetch(path, { method, headers, body, signal });

@@ -15,7 +15,7 @@ export function chart(from, stepMs, plots) {
   return h(
     "div.chart",
     plots.map((each) => plot(each, clock)),
-    h("div.ticks", [0, Math.floor(steps / 2), steps].map(tick)),
+    h("div.ticks", [0, steps / 2, steps].map(tick)),
   );
 }
 

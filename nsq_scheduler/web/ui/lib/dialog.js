@@ -10,7 +10,7 @@ let opened = 0;
  * returns is announced. Resolves to whether it succeeded.
  *
  * It opens at once, so that a slow link cannot change what it is about. It can be confirmed only after
- * `prepare(isOpen)` has given {title, details}, or not at all if that throws.
+ * `prepare(isOpen)` has given {title, verb, details}, or not at all if that throws.
  */
 export function dialog({ title, subject, content, verb, prepare, act = () => {}, danger = false }) {
   const failure = h("p.error", { role: "alert" });
@@ -20,6 +20,7 @@ export function dialog({ title, subject, content, verb, prepare, act = () => {},
 
   function show(found) {
     heading.textContent = found.title ?? title;
+    confirm.textContent = found.verb ?? verb;
     waiting.replaceWith(h("div.stack", found.details));
     confirm.disabled = false;
   }

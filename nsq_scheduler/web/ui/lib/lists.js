@@ -52,13 +52,15 @@ export const nextCursor = (query, cursor) => [...trailOf(query), cursor].join(".
 
 export const previousCursor = (query) => trailOf(query).slice(0, -1).join(".");
 
-export function pager(page, query, { cursor, count, complete }, noun) {
+/** For a page that was asked for with `count`. */
+export const countWords = ({ count, complete }, noun) => (count > 0 ? `${complete ? "" : "At least "}${counted(count, noun)}` : "");
+
+export function pager(page, query, cursor) {
   const place = trailOf(query).length + 1;
   const to = (cursor, words) => h("a.button", { href: link(page, { ...query, cursor }), "data-key": words }, words);
-  const total = count > 0 && `${complete ? "" : "At least "}${counted(count, noun)}`;
   return h(
     "div.buttons.pager",
-    h("span.note", [total, (place > 1 || cursor) && `Page ${number(place)}`].filter(Boolean).join(" · ")),
+    (place > 1 || cursor) && h("span.note", `Page ${number(place)}`),
     place > 2 && to("", "First page"),
     place > 1 && to(previousCursor(query), "Previous page"),
     cursor && to(nextCursor(query, cursor), "Next page"),

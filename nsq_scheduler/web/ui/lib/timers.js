@@ -9,9 +9,6 @@ export const isLive = (timer) => timer.state === "scheduled" || timer.state === 
 /** A failed one-shot takes a change too, so that its run can be retried with it. */
 export const isEditable = (timer) => isLive(timer) || timer.state === "failed";
 
-/** Its misfire rule dropped every time that it had. */
-export const neverFired = (timer) => timer.state === "done" && timer.missed > 0 && !timer.runs;
-
 export const repeats = ({ schedule }) => Boolean(schedule?.every || schedule?.cron || schedule?.rrule);
 
 /** Its next few times. They go on from `next_at`, so they keep its grid, and stop at `max_runs`. */

@@ -5,6 +5,7 @@ import { dialog } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { refresh } from "../lib/fresh.js";
 import { signature } from "../lib/session.js";
+import { offerToStop } from "./bulk.js";
 
 export const COMMANDS = {
   pause: { verb: "Pause", done: "Paused", effect: "Times that pass during a pause do not fire. Runs already made still go on." },
@@ -27,9 +28,14 @@ export const subjectOf = (timer) => h("p.subject", h("span.id", timer.id), h("sp
 
 export function commandById(type, timer) {
   const { verb, done, effect, danger } = COMMANDS[type];
+  let stop;
+  async function prepare() {
+    stop = await offerToStop({ timer: timer.id });
+    return { details: stop.element };
+  }
   async function send(signed) {
     const reply = checked(await command({ type, id: timer.id, ...signed }));
-    return reply.status === "applied" ? `${done}.` : `It is ${reply.timer.state} already.`;
+    return (reply.status === "applied" ? `${done}.` : `It is ${reply.timer.state} already.`) + ((await stop?.follow()) ?? "");
   }
-  return ask({ title: `${verb} this timer?`, subject: subjectOf(timer), content: h("p", effect), verb: `${verb} timer`, danger, send });
+  return ask({ title: `${verb} this timer?`, subject: subjectOf(timer), prepare: type === "cancel" ? prepare : null, content: h("p", effect), verb: `${verb} timer`, danger, send });
 }

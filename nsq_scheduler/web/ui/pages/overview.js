@@ -61,14 +61,14 @@ function drawHealth({ isReady, behind }) {
   return whileAnswering([well, behind && badge("paused", `${roughly(behind)} behind`)], "Health unknown");
 }
 
-function figures({ timers, runs, count_limit }) {
+function figures({ timers, runs, holds, count_limit }) {
   const tile = (name, count, page, state, tone) => ({ name, count, capped: page === "runs" && count >= count_limit, href: link(page, { state }), tone: count > 0 && tone });
   return [
     tile("Scheduled", timers?.scheduled, "timers", "scheduled"),
     tile("Paused", timers?.paused, "timers", "paused"),
     tile("Running", runs?.running, "runs", "running"),
     tile("Runs waiting", runs?.waiting, "runs", "waiting"),
-    tile("Being retried", runs?.retrying, "runs", "retrying", "warn"),
+    tile(holds ? `Being retried, ${counted(holds, "hold")}` : "Being retried", runs?.retrying, "runs", "retrying", "warn"),
     tile("Failed runs", runs?.failed, "runs", "failed", "bad"),
   ];
 }

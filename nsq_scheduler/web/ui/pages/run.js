@@ -6,15 +6,11 @@ import { actionButton, badge, facts, h, toast } from "../lib/dom.js";
 import { between, counted, timerLink } from "../lib/format.js";
 import { refresh } from "../lib/fresh.js";
 import { outputBlock } from "../lib/output.js";
+import { session } from "../lib/session.js";
 import { stamp, when } from "../lib/time.js";
+import { REMEDIES } from "./bulk.js";
 
-/** What can be done about runs in each state that needs someone. */
-export const REMEDIES = {
-  failed: { retry: "Retry", dismissal: "Dismissed runs are not delivered, and no longer count as failed." },
-  retrying: { retry: "Try now", dismissal: "Dismissed runs are not tried again, so they are never delivered." },
-};
-
-const stateOf = (run) => (run.retrying ? "retrying" : run.state);
+const stateOf = (run) => (run.stopping ? "stopping" : run.retrying && run.state !== "running" ? "retrying" : run.state);
 
 export const runState = (run) => badge(stateOf(run));
 
@@ -25,36 +21,41 @@ export function runButtons(run) {
   const remedy = REMEDIES[stateOf(run)];
   async function retry() {
     await post(`api/runs/${run.id}/retry`);
-    toast("The run will be tried again.");
+    toast(run.held_until ? "The hold is lifted." : "The run will be tried again.");
     await refresh();
   }
   async function dismiss() {
     const content = [h("p.subject", h("span.id", run.timer_id), h("span.note", "Due ", stamp(run.due_at))), h("p", remedy.dismissal)];
-    const act = () => post(`api/runs/${run.id}/dismiss`).then(() => "Dismissed.");
-    if (await dialog({ title: "Dismiss this run?", content, verb: "Dismiss run", danger: true, act })) await refresh();
+    const act = async () => ((await post(`api/runs/${run.id}/dismiss`)).stopping ? "It will be stopped." : "Dismissed.");
+    if (await dialog({ title: `${remedy.dismiss} this run?`, content, verb: `${remedy.dismiss} run`, danger: true, act })) await refresh();
   }
-  return remedy && h("div.buttons", actionButton("button.small", remedy.retry, retry, `retry ${run.id}`), actionButton("button.small", "Dismiss", dismiss, `dismiss ${run.id}`));
+  const retries = remedy?.retry && run.state !== "queued" && actionButton("button.small", run.held_until ? "Lift hold" : remedy.retry, retry, `retry ${run.id}`);
+  return remedy && h("div.buttons", retries, actionButton("button.small", remedy.dismiss, dismiss, `dismiss ${run.id}`));
 }
 
 export function runOutcome(run, zone) {
-  if (run.retrying) return [`${counted(run.attempts, "attempt")}, the next `, when(run.next_attempt_at, zone), ` · ${run.error}`];
-  if (run.state === "waiting") return `Waiting for ${run.role ? `a node with the role ${run.role}` : "a node"}${run.limit_key ? `, or for its turn at ${run.limit_key}` : ""}`;
-  if (run.state === "queued") return "Behind an earlier run";
+  const error = run.error && ` · ${run.error}`;
+  if (run.held_until) return [run.held_because, " · ends ", when(run.held_until, zone)];
+  if (run.state === "running") return [`Attempt ${run.attempts} began `, when(run.started_at, zone), error];
+  if (run.state === "queued") return ["Behind an earlier run", error];
+  if (run.retrying) return [`${counted(run.attempts, "attempt")}, the next `, when(run.next_attempt_at, zone), error];
+  if (run.state === "waiting") return `Waiting for ${run.role ? `a node with the role ${run.role}` : "a node"}${run.limit_key ? `, or for room within the limit of ${run.limit_key}` : ""}`;
   if (run.state === "skipped") return "An earlier run was still open";
-  return [counted(run.attempts, "attempt"), run.error && ` · ${run.error}`];
+  return [counted(run.attempts, "attempt"), error];
 }
 
 export const runDetails = (run, zone) => [
-  facts([["Timer", timerLink(run.timer_id)], ["Due", stamp(run.due_at, zone)], ["Fire id", h("code", run.fire_id)], ["Target", run.target]]),
+  facts([["Timer", timerLink(run.timer_id)], ["Due", stamp(run.due_at, zone)], ["Fire id", h("code", run.fire_id)], ["Target", run.target && run.target + (run.path ?? "")], ["On hold", run.held_because]]),
   run.attempts > run.history.length && h("p.note", `Only the last ${run.history.length} of its ${run.attempts} attempts are kept.`),
+  run.history.length > 0 && session.holder?.access === "read" && h("p.note", "Your token may not see its output."),
   run.history.map((attempt, n) => drawAttempt(run, attempt, Math.max(run.attempts - run.history.length, 0) + n + 1, zone)),
 ];
 
-function drawAttempt(run, { node, started_at, finished_at, error, output }, place, zone) {
+function drawAttempt(run, { node, started_at, finished_at, path, error, output }, place, zone) {
   const took = finished_at ? between(started_at, finished_at) : "under way";
   return h(
     error ? "div.attempt.bad" : "div.attempt",
-    h("p", h("b", `Attempt ${place}`), h("span.note", " · ", stamp(started_at, zone), ` · ${took}`, node && ` · on ${node}`)),
+    h("p", h("b", `Attempt ${place}`), h("span.note", " · ", stamp(started_at, zone), ` · ${took}`, node && ` · on ${node}`, path && ` · ${path}`)),
     error && h("p.error", error),
     output && outputBlock(output, `${run.id} ${started_at}`, run.type !== "http"),
   );

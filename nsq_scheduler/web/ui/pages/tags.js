@@ -4,6 +4,7 @@ import { command, get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { counted, number, tagLinks, timerLink } from "../lib/format.js";
 import { when } from "../lib/time.js";
+import { offerToStop } from "./bulk.js";
 import { ask, COMMANDS } from "./commands.js";
 
 const MOST_NAMED = 200;
@@ -38,7 +39,7 @@ const drawPauses = ({ named, count }) =>
 
 export function commandByTag(type, tag) {
   const { verb, done, effect, danger } = COMMANDS[type];
-  let found, total;
+  let found, total, stop;
 
   async function prepare(isOpen) {
     found = await countTag(tag);
@@ -47,11 +48,12 @@ export function commandByTag(type, tag) {
     total = Object.values(timers).reduce((sum, each) => sum + each);
     if (!total) throw new Error("No timer has this tag.");
     if (complete && !count) throw new Error(`There is nothing to ${type}: this tag has ${liveWords(found)}.`);
+    if (type === "cancel") stop = await offerToStop({ tag });
     const failed = type === "cancel" && timers.failed > 0 && ` Its ${counted(timers.failed, "failed timer")} can then no longer be retried.`;
     const words = complete ? `This tag has ${liveWords(found)}.` : `This tag has too many timers to count in time. Among the first ${number(total)} are ${liveWords(found)}.`;
     return {
       title: complete ? `${verb} ${counted(count, "timer")}?` : `${verb} all the timers with this tag?`,
-      details: [h("p", words, failed), type === "resume" && drawPauses(await otherPauses(tag, isOpen))],
+      details: [h("p", words, failed), stop?.element, type === "resume" && drawPauses(await otherPauses(tag, isOpen))],
     };
   }
 
@@ -59,9 +61,10 @@ export function commandByTag(type, tag) {
     // Dated when they were counted, it spares the timers that were started or paused since.
     const { status } = await command({ type, tag, sent_at: found.as_of, ...signed });
     if (status === "not_found") throw new Error("No timer has this tag any more.");
+    const running = (await stop?.follow()) ?? "";
     const now = total <= MOST_RECOUNTED && (await countTag(tag).catch(() => null));
     const outcome = status === "stale" ? "A later command for this tag has overruled yours." : `${done}.`;
-    return now?.complete ? `${outcome} The tag now has ${liveWords(now)}.` : outcome;
+    return outcome + (now?.complete ? ` The tag now has ${liveWords(now)}.` : "") + running;
   }
 
   const content = h("p", `This goes by the tag alone, whatever else the list is filtered by. ${effect}`);

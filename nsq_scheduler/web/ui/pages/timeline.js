@@ -71,7 +71,7 @@ function drawEntry(entry, zone) {
 }
 
 function drawFire({ at, due_at, fire_id, manual, run }, zone) {
-  const words = [manual && h("span.tag", "manual"), "Due ", stamp(due_at, zone), `, fired ${between(due_at, at)} later`, run && h("span.note", runOutcome(run, zone))];
+  const words = [manual && h("span.tag", run?.backfill ? "backfill" : "manual"), "Due ", stamp(due_at, zone), `, fired ${between(due_at, at)} later`, run && h("span.note", runOutcome(run, zone))];
   const summary = [run ? runState(run) : badge("fired"), stamp(at, zone), h("span.words", words)];
   return entryRow(summary, run ? runDetails(run, zone) : facts([["Fire id", h("code", fire_id)]]), run && runButtons(run));
 }

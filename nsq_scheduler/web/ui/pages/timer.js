@@ -1,13 +1,13 @@
 // One timer: what it is, when it fires, what it sends, and what has happened to it.
 
-import { get, timerText } from "../lib/api.js";
+import { timerText } from "../lib/api.js";
 import { actionButton, badge, card, empty, facts, h, slot } from "../lib/dom.js";
-import { counted, duration, link, number, tagLinks } from "../lib/format.js";
+import { duration, link, number, tagLinks } from "../lib/format.js";
 import { jsonBlock, members } from "../lib/json.js";
-import { stamp, timeList, when, zoneOf } from "../lib/time.js";
-import { isEditable, isLive, neverFired, nextTimes, repeats } from "../lib/timers.js";
+import { stamp, timeList, zoneOf } from "../lib/time.js";
+import { isEditable, isLive, nextTimes, repeats } from "../lib/timers.js";
 import { commandById } from "./commands.js";
-import { runButtons } from "./run.js";
+import { drawOpenRuns, readOpenRuns } from "./open-runs.js";
 import { timeline } from "./timeline.js";
 import { backfill, runNow } from "./triggers.js";
 
@@ -17,10 +17,10 @@ export function timerPage({ id = "", until = "", cursor = "" }) {
   const history = timeline({ id, until, cursor });
 
   async function load() {
-    const [text, { runs }, entries] = await Promise.all([timerText(id), get("api/runs", { timer: id, state: "retrying", limit: 1 }), history.fetch()]);
+    const [text, open, entries] = await Promise.all([timerText(id), readOpenRuns(id), history.fetch()]);
     const timer = JSON.parse(text);
     heading.show([timer.state, timer.version, timer.description], () => drawHeading(timer));
-    trouble.show([timer.error, neverFired(timer), runs], () => drawTrouble(timer, runs[0]));
+    trouble.show([timer.error, timer.dropped, open], () => [!open.failing && drawEnding(timer), drawOpenRuns(timer, open, zoneOf(timer))]);
     schedule.show(timer, drawSchedule);
     action.show(members(text).get("action"), drawAction);
     history.show(entries, timer);
@@ -53,11 +53,9 @@ function drawHeading(timer) {
   );
 }
 
-function drawTrouble(timer, retrying) {
-  if (neverFired(timer)) return h("div.banner.warning", h("p", h("b", "Skipped, never fired: "), "it was reached later than its grace allows."));
-  if (!retrying) return timer.error && h("div.banner", h("p", h("b", "Last error: "), timer.error));
-  const next = [`${counted(retrying.attempts, "attempt")} so far. The next is due `, when(retrying.next_attempt_at, zoneOf(timer)), "."];
-  return h("div.banner", h("p", h("b", "Failing: "), retrying.error, h("br"), next), runButtons(retrying));
+function drawEnding(timer) {
+  if (timer.dropped) return h("div.banner.warning", h("p", h("b", "Skipped, never fired: "), "it was reached later than its grace allows."));
+  return timer.error && h("div.banner", h("p", h("b", "Last error: "), timer.error));
 }
 
 const label = (name) => name === "url" ? "URL" : name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
@@ -85,6 +83,7 @@ function drawSchedule(timer) {
     ["Last fired", time(timer.last_fired_at)],
     ["Created", time(timer.created_at)],
     ["Tags", timer.tags.length ? tagLinks(timer.tags) : null],
+    ["Owner", timer.owner && h("code", timer.owner)],
     ["Notifies", timer.notify && h("code", timer.notify)],
   ]);
 }
