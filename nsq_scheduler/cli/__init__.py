@@ -32,6 +32,7 @@ _MODULES = {
     "dismiss": "runs",
     "replay": "replay",
     "apply": "files.apply",
+    "validate": "files.validate",
     "export": "files.export",
     "import": "crontab.command",
     "preview": "timers.preview",
@@ -65,6 +66,6 @@ class _Commands(click.Group):
 def main() -> None:
     """Durable timers for every service on an NSQ bus.
 
-    New here? Run `nsq-scheduler dev`. The commands from start to export reach a running daemon at
-    SCHEDULER_URL.
+    New here? Run `nsq-scheduler dev`. The commands from start to export, except validate, reach a
+    running daemon at SCHEDULER_URL.
     """

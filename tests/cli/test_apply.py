@@ -11,8 +11,9 @@ from tests.support.waiting import until
 from .conftest import lines, timer
 
 
-def test_apply_is_safe_to_repeat_and_prunes_only_its_tag(cli):
-    cli("apply -", stdin=lines(timer("a", tags=["app"]), timer("b", tags=["app"]), timer("other")))
+def test_apply_is_safe_to_repeat_and_prunes_only_its_own(cli):
+    cli("apply - --prune app", stdin=lines(timer("a"), timer("b")))
+    cli("apply -", stdin=lines(timer("other")))
     before = cli.json("show a")
     file = lines(timer("a", tags=["app"]), timer("c"))
     outcome = {"dry_run": True, "applied": 1, "unchanged": 1, "expired": 0, "pruned": 1}
@@ -35,7 +36,7 @@ def test_apply_is_safe_to_repeat_and_prunes_only_its_tag(cli):
     cli("apply - --prune app", stdin="\n", code=1)
     cli("apply - --prune ''", stdin="[]", code=2)
     assert "no timer has the tag 'ap'" in cli("apply - --prune ap", stdin="[]", code=1).stderr
-    assert "none is pruned" in cli("apply - --prune ap --dry-run", stdin=file).stderr
+    assert "none is pruned" in cli("apply - --prune ap --adopt --dry-run", stdin=file).stderr
     assert cli.json("apply - --prune app", stdin="[]")["pruned"] == 2
 
 
@@ -227,6 +228,11 @@ def test_a_time_that_is_moved_into_the_past_fires_neither_then_nor_now(apply, sc
             "action.x: unknown",
         ),
         ({"if_version": "old"}, "if_version: the timer has changed"),
+        ({"owner": "me"}, "owner: is not for an entry"),
+        (
+            {"action": {"type": "publish", "topic": "a", "message": {"key": "${TOKEN}"}}},
+            "action.message: ${TOKEN} is not read here",
+        ),
         ({"colour": None}, "colour: unknown field"),
         ({"if_exists": "skip"}, "if_exists: should be one of"),
         ({"action": {"type": "http", "url": "https://a.example/${UNSET}"}}, "UNSET is not set"),
@@ -242,7 +248,7 @@ def test_faults(shared_cli, fields, words):
 
 
 def test_secrets_come_from_the_environment_and_are_never_shown(cli):
-    action = {"type": "http", "url": "https://a.example/${HOOK}", "message": "${HOOK}"}
+    action = {"type": "http", "url": "https://a.example/${HOOK}", "message": "$${HOOK}"}
     file = lines(timer("t", action=action | {"headers": {"Authorization": "Bearer ${KEY}"}}))
     cli("apply -", stdin=file, HOOK="old-hook", KEY='old"key')
     stored = json.loads(cli("export").stdout)["action"]

@@ -101,3 +101,34 @@ def test_faults_name_their_line(name, text, line, words):
     with pytest.raises(Unreadable, match=words) as caught:
         read(text, name)
     assert line in (None, caught.value.line)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "line"),
+    [
+        ("t.yaml", "- id:~a\n  schedule: {every: 1h}\n", 1),
+        ("t.yaml", "- id: a\n  note:~hello\n  schedule: {every: 1h}\n", 2),
+        ("t.yaml", "- id: a\n  schedule: {every:~1h}\n", 2),
+        ("t.yaml", "- id: a\n  schedule:~\n    every: 1h\n", 2),
+        ("t.yaml", "- id: a\n  action:\n    message:\n      kind:~daily\n", 4),
+        ("t.yaml", "- id: a\n~~schedule: {every: 1h}\n", 2),
+        ("t.yaml", "-~id: a\n  schedule: {every: 1h}\n", 1),
+        ("t.yaml", "- id~: a\n", 1),
+        ("t.yaml", "- id: a~\n", 1),
+        ("t.json", '[\n{"id":~"a"}]', 2),
+    ],
+)
+def test_a_non_breaking_space_is_named_as_the_cause(name, text, line):
+    with pytest.raises(Unreadable, match="non-breaking space") as fault:
+        read(text.replace("~", "\u00a0"), name)
+    assert fault.value.line == line
+
+
+def test_a_non_breaking_space_within_text_is_kept():
+    [entry] = read("note: 5\u00a0km\ntext: 'a:\u00a0b'\n", "t.yaml")
+    assert json.loads(entry.text) == {"note": "5\u00a0km", "text": "a:\u00a0b"}
+
+
+def test_a_markdown_fence_is_named_as_the_cause():
+    with pytest.raises(Unreadable, match="Markdown"):
+        read(f"```yaml\n{YAML}```\n", "t.yaml")

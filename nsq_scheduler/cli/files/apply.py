@@ -1,11 +1,10 @@
 """`apply`: make the store match files of timers."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from itertools import tee
-from pathlib import Path
 
 import click
 import msgspec
@@ -14,14 +13,14 @@ from msgspec import Raw, Struct
 from ...client.api import REQUEST_BYTES, Api
 from ...client.encoding import encode, groups
 from ...client.replies import Fault
-from ...errors import Invalid, SchedulerError, Unavailable
+from ...errors import SchedulerError, Unavailable
 from ..options import Author, author_flags, json_flag
 from ..remote import through_api
-from ..text import count, plain, tracked
+from ..text import plain, tracked
 from . import variables
-from .entry import Unreadable, read_fields
+from .entry import read_fields
 from .plan import Plan, Rules, Step
-from .reading import find_files, read_entries
+from .reading import paths_argument
 from .report import Changes, Report
 
 #: Requests under way at once, so that the daemon and its database both work.
@@ -33,6 +32,7 @@ _OVERRULED = {
 
 
 class _Reply(Struct):
+    type: str | None
     id: str | None
     status: str
     error: Fault | None = None
@@ -42,19 +42,16 @@ class _Reply(Struct):
 class _Listed(Struct):
     id: str
     state: str
+    version: str | None
     released: bool = False
+    owner: str | None = None
 
 
 @click.command()
-@click.argument(
-    "paths",
-    metavar="PATH...",
-    nargs=-1,
-    required=True,
-    type=click.Path(exists=True, allow_dash=True),
-)
+@paths_argument
 @click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
-@click.option("--prune", metavar="TAG", help="Tag the entries, and cancel other timers with TAG.")
+@click.option("--prune", metavar="NAME", help="Own the entries as NAME; cancel its other timers.")
+@click.option("--adopt", is_flag=True, help="Take over timers that have another owner.")
 @click.option("--restore", is_flag=True, help="Read a backup: take its progress, fire what is due.")
 @author_flags
 @json_flag
@@ -64,6 +61,7 @@ def apply(
     paths: tuple[str, ...],
     dry_run: bool,
     prune: str | None,
+    adopt: bool,
     restore: bool,
     author: Author,
     as_json: bool,
@@ -74,94 +72,85 @@ def apply(
     folder, or - for stdin.
     """
     if prune == "":  # An unset shell variable; as a filter it would match every timer.
-        raise click.BadParameter("the tag is empty", param_hint="--prune")
+        raise click.BadParameter("the name is empty", param_hint="--prune")
+    may_only_read = dry_run and api.get("/info", dict)["token"]["access"] == "read"
     report = Report(dry_run, restore)
-    with closing(Plan(Rules(restore, prune, author))) as plan:
-        for file in find_files(map(Path, paths)):
-            _read(file, plan, report)
+    with closing(Plan(Rules(not may_only_read, restore, prune, adopt, author))) as plan:
+        plan.read(paths, report)
         if prune and not report.fault_count and not api.has_tag(prune):
             if not plan:
                 raise SchedulerError(f"no timer has the tag {prune!r}")
             click.echo(plain(f"No timer has the tag {prune!r} yet, so none is pruned."), err=True)
         _send(api, plan, report, dry_run=True)
-        _stop_at_faults(report, "nothing was changed")
+        report.stop_at_faults("nothing was changed")
         if not dry_run:
             report.forget("applied")
             try:
                 _send(api, plan, report, dry_run=False)
             except Unavailable as error:
                 raise Unavailable(f"{error}; some entries may be applied: run again") from None
-            _stop_at_faults(report, "the other timers were applied, and none was pruned")
+            report.stop_at_faults("the other timers were applied, and none was pruned")
         if prune:
-            for reply in _replies(api, _cancels(api, prune, plan.has, author), dry_run):
+            for reply in _replies(api, _cancels(api, plan, report), dry_run):
                 if reply.status == "applied":
                     report.note("pruned", reply.id or "")
+    if may_only_read:
+        click.echo("The token may only read, so secrets were not compared.", err=True)
     (report.print_json if as_json else report.print_text)()
 
 
-def _read(path: Path, plan: Plan, report: Report) -> None:
-    name = "<stdin>" if str(path) == "-" else str(path)
-    with click.open_file(path, "rb") as file:
-        try:
-            for entry in tracked(read_entries(file, name), "Reading"):
-                try:
-                    if isinstance(entry, Unreadable):
-                        raise entry
-                    plan.add(name, entry)
-                except Invalid as error:
-                    report.fault(name, entry.line, str(error))
-        except Unreadable as error:
-            report.fault(name, error.line, error.message)
-
-
 def _send(api: Api, plan: Plan, report: Report, dry_run: bool) -> None:
-    """A dry run settles the steps that would change nothing."""
+    """The steps that a dry run finds to change nothing are not sent again."""
     steps, ahead = tee(plan)
     replies = _replies(api, (step.command for step in ahead), dry_run)
     doing = "Checking" if dry_run else "Applying"
     for reply, step in zip(tracked(replies, doing, len(plan)), steps, strict=True):
         outcome, changes = reply.status, reply.changes
         if fault := str(reply.error.as_error()) if reply.error else _OVERRULED.get(outcome):
-            message = variables.hide(fault, Raw(step.template))
-            report.fault(step.file, step.line, f"timer {step.id[:200]!r}: {message}")
-            continue
-        if step.keep and changes and _is_live(changes):
-            outcome, changes = "unchanged", None
-        if outcome != "applied":
-            plan.settle(step)
-        report.note(outcome, step.id, changes and _masked(changes, step))
+            report.fault(step.file, step.line, step.explain(fault))
+        elif step.keep and changes and _was_live(changes):
+            if "owner" in changes and plan.rules.owner:
+                plan.take_only(step, changes)
+                report.note("taken", step.id, {"owner": changes["owner"]})
+            else:
+                plan.drop(step)
+                report.note("unchanged", step.id)
+        elif reply.type == "start":  # Those that are only taken have been noted.
+            if changes and not (changes := _without_secrets(changes, step)):
+                outcome = "unchanged"
+            if outcome != "applied":
+                plan.drop(step)
+            report.note(outcome, step.id, changes)
 
 
-def _is_live(changes: Changes) -> bool:
-    """Whether the timer was, before these changes."""
+def _was_live(changes: Changes) -> bool:
     return "state" not in changes or changes["state"][1] == Raw(b'"cancelled"')
 
 
-def _masked(changes: Changes, step: Step) -> Changes:
+def _without_secrets(changes: Changes, step: Step) -> Changes:
     """The daemon masks headers. It cannot know which part of a URL is secret, now or before."""
     if step.template and "action.url" in changes:
         written = read_fields(step.template).get("url", Raw())
-        if b"${" in bytes(written):
+        if variables.hides_the_address(written):
+            del changes["action.url"]  # A stand-in was sent.
+        elif b"${" in bytes(written):
             changes["action.url"] = (Raw(b'"***"'), written)
     return changes
 
 
-def _stop_at_faults(report: Report, outcome: str) -> None:
-    if report.fault_count:
-        report.print_faults()
-        raise SchedulerError(f"{count(report.fault_count, 'fault')}; {outcome}")
-
-
-def _cancels(
-    api: Api, tag: str, is_wanted: Callable[[str], bool], author: Author
-) -> Iterator[bytes]:
-    for text in api.timers(tag=tag):
+def _cancels(api: Api, plan: Plan, report: Report) -> Iterator[bytes]:
+    """For the owner's timers that are in no file. Each has the owner's name as a tag."""
+    owner, author = plan.rules.owner, plan.rules.author
+    for text in api.timers(tag=owner):
         timer = msgspec.json.decode(text, type=_Listed)
-        # A finished timer needs its cancel too, but only one: each puts off its purge.
-        if not (timer.state == "cancelled" or timer.released) and not is_wanted(timer.id):
-            yield encode(
-                {"type": "cancel", "id": timer.id, "reason": "no longer in the files"} | author
-            )
+        # A finished timer needs its cancel too, but only one: each delays its purge.
+        if timer.state == "cancelled" or timer.released or plan.has(timer.id):
+            continue
+        if timer.owner == owner:
+            cancel = {"type": "cancel", "id": timer.id, "if_version": timer.version}
+            yield encode(cancel | {"reason": "no longer in the files"} | author)
+        else:
+            report.note("left", timer.id)
 
 
 def _replies(api: Api, texts: Iterable[bytes], dry_run: bool) -> Iterator[_Reply]:

@@ -63,6 +63,7 @@ def _lines(chunks: Generator[bytes, None, None]) -> Generator[bytes, None, None]
 def _definition(line: bytes) -> bytes:
     fields: dict[str, Any] = read_fields(line)
     del fields["type"], fields["restore"]
+    fields.pop("owner", None)
     return msgspec.json.encode(fields | {"action": variables.escape(fields["action"])})
 
 

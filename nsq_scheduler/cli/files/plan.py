@@ -1,18 +1,22 @@
 """The entries of an `apply` and what becomes of them, kept on disk so that memory stays flat."""
 
 import sqlite3
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import click
 import msgspec
 from msgspec import Raw
 
 from ...errors import Invalid
 from ..options import Author
+from ..text import tracked
 from . import variables
-from .entry import Entry, read_fields
-from .reading import json_fault
+from .entry import Entry, Unreadable, read_fields
+from .reading import find_files, json_fault, read_entries
+from .report import Changes, Report
 
 _NULL = Raw(b"null")
 _read_name = msgspec.json.Decoder(str | int).decode
@@ -20,12 +24,15 @@ _read_name = msgspec.json.Decoder(str | int).decode
 
 @dataclass(frozen=True)
 class Rules:
-    """What the flags of `apply` say about every entry."""
+    """What the flags say about every entry."""
 
-    restore: bool
-    tag: str | None
+    #: If not, a stand-in takes the place of a variable that is unset.
+    needs_secrets: bool
+    restore: bool = False
+    owner: str | None = None
+    adopt: bool = False
     #: Unless the entry has its own.
-    author: Author
+    author: Author = field(default_factory=dict)
 
 
 class Step(NamedTuple):
@@ -41,10 +48,13 @@ class Step(NamedTuple):
     #: The action as it was written, if it takes variables.
     template: bytes
 
+    def explain(self, fault: str) -> str:
+        return f"timer {self.id[:200]!r}: {variables.hide(fault, Raw(self.template))}"
+
 
 class Plan:
     def __init__(self, rules: Rules) -> None:
-        self._rules = rules
+        self.rules = rules
         self._files: list[str] = []
         self._database = sqlite3.connect("")  # A private file that goes when it is closed.
         self._database.execute(
@@ -65,11 +75,26 @@ class Plan:
             if self._open[number]:
                 yield Step(number, timer_id, self._files[file], *rest)
 
-    def add(self, file: str, entry: Entry) -> None:
+    def read(self, paths: Iterable[str], report: Report) -> None:
+        for path in find_files(map(Path, paths)):
+            name = "<stdin>" if str(path) == "-" else str(path)
+            with click.open_file(path, "rb") as file:
+                try:
+                    for entry in tracked(read_entries(file, name), "Reading"):
+                        try:
+                            if isinstance(entry, Unreadable):
+                                raise entry
+                            self._add(name, entry)
+                        except Invalid as error:
+                            report.fault(name, entry.line, str(error))
+                except Unreadable as error:
+                    report.fault(name, error.line, error.message)
+
+    def _add(self, file: str, entry: Entry) -> None:
         """Raises Invalid for what the daemon would take, but a file of timers should not hold."""
         if self._files[-1:] != [file]:
             self._files.append(file)
-        timer_id, *sent = _command(entry.text, self._rules)
+        timer_id, *sent = _command(entry.text, self.rules)
         try:
             row = (timer_id, len(self._files) - 1, entry.line, *sent)
             self._database.execute("INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?)", row)
@@ -79,7 +104,17 @@ class Plan:
             raise Invalid("id", f"{timer_id!r} is also on line {line}{where}") from None
         self._open.append(1)
 
-    def settle(self, step: Step) -> None:
+    def take_only(self, step: Step, changes: Changes) -> None:
+        """Replace the step by one that gives the timer its owner, and changes nothing else."""
+        rules = self.rules
+        assert rules.owner
+        modify: dict[str, Any] = {"type": "modify", "id": step.id, "owner": rules.owner}
+        if "tags" in changes:
+            modify["tags"] = _with_tag(changes["tags"][0], rules.owner)
+        command = msgspec.json.encode(modify | {"adopt": rules.adopt} | rules.author)
+        self._database.execute("UPDATE steps SET command = ? WHERE id = ?", [command, step.id])
+
+    def drop(self, step: Step) -> None:
         """It need not be sent again."""
         self._open[step.number] = 0
 
@@ -95,18 +130,25 @@ def _command(text: bytes, rules: Rules) -> tuple[str, bytes, bool, bytes]:
     """The id, command, keep and template of a `Step`."""
     fields = _read_start(text)
     timer_id = _name(fields, "id")
+    if fields.get("reply_to", _NULL) not in (_NULL, Raw(b'""')):
+        raise Invalid("reply_to", "is for the bus, and not for an entry")
     keep, template = False, b""
     if not rules.restore:
         if fields.get("restore", _NULL) != _NULL:
             advice = "apply a backup with --restore, or make the file with export --definitions"
             raise Invalid("restore", f"this is a timer's progress; {advice}")
+        for name in fields.keys() & {"owner", "adopt"}:
+            raise Invalid(name, "is not for an entry; give --prune NAME, or --adopt")
         keep = _keyword(fields, "if_exists", "replace", "keep", "update") == "keep"
         fields["if_exists"] = "update"
         if b"${" in text and "action" in fields:
             template = bytes(fields["action"])
-            fields["action"] = variables.expand(fields["action"])
-    if rules.tag:
-        fields["tags"] = _with_tag(fields.get("tags", _NULL), rules.tag)
+            fields["action"] = variables.expand(fields["action"], rules.needs_secrets)
+    if rules.owner:
+        fields["owner"] = rules.owner
+        fields["tags"] = _with_tag(fields.get("tags", _NULL), rules.owner)
+    if rules.adopt:
+        fields["adopt"] = True
     command = msgspec.json.encode(rules.author | fields | {"type": "start"})
     return timer_id, command, keep, template
 
@@ -133,15 +175,15 @@ def _with_tag(written: Raw, tag: str) -> list[str | int]:
     return tags if tag in map(str, tags) else [*tags, tag]
 
 
-def _keyword(fields: dict[str, Raw], field: str, *known: str) -> str:
-    word = "" if fields.get(field, _NULL) == _NULL else _name(fields, field).strip().lower()
+def _keyword(fields: dict[str, Raw], name: str, *known: str) -> str:
+    word = "" if fields.get(name, _NULL) == _NULL else _name(fields, name).strip().lower()
     if word and word not in known:
-        raise Invalid(field, f"should be one of: {', '.join(known)}")
+        raise Invalid(name, f"should be one of: {', '.join(known)}")
     return word
 
 
-def _name(fields: dict[str, Raw], field: str) -> str:
+def _name(fields: dict[str, Raw], name: str) -> str:
     try:
-        return str(_read_name(fields[field]))
+        return str(_read_name(fields[name]))
     except msgspec.DecodeError:
-        raise Invalid(field, "should be text") from None
+        raise Invalid(name, "should be text") from None

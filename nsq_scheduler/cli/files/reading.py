@@ -7,17 +7,26 @@ from itertools import chain
 from pathlib import Path, PurePath
 from typing import IO
 
+import click
 import msgspec
 from msgspec import Raw
 
 from ...errors import SchedulerError
-from .entry import EMPTY_FILE, Entry, Unreadable, read_fields
+from .entry import EMPTY_FILE, ODD_SPACE, Entry, Unreadable, odd_space_cause, read_fields
 
 YAML_SUFFIXES = (".yaml", ".yml")
 _LINES_SUFFIXES = (".jsonl", ".ndjson")
 _SUFFIXES = (*YAML_SUFFIXES, ".json", *_LINES_SUFFIXES)
 
 _read_raw = msgspec.json.Decoder(Raw).decode
+
+paths_argument = click.argument(
+    "paths",
+    metavar="PATH...",
+    nargs=-1,
+    required=True,
+    type=click.Path(exists=True, allow_dash=True),
+)
 
 
 def find_files(paths: Iterable[Path]) -> list[Path]:
@@ -49,6 +58,8 @@ def read_entries(file: IO[bytes], name: str) -> Iterator[Entry | Unreadable]:
     first = next((entry for entry in lines if entry.text.strip()), None)
     if first is None:
         raise Unreadable(1, EMPTY_FILE)
+    if first.text.startswith(b"```"):
+        raise Unreadable(first.line, "this is Markdown; remove the lines that begin with ```")
     rest = chain([first], lines)
     opening, suffix = first.text.lstrip()[:1], PurePath(name).suffix.lower()
     if suffix in YAML_SUFFIXES or not (suffix in _SUFFIXES or opening in b"[{"):
@@ -105,6 +116,8 @@ def json_fault(text: bytes, error: Exception) -> Unreadable:
     cause, place = (found[1], int(found[2])) if found else ("it ends too soon", len(text.rstrip()))
     if text[place : place + 1] in (b"/", b"#"):
         cause = "JSON has no comments; YAML does"
+    elif space := re.match(ODD_SPACE, text[place : place + 4].decode(errors="ignore")):
+        cause = odd_space_cause(space[0])
     column = len(text[:place].rpartition(b"\n")[2].decode(errors="ignore")) + 1
     return Unreadable(
         text.count(b"\n", 0, place) + 1, f"not valid JSON at column {column}: {cause}"

@@ -7,19 +7,21 @@ import click
 import msgspec
 from msgspec import Raw
 
-from ..text import AGAIN_SAME_DAY, plain, print_json
+from ...errors import SchedulerError
+from ..text import AGAIN_SAME_DAY, count, plain, print_json
 
 #: Faults are listed up to this many. So are the timers of each outcome, except in a dry run.
 MAX_LISTED = 20
 #: A longer value is cut down to the part around its first difference.
 MAX_VALUE_CHARACTERS = 200
+_LEFT = " (it has the tag, but not this owner)"
 
 #: By dotted path, a field's old and new value.
 Changes = dict[str, tuple[Raw, Raw]]
 
 
 class Report:
-    def __init__(self, dry_run: bool, restore: bool) -> None:
+    def __init__(self, dry_run: bool, restore: bool = False) -> None:
         self._dry_run = dry_run
         #: A restore replaces timers whole, so its replies list no changes even to an old one.
         self._restore = restore
@@ -42,9 +44,13 @@ class Report:
         self.fault_count += 1
         self._faults = sorted([*self._faults, (file, line, message)])[:MAX_LISTED]
 
-    def print_faults(self) -> None:
+    def stop_at_faults(self, outcome: str = "") -> None:
         for file, line, message in self._faults:
             click.echo(plain(f"{file}:{line}: {message}"), err=True)
+        if self.fault_count:
+            raise SchedulerError(
+                "; ".join(filter(None, (count(self.fault_count, "fault"), outcome)))
+            )
 
     def print_json(self) -> None:
         report: dict[str, Any] = {"dry_run": self._dry_run, "expired": 0, **self._counts}
@@ -54,10 +60,16 @@ class Report:
         print_json(report)
 
     def print_text(self) -> None:
+        self.print_timers()
+        summary = ", ".join(f"{number:,} {outcome}" for outcome, number in self._counts.items())
+        click.echo(f"Dry run, nothing changed. Would be: {summary}" if self._dry_run else summary)
+
+    def print_timers(self) -> None:
         lines = []
         for outcome, timer_id, changes in self._listed:
             is_new = outcome == "applied" and not changes and not self._restore
-            lines.append(f"{outcome:8} {timer_id}{' (new)' * is_new}")
+            remark = " (new)" if is_new else _LEFT if outcome == "left" else ""
+            lines.append(f"{outcome:8} {timer_id}{remark}")
             for field, (old, new) in changes.items():
                 if field != "again_same_day":
                     lines.append(f"{'':9}  {field}: {_old_and_new(old, new)}")
@@ -65,9 +77,8 @@ class Report:
                     lines.append(f"{'':9}  {AGAIN_SAME_DAY}")
         if unlisted := self._counts.total() - self._counts["unchanged"] - len(self._listed):
             lines.append(f"and {unlisted:,} more")
-        summary = ", ".join(f"{number:,} {outcome}" for outcome, number in self._counts.items())
-        lines.append(f"Dry run, nothing changed. Would be: {summary}" if self._dry_run else summary)
-        click.echo("\n".join(map(plain, lines)))
+        if lines:
+            click.echo("\n".join(map(plain, lines)))
 
 
 def _old_and_new(*values: Raw) -> str:

@@ -12,7 +12,7 @@ import msgspec
 import yaml
 from yaml import MappingNode, ScalarEvent, SequenceNode
 
-from .entry import EMPTY_FILE, Entry, Unreadable
+from .entry import EMPTY_FILE, ODD_SPACE, Entry, Unreadable, odd_space_cause
 
 MAX_ENTRY_BYTES = 1024 * 1024
 MAX_NESTING = 100
@@ -42,6 +42,8 @@ _BOOLEANS = {
 _SWITCHES = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 _KNOWN_TAGS = {None, "!", *(f"tag:yaml.org,2002:{kind}" for kind in ("str", "map", "seq"))}
 _HASH_WORD = re.compile(r"[ \t]+(#\w\S*)")
+#: Where it stands for an indent, or for the space after a dash or a key, or trails a value.
+_MISPLACED_SPACE = re.compile(rf"(?:^|^-|^[\w.-]+:)({ODD_SPACE})|({ODD_SPACE})$")
 
 _quote = msgspec.json.encode
 
@@ -102,7 +104,10 @@ class _Composer:
         if event.tag not in _KNOWN_TAGS:
             raise Unreadable(_line(event), f"the tag {event.tag} has no meaning here")
         node = event
-        if type(event) is not ScalarEvent:
+        if type(event) is ScalarEvent:
+            if not event.value.isascii() and _is_bare(event):
+                _refuse_misplaced_space(event)
+        else:
             if depth > MAX_NESTING:
                 raise Unreadable(_line(event), "nested too deeply")
             kind = MappingNode if type(event) is yaml.MappingStartEvent else SequenceNode
@@ -155,6 +160,12 @@ class _JsonWriter:
         ):
             hint = "put the text in quotes, or a space after the #"
             raise Unreadable(end.line + 1, f"YAML drops {word[1][:40]!r} as a comment; {hint}")
+
+
+def _refuse_misplaced_space(scalar: Node) -> None:
+    if found := _MISPLACED_SPACE.search(scalar.value):
+        cause = odd_space_cause(found[1] or found[2])
+        raise Unreadable(_line(scalar), f"{cause}, or put the text in quotes")
 
 
 def _scalar(node: Node, field: str) -> bytes:
@@ -210,7 +221,12 @@ def _line(node: Node) -> int:
 
 def _syntax_fault(text: bytes, error: yaml.MarkedYAMLError) -> Unreadable:
     index = error.problem_mark.line if error.problem_mark else 0
-    line = b"".join(text.splitlines()[index : index + 1])
+    lines = text.splitlines()
+    # YAML notices such a space only at the next key, which is often on the next line.
+    for near in range(max(index - 1, 0), min(index + 1, len(lines))):
+        if space := re.search(rf"(?:^ *-?|:)({ODD_SPACE})", lines[near].decode()):
+            return Unreadable(near + 1, f"not valid YAML: {odd_space_cause(space[1])}")
+    line = b"".join(lines[index : index + 1])
     hint = ""
     if re.search(rb"cron: +[*@]", line):
         hint = "; put a cron expression in quotes"

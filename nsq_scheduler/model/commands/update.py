@@ -161,7 +161,8 @@ def check_owner(timer: Timer, request: Request, owner: str) -> None:
     # A task's id is its own, whatever a file says.
     adopts = getattr(request.command, "adopt", None) or via == "task"
     if timer.owner not in ("", owner) and not adopts:
-        raise Invalid("owner", f"the timer belongs to {timer.owner!r}; adopt it to take it over")
+        advice = 'to take it over, give --adopt or "adopt": true'
+        raise Invalid("owner", f"the timer belongs to {timer.owner!r}; {advice}")
 
 
 def _check(request: Request, wanted: Instruction) -> None:
