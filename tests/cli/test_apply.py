@@ -162,7 +162,8 @@ def test_a_one_shot_that_is_sent_with_keep_at_every_deploy_fires_once(cli, sched
     assert "No change" in cli(deploy).stdout
     scheduler.advance("9d")
     until(lambda: scheduler.advance("1h") or not cli.json("list"))
-    assert cli.json(deploy, code=1)["status"] == "expired"
+    assert cli.json(deploy)["status"] == "expired"
+    assert "may have fired" in cli(deploy).stdout
     assert (scheduler.advance("1h"), cli.json("list")) == ([], [])
 
 

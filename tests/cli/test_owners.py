@@ -67,3 +67,4 @@ def test_the_owner_outlasts_an_edit_by_hand_and_a_backup_but_not_a_cancel(cli):
     assert cli.json("show t")["owner"] is None
     cli("apply - --restore", stdin=backup)
     assert cli.json("show t")["owner"] == "a"
+    assert "Owner" in cli("show t").stdout

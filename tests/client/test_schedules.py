@@ -30,6 +30,11 @@ def times(schedule, now=FRIDAY, count=3):
     return " ".join(format_time(each)[5:19].removesuffix(":00") for each in found)
 
 
+def test_a_debounce_takes_a_cap():
+    schedule = read_schedule(json.dumps(dict(after("10m", max_wait=timedelta(hours=1)))))
+    assert (schedule.after, schedule.max_wait) == (600_000, 3_600_000)
+
+
 @pytest.mark.parametrize(
     ("schedule", "expected"),
     [

@@ -32,7 +32,9 @@ FORMAT_1 = {
     Attempt: "node started_at finished_at error output",
     Job: "fire action route generation payload_digest forgiven trying_since history",
     Stamp: "order received_ns source position",
-    Progress: ("next_at runs last_due last_fired_at missed passed held_until error declared_once"),
+    Progress: (
+        "next_at runs last_due last_fired_at missed passed deferred_until error declared_once"
+    ),
     Workload: "busy generation last_success_at failures has_failed_runs called_off_before",
     PendingTrigger: "stamp times author span",
     Triggers: "waiting fired floor keys",

@@ -9,6 +9,12 @@ from tests.support.waiting import until_async
 from .conftest import path_of
 
 
+async def test_a_keep_start_from_long_ago_starts_nothing_and_says_why(api):
+    body = api.definition({"at": "2020-01-01T00:00Z"}, if_exists="keep")
+    answer = await api("PUT", "/api/timers/once", body)
+    assert (answer.fault, answer.headers["Command-Status"]) == ((404, "schedule"), "expired")
+
+
 async def test_a_timer_through_its_life(any_api):
     api, path = any_api, "/api/timers/report"
     timer = await api.ok("PUT", path, api.definition({"cron": "0 9 * * *"}, tags=["daily"]))

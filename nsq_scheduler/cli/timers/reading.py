@@ -89,6 +89,7 @@ def show(api: Api, id: str, runs: int, as_json: bool) -> None:
         "Schedule": timer.schedule and _one_line(timer.schedule),
         "Action": timer.action and _one_line(timer.action),
         "Tags": ", ".join(timer.tags),
+        "Owner": timer.owner,
         "Notify": timer.notify,
         "Next": timer.next_at and when_and_how_far(timer.next_at),
         "Last fired": timer.last_fired_at and when_and_how_far(timer.last_fired_at),

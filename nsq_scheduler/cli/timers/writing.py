@@ -141,7 +141,8 @@ def apply_one(api: Api, command: dict[str, Any], as_json: bool, dry_run: bool = 
     timer = reply.timer
     if reply.status == "not_found" and "tag" in command:
         raise NotFound(f"no timer has the tag {command['tag']!r}")
-    if reply.status == "expired":
+    # A start with `keep` is sent at every deploy, which must not fail once its time is long past.
+    if reply.status == "expired" and command.get("if_exists", "").strip().lower() != "keep":
         raise SchedulerError("all the times of this schedule are past")
     if reply.status == "not_found":
         why = f"is {timer.state}; only a start revives it" if timer else "does not exist"
@@ -159,7 +160,9 @@ def _send(api: Api, command: dict[str, Any], as_json: bool) -> None:
     subject = f"every timer tagged {command['tag']}" if "tag" in command else reply.id
     verb = _DONE[command["type"]] if reply.status == "applied" else "No change to"
     click.echo(plain(f"{verb} {subject}"))
-    if timer and timer.state == "scheduled" and timer.next_at:
+    if reply.status == "expired":
+        click.echo("  Its time is so long ago that it may have fired and been forgotten.")
+    elif timer and timer.state == "scheduled" and timer.next_at:
         click.echo(f"  {timer.description}\n  Next: {when_and_how_far(timer.next_at)}")
         if timer.again_same_day and reply.status == "applied" and "schedule" in command:
             click.echo(f"  {AGAIN_SAME_DAY}")

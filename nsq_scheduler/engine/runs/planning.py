@@ -71,7 +71,7 @@ class RunPlanner:
         if not fires and not (room and backfill_room):
             # A backfill that has to wait does not delay the next regular time.
             regular_at = progress.scheduled_at(timer) if room else None
-            timer.progress.held_until = min(now + CROWDED_FOR_MS, regular_at or LAST)
+            timer.progress.deferred_until = min(now + CROWDED_FOR_MS, regular_at or LAST)
         return fires
 
     def _add(self, row: Row, action: Work, fire: Fire) -> None:

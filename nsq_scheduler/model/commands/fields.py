@@ -1,4 +1,4 @@
-"""The commands as users write them. Every door validates with these models."""
+"""The commands as users write them. These models say what is valid, from any source."""
 
 from typing import Annotated, Any, Literal, Self
 

@@ -14,10 +14,10 @@ from .triggers import PendingTrigger
 
 
 def follow(timer: Timer, old: Definition | None) -> None:
-    """Bring the progress in line with a definition that has changed. No fire is undone."""
+    """Adjust the progress to a definition that has changed. No fire is undone."""
     new, progress = timer.defined, timer.progress
     if old is None:
-        progress.runs, progress.error, progress.held_until = new.restored_runs, "", 0
+        progress.runs, progress.error, progress.deferred_until = new.restored_runs, "", 0
     else:
         if timer.work.busy or timer.work.has_failed_runs:
             _call_off_cancelled_runs(timer, old)
@@ -28,7 +28,7 @@ def follow(timer: Timer, old: Definition | None) -> None:
             return
         _recount(timer, old)
         if new.planned != old.planned:
-            progress.error, progress.held_until = "", 0
+            progress.error, progress.deferred_until = "", 0
     progress.next_at = _next_time(new, progress)
 
 
@@ -135,7 +135,7 @@ def wakes_at(timer: Timer) -> int | None:
     if timer.triggers and (waiting := timer.waiting_triggers()):
         asked = waiting[0].stamp.received
         due = asked if due is None else min(due, asked)
-    return due and max(due, timer.progress.held_until)
+    return due and max(due, timer.progress.deferred_until)
 
 
 def take_due(
@@ -154,7 +154,7 @@ def take_due(
         fires += _take_triggers(timer, waiting, until, now, most - len(fires))
     while (due := scheduled_at(timer)) is not None and due <= until:
         if len(fires) >= most:
-            timer.progress.held_until = now  # Other due timers go first.
+            timer.progress.deferred_until = now  # Other due timers go first.
             break
         if fire := _take_scheduled(timer, until, now):
             fires.append(fire)
@@ -320,7 +320,7 @@ def set_aside(timer: Timer, reason: str, now: int) -> None:
     """Fail a timer that cannot be fired, so that it delays no other."""
     timer.progress.error = reason
     if timer.definition is None:
-        timer.progress.held_until = now
+        timer.progress.deferred_until = now
         return
     timer.definition.ending, timer.definition.ended_at = "failed", now
     if timer.journal:

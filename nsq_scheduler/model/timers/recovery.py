@@ -54,7 +54,7 @@ def plan_from_now(timer: Timer, now: int) -> bool:
     latest = max(done.reached, definition.planned.received, definition.resumed_at)
     if latest <= now + FAR_AHEAD_MS:
         return False
-    done.last_due, done.passed, done.held_until = min(done.last_due, now), now, 0
+    done.last_due, done.passed, done.deferred_until = min(done.last_due, now), now, 0
     done.last_fired_at = done.last_fired_at and min(done.last_fired_at, now)
     definition.planned_by = replace(definition.planned, received_ns=now * NS_PER_MS)
     definition.owed, definition.resumed_at, definition.wall_reached = (), 0, 0

@@ -40,7 +40,7 @@ def obey(timer: Timer, commands: Mapping[str, TagCommands]) -> None:
     first = (journal.base or next(iter(journal.recent), None)) if journal else timer.definition
     newer_ones = [
         each
-        for tag in timer.tags_at_stake()
+        for tag in timer.possible_tags()
         for each in commands.get(tag, ())
         if newer(each.stamp, first.stamp if first else None)
     ]

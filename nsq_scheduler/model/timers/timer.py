@@ -23,7 +23,7 @@ class Progress(Struct, array_like=True, gc=False):
     #: Times up to here are over as well, though later than `last_due`.
     passed: int = 0
     #: It does not fire before then. For a timer that cannot be read, when that was found.
-    held_until: int = 0
+    deferred_until: int = 0
     #: Why the last run failed, or why the timer cannot be read.
     error: str = ""
     #: A file or a task declares it, and it fires once but has no date. See `progress.used_up`.
@@ -79,7 +79,7 @@ class Timer(Struct, gc=False):
 
     @property
     def ended_at(self) -> int:
-        return self.definition.ended_at if self.definition else self.progress.held_until
+        return self.definition.ended_at if self.definition else self.progress.deferred_until
 
     @property
     def state(self) -> State | None:
@@ -143,14 +143,14 @@ class Timer(Struct, gc=False):
     def waiting_triggers(self) -> list[PendingTrigger]:
         return self.triggers.since(self.defined.created) if self.triggers and self.live else []
 
-    def tags_at_stake(self) -> tuple[str, ...]:
+    def possible_tags(self) -> tuple[str, ...]:
         """Its tags, and those that a late command could give it."""
         return tuple(self.journal.tags()) if self.journal else self.tags
 
     def former_tags(self) -> tuple[str, ...]:
-        """The tags at stake that it does not have now."""
-        at_stake = self.journal and self.journal.tags()
-        return tuple(sorted(at_stake.difference(self.tags))) if at_stake else ()
+        """The possible tags that it does not have now."""
+        possible = self.journal and self.journal.tags()
+        return tuple(sorted(possible.difference(self.tags))) if possible else ()
 
     def newest_stamp(self) -> Stamp | None:
         newest = self.definition.stamp if self.definition else None

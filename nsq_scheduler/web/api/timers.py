@@ -127,6 +127,8 @@ async def command(kind: str, call: Call) -> ShownTimer:
     if request.status == "conflict":
         now = request.timer.version if request.timer else NO_VERSION
         raise Refused(409, "if_version", f"the timer has changed; its version is now {now!r}")
+    if request.timer is None and request.status == "expired":
+        raise Refused(404, "schedule", "its times are past, so no timer was started")
     if request.timer is None:
         raise no_timer(request.id)
     if request.status == "not_found":
