@@ -78,18 +78,21 @@ def requests_by_page(timer):
     preview = [("POST", "/api/preview", {"schedule": timer["schedule"]})]
     modify = {"type": "modify", "id": timer["id"], "schedule": {"cron": "0 10 * * *"}}
     rehearsal = [modify, {"type": "resume", "id": timer["id"]}]
-    retrying = f"/api/runs?timer={timer['id']}&state=retrying&limit=1"
+    states = ("retrying", "running", "waiting", "queued")
+    open_runs = (f"/api/runs?timer={timer['id']}&state={state}&limit=3" for state in states)
     return {
         "overview": [get("/stats", "/api/nodes", "/api/activity") + groups()],
-        "timers": [get("/api/timers?limit=50")],
-        "timers by state": [get("/api/timers?limit=50&state=scheduled")],
-        "timers by tag and state": [get("/api/timers?limit=50&tag=everyone&state=failed")],
-        "timers by prefix": [get("/api/timers?limit=50&prefix=abc")],
+        "timers": [get("/api/timers?count=true&limit=50")],
+        "timers by state": [get("/api/timers?count=true&limit=50&state=scheduled")],
+        "timers by tag and state": [
+            get("/api/timers?count=true&limit=50&tag=everyone&state=failed")
+        ],
+        "timers by prefix": [get("/api/timers?count=true&limit=50&prefix=abc")],
         "count of a tag": [get("/api/tags/everyone")],
-        "timer": [get(own, f"{own}/history?limit=20", retrying), preview],
+        "timer": [get(own, f"{own}/history?limit=20", *open_runs), preview],
         "edit": [get(own), preview, [("POST", "/api/commands?dry_run=true", rehearsal)], preview],
         "failures": [groups()],
         "failures by tag": [groups("&tag=everyone")],
-        "runs": [get("/api/runs?limit=50")],
-        "runs by state": [get("/api/runs?limit=50&state=failed")],
+        "runs": [get("/api/runs?count=true&limit=50")],
+        "runs by state": [get("/api/runs?count=true&limit=50&state=failed")],
     }

@@ -22,7 +22,17 @@ from ...model.views import View, optional_time
 from ...schedules import Time, format_time
 from ...validation import AnyCase, Input
 from ..calls import Call, NoQuery, Refused, Route
-from .shapes import Cursor, Limit, NextPage, Output, read_cursor, write_cursor
+from .shapes import (
+    COUNT_LIST_FOR_SECONDS,
+    Counted,
+    CountToo,
+    Cursor,
+    Limit,
+    NextPage,
+    Output,
+    read_cursor,
+    write_cursor,
+)
 
 RunStateName = Literal[
     "waiting", "queued", "running", "succeeded", "failed", "skipped", "cancelled", "dismissed"
@@ -64,6 +74,7 @@ class RunsQuery(_Filter):
     state: Annotated[Literal[RunStateName, "retrying"] | None, AnyCase] = None
     limit: Limit = 100
     cursor: Cursor = ""
+    count: CountToo = False
 
 
 class Failures(_Filter):
@@ -130,7 +141,7 @@ class Run(Output):
     history: list[Attempt]
 
 
-class RunPage(Output):
+class RunPage(Counted):
     runs: list[Run]
     cursor: NextPage
 
@@ -163,7 +174,11 @@ async def runs(call: Call) -> View:
     wanted = query.wanted(call.engine.clock.now())
     found, rest = await call.engine.run_search.page(wanted, span, query.limit)
     shown = [show_run(run, call.sees_output) for run in found]
-    return {"runs": shown, "cursor": write_cursor(rest and rest.high)}
+    answer: View = {"runs": shown, "cursor": write_cursor(rest and rest.high)}
+    if query.count:
+        counted = await call.engine.run_search.count(wanted, query.span, COUNT_LIST_FOR_SECONDS)
+        answer["count"], answer["complete"] = counted
+    return answer
 
 
 async def groups(call: Call) -> View:

@@ -109,6 +109,20 @@ async def test_editing_changes_only_what_was_edited_and_markup_stays_text(api, u
     assert await exported(api) == expected
     assert EXACT.encode() in (await api("GET", path_of(MARKUP))).body
 
+    debounce = {"after": "10m", "max_wait": "1h", "window": {"hours": "00:00-23:59"}}
+    await api.apply(api.start("owned", debounce, owner="billing"))
+    before = await api.get("/api/timers/owned")
+    await user.page.goto(f"{api.url}/#/timer?id=owned")
+    await expect(user.page.locator("dd")).to_contain_text(["1h", "billing"])
+    await user.link("Edit").click()
+    await user.sees("This timer comes from the files of billing")
+    await user.fill({"Longest wait": "2h"})
+    await user.press("Save changes")
+    await expect(user.state).to_be_visible()
+    stored = await api.get("/api/timers/owned")
+    assert stored["schedule"] == debounce | {"max_wait": "2h"}
+    assert (stored["next_at"], stored["owner"]) == (before["next_at"], "billing")
+
 
 async def test_times_and_arguments_come_back_as_they_were_typed(start_api, user, tmp_path):
     (tmp_path / "job").touch(0o755)
@@ -140,10 +154,13 @@ async def test_times_and_arguments_come_back_as_they_were_typed(start_api, user,
         await expect(user.state).to_be_visible()
         assert (await api.get(path_of(kind)))["next_at"] == "2100-01-04T14:00:00.000Z"
 
-    await api.apply(api.start("daily", {"every": "1d", "start_at": "2100-01-01T00:00Z"}))
+    daily = {"every": "1d", "start_at": "2100-01-01T00:00Z", "end_at": "2100-01-05"}
+    await api.apply(api.start("daily", daily | {"timezone": "UTC"}))
     await user.page.goto(f"{api.url}/#/timer?id=daily")
     days = [f" {day} Jan 2100" for day in range(1, 6)]
     await expect(user.page.locator(".times li")).to_contain_text(days)
+    await user.link("Edit").click()
+    await expect(user.box("Not after")).to_have_value("2100-01-05")
 
     # The second 01:30 of the night when clocks go back has no wall time of its own.
     for at, shown in (("06:30Z", "2100-11-07 01:30"), ("07:30Z", "2100-11-07 07:30 UTC")):

@@ -45,6 +45,8 @@ async def test_a_dismissal_takes_what_was_confirmed_and_a_hold_can_be_lifted(sta
         await user.press("Lift hold")
         await user.confirm("Try them now")
         await until_runs(api, "state=succeeded", 2)
+        await user.link("Runs").click()
+        await user.sees(re.compile("^10 runs$"))
 
 
 async def test_a_backfill_and_a_running_script_are_stopped(start_api, user, tmp_path):

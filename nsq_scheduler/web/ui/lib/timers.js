@@ -18,8 +18,7 @@ export async function nextTimes(timer) {
   const left = Math.min((schedule?.max_runs ?? Infinity) - runs, SHOWN_TIMES);
   if (!repeats(timer) || left <= 1) return [next_at];
   try {
-    // A preview includes the time that it begins at, if that is the schedule's `start_at`.
-    return [...new Set([next_at, ...(await preview(JSON.stringify(schedule), next_at)).next])].slice(0, left);
+    return [next_at, ...(await preview(JSON.stringify(schedule), next_at)).next].slice(0, left);
   } catch (error) {
     if (error.status === 400) return [next_at]; // The schedule has no time after that one.
     throw error;

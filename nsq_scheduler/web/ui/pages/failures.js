@@ -56,7 +56,7 @@ export const groupList = (groups) =>
           "div",
           h("p.title", h("a", { href: link("runs", filter) }, badge(filter.state, `${number(count)} ${filter.state}`)), target(type, filter.target, filter.path)),
           h("p.cause", { title: error }, error),
-          held_until && h("p.held", "On hold by a Retry-After, which ends ", when(held_until)),
+          held_until && h("p.held", "On hold by a Retry-After, with the next try ", when(held_until)),
           h("p.note", "Last ", when(last_at), count > 1 && [", first ", when(first_at)]),
         ),
         bulkButtons(filter, { isHeld: Boolean(held_until) }),

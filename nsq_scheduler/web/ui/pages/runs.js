@@ -27,7 +27,7 @@ export function runsPage({ state = "", prefix = "", tag = "", timer = "", target
   async function load() {
     const asked = { ...query };
     const { cursor, ...filter } = asked;
-    const { runs, ...page } = await get("api/runs", { ...forPage(asked), limit: PAGE_SIZE });
+    const { runs, ...page } = await get("api/runs", { ...forPage(asked), limit: PAGE_SIZE, count: true });
     bulk.show(runs.length > 0 && filter, () => runs.length > 0 && bulkButtons(filter, { suffix: " all" }));
     list.show(asked, runs.map((run) => [run.id, run]), drawRun);
     none.show(!runs.length && (page.cursor ? "None so far. The next page searches further." : NO_RUNS), (words) => words && empty(words));
