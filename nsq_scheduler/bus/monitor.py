@@ -1,4 +1,4 @@
-"""Finds out how far a channel's messages are finished on every nsqd.
+"""Finds out how far a channel's messages are finished on every nsqd, and in any other source.
 
 Times are seconds on the monotonic clock, so no other clock can mislead it.
 """
@@ -13,7 +13,7 @@ from .cluster import Cluster, SubscriptionState
 from .config import Address
 from .http_api import HttpApi
 from .presence import Patience, Presence
-from .sources import Lookupd, Nsqd, Source
+from .sources import CommandSource, Lookupd, Nsqd, Source
 from .statistics import Statistics
 
 REVIEW_EVERY_SECONDS = 0.25
@@ -28,13 +28,16 @@ class Monitor:
         self.http = HttpApi(cluster.config.tls)
         self.statistics = Statistics(cluster.config, self.http, topic, channel)
         self.patience = patience
-        #: Each nsqd that timers wait for has finished all that it accepted before this time.
+        #: Each source that timers wait for has finished all that it accepted before this time.
         self.finished_before = -inf
+        #: Whether this node is subscribed to no nsqd.
+        self.is_cut_off = True
         self._cluster, self._topic = cluster, topic
         self._nsqds: dict[Address, Nsqd] = {}
         self._lookupds: list[Lookupd] = []
+        self._added: list[CommandSource] = []
+        self._command_sources: list[CommandSource] = []
         self._sources: list[Source] = []
-        self._is_cut_off = True
         self._reviews: asyncio.Task[None] | None = None
         cluster.on_subscriptions[topic, channel] = self._follow_subscriptions
         cluster.still_needed = self._nsqds.keys()
@@ -42,7 +45,7 @@ class Monitor:
     def start(self) -> None:
         cluster = self._cluster
         self._lookupds = [
-            Lookupd(name, cluster, self.http, self._topic, self._advance)
+            Lookupd(name, cluster, self.http, self._topic, self.advance)
             for name in cluster.config.lookupd
         ]
         cluster.watchers.append(self._follow_cluster)
@@ -55,6 +58,11 @@ class Monitor:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
         await self.http.close()
+
+    def add(self, source: CommandSource) -> None:
+        """Have timers wait for a source that is no nsqd. It calls `advance` when it was asked."""
+        self._added.append(source)
+        self._review()
 
     def want(self, moment: float) -> None:
         """Take readings until `finished_before` has reached this moment."""
@@ -74,21 +82,13 @@ class Monitor:
 
     @property
     def problem(self) -> str | None:
-        """What is wrong with the nsqd that we are connected to, whether or not a timer is due."""
-        long_ago, causes = time.monotonic() - UNREADABLE_AFTER_SECONDS, []
-        for nsqd in self._nsqds.values():
-            presence = nsqd.presence
-            if presence.state == "present":
-                is_wrong = nsqd.proof.pause is not None
-            else:
-                is_wrong = presence.state == "passed_over" or presence.since < long_ago
-            if is_wrong and nsqd.is_subscribed:
-                causes.append(nsqd.obstacle)
-        return "; ".join(causes) or None
+        """What is wrong with the sources of commands, whether or not a timer is due."""
+        long_ago = time.monotonic() - UNREADABLE_AFTER_SECONDS
+        return "; ".join(x.obstacle for x in self._command_sources if x.is_wrong(long_ago)) or None
 
     @property
     def away(self) -> list[Presence]:
-        return [x.presence for x in self._nsqds.values() if x.presence.state != "present"]
+        return [x.presence for x in self._command_sources if x.presence.state != "present"]
 
     @property
     def discovered(self) -> dict[str, str]:
@@ -106,8 +106,8 @@ class Monitor:
     def _add(self, address: Address, url: str) -> Nsqd:
         if address not in self._nsqds:
             now = time.monotonic()
-            nsqd = Nsqd(address, url, self.statistics, self.patience, self._advance)
-            if self._is_cut_off:
+            nsqd = Nsqd(address, url, self.statistics, self.patience, self.advance)
+            if self.is_cut_off:
                 nsqd.presence.cut_off(now)
             nsqd.want(now)
             self._nsqds[address] = nsqd
@@ -129,8 +129,8 @@ class Monitor:
             if nsqd := self._nsqds.get(each.address):
                 nsqd.note_subscription(each.problem is None, each.is_throttled)
         is_cut_off = not any(nsqd.is_subscribed for nsqd in self._nsqds.values())
-        if is_cut_off != self._is_cut_off:
-            self._is_cut_off, now = is_cut_off, time.monotonic()
+        if is_cut_off != self.is_cut_off:
+            self.is_cut_off, now = is_cut_off, time.monotonic()
             for nsqd in self._nsqds.values():
                 (nsqd.presence.cut_off if is_cut_off else nsqd.presence.reconnected)(now)
         self._review()
@@ -143,11 +143,12 @@ class Monitor:
 
     def _review(self) -> None:
         now = time.monotonic()
-        self._sources = [*self._nsqds.values(), *self._lookupds]
-        for nsqd in self._nsqds.values():
-            nsqd.review(now)
-        self._advance()
+        self._command_sources = [*self._nsqds.values(), *self._added]
+        self._sources = [*self._command_sources, *self._lookupds]
+        for source in self._command_sources:
+            source.review(now)
+        self.advance()
 
-    def _advance(self) -> None:
+    def advance(self) -> None:
         vouched = [source.vouched_for for source in self._sources if source.is_awaited]
         self.finished_before = min(vouched, default=inf) if self._nsqds else -inf

@@ -49,6 +49,10 @@ class Presence:
         self._last_seen = _LastSeen.IN_DOUBT
         self._is_running = self._is_cut_off = False
 
+    def is_away(self, long_ago: float) -> bool:
+        """Whether it is passed over, or has not been present since that time."""
+        return self.state == "passed_over" or (self.state != "present" and self.since < long_ago)
+
     def seen(self, now: float, is_caught_up: bool) -> None:
         if self.state != "present":
             if self.state == "passed_over":

@@ -74,7 +74,23 @@ class Source(ABC):
             await asyncio.sleep(min(max(self.lag / 8, LEAST_PAUSE_SECONDS), most))
 
 
-class Nsqd(Source):
+class CommandSource(Source):
+    """One that holds commands. While it is away, its presence says how long timers wait."""
+
+    def __init__(self, name: str, patience: Patience, on_asked: Callable[[], None]) -> None:
+        super().__init__(on_asked)
+        self.presence = Presence(name, patience, time.monotonic())
+
+    @abstractmethod
+    def review(self, now: float) -> None:
+        """Bring `presence` and `is_awaited` up to date."""
+
+    @abstractmethod
+    def is_wrong(self, long_ago: float) -> bool:
+        """Whether it makes the node not ready. A fault that may pass counts if it began by then."""
+
+
+class Nsqd(CommandSource):
     """Vouches that the messages which it accepted before some time are finished."""
 
     def __init__(
@@ -85,9 +101,8 @@ class Nsqd(Source):
         patience: Patience,
         on_asked: Callable[[], None],
     ) -> None:
-        super().__init__(on_asked)
+        super().__init__(host_and_port(address), patience, on_asked)
         self.address, self.url = address, url
-        self.presence = Presence(host_and_port(address), patience, time.monotonic())
         self.proof = Proof()
         self.is_subscribed = False
         self._statistics = statistics
@@ -101,6 +116,10 @@ class Nsqd(Source):
     @property
     def obstacle(self) -> str:
         return f"nsqd {self.presence.name}: {self._error or self.proof.obstacle}"
+
+    def is_wrong(self, long_ago: float) -> bool:
+        is_paused = self.presence.state == "present" and self.proof.pause is not None
+        return self.is_subscribed and (is_paused or self.presence.is_away(long_ago))
 
     def has_just_stopped(self, now: float) -> bool:
         """Whether it was caught up until it closed, so lately that nsqlookupd may only now tell."""

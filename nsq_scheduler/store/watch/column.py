@@ -20,11 +20,11 @@ from sqlalchemy import (
     true,
     type_coerce,
 )
-from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.types import UserDefinedType
 
 from ...validation import unknown
-from .database import Kind, Unreadable, UserDatabase, Wanted
+from .database import Kind, Unreadable, UserDatabase, Wanted, cause_of
 
 #: A key or a date as the database holds it.
 Cell = int | float | str | bytes
@@ -180,10 +180,7 @@ class WatchedColumn:
             with self._engine.connect() as connection:
                 return connection.execute(query, values).all()
         except (SQLAlchemyError, OSError) as error:
-            # Not SQLAlchemy's own text, which quotes the statement and so differs each time.
-            cause = error.orig if isinstance(error, DBAPIError) and error.orig else error
-            words = str(cause.args[-1] if cause.args else cause).partition("\n")[0]
-            raise Unreadable(words[:300]) from error
+            raise Unreadable(cause_of(error)) from error
 
 
 def _cells(rows: Sequence[Any]) -> Rows:

@@ -9,20 +9,29 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from sqlalchemy import URL, Engine, NullPool
+from sqlalchemy.exc import DBAPIError
 
 from ...errors import SchedulerError
 
-#: For connecting, and for each of the watcher's statements.
+#: For connecting, and for each of our own statements.
 DEADLINE_SECONDS = 10
 
 #: What a column holds: wall times, times in UTC, epoch numbers, text, or (SQLite) any of them.
 Kind = Literal["wall", "utc", "number", "text", "any"]
 #: A value that `where` asks for.
 Wanted = str | bool | int | float
+#: What a connection is for: see the methods of `UserDatabase`.
+Use = Literal["reader", "writer", "models"]
 
 
 class Unreadable(SchedulerError):
-    """The user's table cannot be read now. Only its own watch is affected."""
+    """The user's table cannot be read now."""
+
+
+def cause_of(error: Exception) -> str:
+    """Not SQLAlchemy's own text, which quotes the statement and so differs each time."""
+    cause = error.orig if isinstance(error, DBAPIError) and error.orig else error
+    return str(cause.args[-1] if cause.args else cause).partition("\n")[0][:300]
 
 
 class UserDatabase(ABC):
@@ -38,14 +47,20 @@ class UserDatabase(ABC):
         self._url = url
         #: Without host, account or directory, so that it is the same on every node.
         self.name = Path(url.database or "").name
+        place = ":".join(str(part) for part in (url.host, url.port) if part)
+        self.address = "/".join(filter(None, (place, url.database)))
 
     def reader(self) -> Engine:
         """One connection that cannot write, and gives dates as text."""
-        return self._engine(read_only=True, pool_size=1, max_overflow=0, pool_pre_ping=True)
+        return self._engine("reader", pool_size=1, max_overflow=0, pool_pre_ping=True)
+
+    def writer(self) -> Engine:
+        """Two connections with a reader's deadlines, which lock only the rows that they take."""
+        return self._engine("writer", pool_size=2, max_overflow=0)
 
     def for_models(self) -> Engine:
         """Ordinary connections, for a user's own code."""
-        return self._engine(read_only=False, poolclass=NullPool)
+        return self._engine("models", poolclass=NullPool)
 
     @abstractmethod
     def kind_of(self, declared: str) -> Kind | None:
@@ -60,4 +75,4 @@ class UserDatabase(ABC):
         return value
 
     @abstractmethod
-    def _engine(self, read_only: bool, **options: Any) -> Engine: ...
+    def _engine(self, use: Use, **options: Any) -> Engine: ...

@@ -1,4 +1,4 @@
-"""A watched table in MySQL or MariaDB."""
+"""A user's database in MySQL or MariaDB."""
 
 import re
 import ssl
@@ -9,7 +9,7 @@ from pymysql.constants import CLIENT, FIELD_TYPE
 from sqlalchemy import URL, Connection, Engine, create_engine, event
 from sqlalchemy.dialects.mysql.base import MySQLDialect
 
-from .database import DEADLINE_SECONDS, Kind, UserDatabase, Wanted
+from .database import DEADLINE_SECONDS, Kind, Use, UserDatabase, Wanted
 
 _AS_TEXT = (FIELD_TYPE.DATE, FIELD_TYPE.DATETIME, FIELD_TYPE.TIMESTAMP, FIELD_TYPE.TIME)
 _KINDS: dict[str, Kind] = {
@@ -70,16 +70,14 @@ class MySql(UserDatabase):
             raise ValueError(f"it holds numbers, so it cannot be {value[:40]!r}")
         return value
 
-    def _engine(self, read_only: bool, **options: Any) -> Engine:
-        engine = create_engine(
-            "mysql+pymysql://", creator=lambda: self._connect(read_only), **options
-        )
-        event.listen(engine, "begin", lambda connection: _begin(connection, read_only))
+    def _engine(self, use: Use, **options: Any) -> Engine:
+        engine = create_engine("mysql+pymysql://", creator=lambda: self._connect(use), **options)
+        event.listen(engine, "begin", lambda connection: _begin(connection, use))
         event.listen(engine, "commit", _restore_variables)
         event.listen(engine, "rollback", _restore_variables)
         return engine
 
-    def _connect(self, read_only: bool) -> pymysql.Connection:
+    def _connect(self, use: Use) -> pymysql.Connection:
         url = self._url
         conversions = pymysql.converters.conversions
         return pymysql.connect(
@@ -92,22 +90,24 @@ class MySql(UserDatabase):
             charset="utf8mb4",
             ssl=self._tls,
             autocommit=None,  # Leaves the session's own value alone.
-            conv={k: v for k, v in conversions.items() if not (read_only and k in _AS_TEXT)},
+            conv={k: v for k, v in conversions.items() if use == "models" or k not in _AS_TEXT},
             client_flag=CLIENT.FOUND_ROWS,  # The ORM counts on it.
             connect_timeout=DEADLINE_SECONDS,
-            read_timeout=DEADLINE_SECONDS + 1 if read_only else None,
+            read_timeout=None if use == "models" else DEADLINE_SECONDS + 1,
             write_timeout=DEADLINE_SECONDS,
             program_name="nsq-scheduler",
         )
 
 
-def _begin(connection: Connection, read_only: bool) -> None:
+def _begin(connection: Connection, use: Use) -> None:
     """MySQL has no SET LOCAL, so a transaction sets its variables and restores them at its end."""
     variables: dict[str, object] = {"time_zone": "+00:00"}  # So that a TIMESTAMP reads as UTC.
-    if read_only:
+    if use != "models":
         is_mariadb = cast(MySQLDialect, connection.dialect).is_mariadb
         variables |= _READER_MARIADB if is_mariadb else _READER_MYSQL
-    connection.exec_driver_sql("START TRANSACTION" + " READ ONLY" * read_only)
+    if use == "writer":  # Else it would lock the gaps between rows too, and so stop inserts.
+        connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+    connection.exec_driver_sql("START TRANSACTION" + " READ ONLY" * (use == "reader"))
     if "original" not in connection.info:
         query = "SELECT " + ", ".join(f"@@{name} AS {name}" for name in variables)
         connection.info["original"] = dict(connection.exec_driver_sql(query).mappings().one())

@@ -1,4 +1,4 @@
-"""A watched table in PostgreSQL. This module needs the extra `postgres`."""
+"""A user's database in PostgreSQL. This module needs the extra `postgres`."""
 
 import os
 import socket
@@ -12,7 +12,7 @@ from psycopg.types.string import TextLoader
 from sqlalchemy import TIMESTAMP, URL, Engine, cast, create_engine, event
 
 from ...errors import Misconfigured
-from .database import DEADLINE_SECONDS, Kind, UserDatabase, Wanted
+from .database import DEADLINE_SECONDS, Kind, Use, UserDatabase, Wanted
 
 _KINDS: dict[str, Kind] = {
     "date": "wall",
@@ -90,19 +90,21 @@ class Postgres(UserDatabase):
         # Read as a date, the bound would lose its time of day.
         return cast(value, TIMESTAMP) if declared == "date" else value
 
-    def _engine(self, read_only: bool, **options: Any) -> Engine:
+    def _engine(self, use: Use, **options: Any) -> Engine:
         engine = create_engine(
-            "postgresql+psycopg://", creator=lambda: self._connect(read_only), **options
+            "postgresql+psycopg://", creator=lambda: self._connect(use), **options
         )
-        settings = f"{_SETTINGS}; {_DEADLINES}" if read_only else _SETTINGS
+        settings = _SETTINGS if use == "models" else f"{_SETTINGS}; {_DEADLINES}"
         event.listen(engine, "begin", lambda connection: connection.exec_driver_sql(settings))
         return engine
 
-    def _connect(self, read_only: bool) -> psycopg.Connection[Any]:
+    def _connect(self, use: Use) -> psycopg.Connection[Any]:
         # A prepared statement would stay on a pooler's connection.
-        kind = _Reader if read_only else psycopg.Connection
+        kind = psycopg.Connection if use == "models" else _Reader
         connection = kind.connect(self._address, prepare_threshold=None)
-        if read_only:
+        if use == "writer":
+            connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+        if use == "reader":
             connection.read_only = True  # Each transaction starts with BEGIN READ ONLY.
             for name in ("date", "timestamp", "timestamptz"):
                 connection.adapters.register_loader(name, TextLoader)

@@ -1,4 +1,4 @@
-"""A watched table in SQLite."""
+"""A user's database in SQLite."""
 
 import sqlite3
 import time
@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import URL, Engine, create_engine, event
 
-from .database import DEADLINE_SECONDS, Kind, UserDatabase
+from .database import DEADLINE_SECONDS, Kind, Use, UserDatabase
 
 
 class Sqlite(UserDatabase):
@@ -17,18 +17,18 @@ class Sqlite(UserDatabase):
     def kind_of(self, declared: str) -> Kind:
         return "any"
 
-    def _engine(self, read_only: bool, **options: Any) -> Engine:
+    def _engine(self, use: Use, **options: Any) -> Engine:
         url = URL.create("sqlite", database=self._url.database)
-        engine = create_engine(url, creator=lambda: self._connect(read_only), **options)
-        if read_only:
+        engine = create_engine(url, creator=lambda: self._connect(use), **options)
+        if use != "models":
             event.listen(engine, "before_cursor_execute", _limit_time)
         return engine
 
-    def _connect(self, read_only: bool) -> sqlite3.Connection:
+    def _connect(self, use: Use) -> sqlite3.Connection:
         # This mode creates no file, so a wrong path is an error. It opens a protected file too.
         uri = Path(self._url.database or "").absolute().as_uri()
         connection = sqlite3.connect(f"{uri}?mode=rw", uri=True, check_same_thread=False)
-        if read_only:
+        if use == "reader":
             # Not mode=ro, with which the last connection to close leaves -wal and -shm files.
             connection.execute("PRAGMA query_only = ON")
             # Else one value that is not UTF-8 fails the whole statement.
