@@ -243,7 +243,7 @@ class Settings(Input):
     """Time between sweeps of the store."""
     scheduler_look_ahead: Annotated[int, AsDurationOrMs] = 250
     """How far past the next sweep to arm wake-ups."""
-    scheduler_batch_size: Annotated[int, Field(ge=1, le=10_000)] = 1000
+    scheduler_batch_size: Annotated[int, Field(ge=1, le=10_000)] = 2000
     """Timers per transaction."""
     rescheduler_batch_size: Annotated[int, Field(ge=1, le=10_000)] = 100
     """Repeating timers per rescheduling statement."""

@@ -16,7 +16,7 @@ from .subscription import Subscription
 
 __all__ = ["Message", "Subscriber"]
 
-MAX_UNFINISHED_BYTES = 16 * 1024 * 1024
+MAX_UNFINISHED_BYTES = 6 * 1024 * 1024
 #: What a message costs us in memory besides its body.
 MESSAGE_OVERHEAD_BYTES = 256
 TOUCH_EVERY_SECONDS = 0.5

@@ -9,6 +9,9 @@ from ..model.ordering.stamp import NS_PER_MS
 
 #: The longest wait in `sleep_until`, whose caller may have a transaction open.
 NEAR_SECONDS = 1
+#: The event loop's timers are good only to a millisecond, and polling would burn the CPU. So
+#: `sleep_until` blocks for this last part, which is no longer than any job's time slice.
+BLOCK_SECONDS = 0.003
 
 
 class Offset(NamedTuple):
@@ -50,8 +53,10 @@ class Clock:
         while (left := self.seconds_until(moment)) > 0:
             if left > NEAR_SECONDS:
                 raise Unavailable("the clock has been set back")
-            # The event loop's timers are good only to a millisecond. A thread's sleep is exact.
-            await asyncio.to_thread(time.sleep, left)
+            if left > BLOCK_SECONDS:
+                await asyncio.sleep(left - BLOCK_SECONDS + 0.001)
+            else:
+                time.sleep(left)
 
     def advance(self, milliseconds: int) -> None:
         """Run ahead of the other clocks from now on. For tests."""

@@ -125,9 +125,10 @@ class Engine:
 
         self._relay = Relay(settings, clock, store, committer, catalog, publisher)
         purger = Purger(settings.keep_finished, clock, committer, horizon, results)
+        self.tag_walker = TagWalker(clock, store, committer)
         self._upkeep = (
             parking,
-            TagWalker(clock, store, committer),
+            self.tag_walker,
             self._relay,
             self.by_hand,
             purger,
@@ -169,6 +170,12 @@ class Engine:
         held = self.horizon.held_back
         if held and self.clock.now() - held.since >= UNREADY_WHEN_HELD_MS:
             found["timers"] = f"held back since {format_time(held.since)}: {held.cause}"
+        elif (
+            due := self.tag_walker.overdue_since
+        ) and self.clock.now() - due >= UNREADY_WHEN_HELD_MS:
+            found["timers"] = (
+                f"overdue since {format_time(due)}: a resume by tag is still being stored"
+            )
         found["progress"] = self.health.problem
         return {part: problem for part, problem in found.items() if problem}
 

@@ -45,6 +45,8 @@ def parse_time(value: object, timezone: str | None = None, *, round_up: bool = T
 
     A time that has no offset and names no zone is read in `timezone`, or refused without one.
     """
+    if type(value) is int and SMALLEST_NUMBER <= value <= LAST_TIME:
+        return value
     if type(value) is str and (match := _match_rfc_3339(value)):
         try:
             since = _from_iso(value) - _UTC_EPOCH

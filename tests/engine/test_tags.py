@@ -11,7 +11,7 @@ HOUR = 3_600_000
 
 async def walked(node):
     async def nothing_pending():
-        return not await node.sql("SELECT tag FROM scheduler_tag_orders WHERE pending = 1")
+        return not await node.sql("SELECT tag FROM scheduler_tag_orders WHERE pending > 0")
 
     await until_async(nothing_pending, 60)
 
@@ -122,5 +122,5 @@ async def test_a_resume_by_tag_reaches_a_timer_whose_later_change_of_tags_overto
     assert len(await node.advance(HOUR + 10)) == 1
     counted = await node.engine.store.transact(lambda s: s.search.count(None, 9, "suspended", ""))
     assert not any(counted[0].values())
-    await node.engine.store.transact(lambda s: s.timers.purge(node.clock.now() + HOUR, 10, {}))
+    await node.engine.store.transact(lambda s: s.purge.timers(node.clock.now() + HOUR, 10, {}))
     assert await node.sql("SELECT id FROM scheduler_tags") == []

@@ -1,6 +1,7 @@
 """What is stored is all that there is to a timer."""
 
 import pytest
+from msgspec.structs import replace
 
 from nsq_scheduler.model.ordering.instruction import Author
 from nsq_scheduler.model.timers import record
@@ -32,7 +33,17 @@ def test_a_timer_reads_back_whole_at_every_step(schedule, parts):
 
 def test_a_plain_one_shot_takes_little_more_than_its_action():
     plain = Plain(stamp(0), None, T0 + 5, "{}", b"0", (), None)
-    assert len(record.encode_plain(plain)) < 50
+    assert len(record.encode_plain(plain)) < 100
+
+
+def test_a_first_cancel_or_reset_leaves_the_length_of_a_plain_record_as_it_was():
+    plain = Plain(stamp(0), None, T0 + 5, "{}", b"0", (), None)
+    old = record.encode_plain(plain)
+    later = replace(stamp(1), source=b"0123456789abcdef", position=200)
+    start = replace(plain, stamp=later, due=T0 + 6)
+    for new in (replace(plain, cancel=(later, None)), plain.reset(start)):
+        rewritten = record.rewrite_plain(new, old)
+        assert (len(rewritten), record.decode_plain(rewritten)) == (len(old), new)
 
 
 def test_most_fires_leave_the_length_of_a_repeating_timer_as_it_was():

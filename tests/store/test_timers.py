@@ -10,7 +10,7 @@ from nsq_scheduler.errors import Unavailable
 from nsq_scheduler.model.timers.record import FORMAT, NewerRecord, encode
 from nsq_scheduler.settings import Settings
 from nsq_scheduler.store.store import Store
-from nsq_scheduler.store.timers import reads
+from nsq_scheduler.store.timers import records
 from tests.engine.conftest import start
 from tests.model import helpers as command
 from tests.model.helpers import T0
@@ -43,13 +43,17 @@ async def sql(store, statement):
 
 
 async def claimed(store, after=(0, 0), limit=100):
-    rows, go_on_from = await store.transact(lambda s: s.timers.claim(after, NEVER, limit))
-    return [row.timer.id for row in rows], go_on_from
+    async def claim(session):
+        stored, cursor = await session.timers.claim(after, NEVER, limit)
+        rows, _ = await session.timers.as_full(stored, lock_tags=True)
+        return [row.timer.id for row in rows], cursor
+
+    return await store.transact(claim)
 
 
 async def purge(store, before):
     reached = {}
-    while await store.transact(lambda session: session.timers.purge(before, 3, reached)):
+    while await store.transact(lambda session: session.purge.timers(before, 3, reached)):
         pass
 
 
@@ -82,7 +86,7 @@ async def test_a_record_may_grow_long_and_shrink_again(store):
 
 
 async def test_long_records_are_purged_in_one_series(store, monkeypatch):
-    monkeypatch.setattr(reads, "BATCH_BYTES", 1)
+    monkeypatch.setattr(records, "BATCH_BYTES", 1)
     for second, name in enumerate("abcde"):
         await put(store, name, note="x" * 10_000, tags=("t",) * (name != "c"))
         await change(store, [name], lambda timer, at=second + 1: command.cancel(timer, at))
@@ -92,22 +96,21 @@ async def test_long_records_are_purged_in_one_series(store, monkeypatch):
 
 
 async def test_short_timers_are_claimed_past_long_ones_that_do_not_fit(store, monkeypatch):
-    monkeypatch.setattr(reads, "BATCH_BYTES", 15_000)
+    monkeypatch.setattr(records, "BATCH_BYTES", 15_000)
     await put(store, "l1", "l2", "l3", note="x" * 10_000)
     await put(store, "short")
     assert (await claimed(store))[0] == ["l1", "l2", "short"]
 
 
-@pytest.mark.parametrize("likely_new", [(), ("held", "free", "new")])
-async def test_a_lock_that_skips_tells_a_held_timer_from_a_new_one(mysql_url, likely_new):
-    store = Store(Settings(sql_url=mysql_url, sql_max_connections=2))
+async def test_a_lock_that_skips_tells_a_held_timer_from_a_new_one(mysql_url):
+    store = Store(Settings(sql_url=mysql_url))
     await store.open()
     await put(store, "held", "free")
 
     async def hold(session):
         await session.timers.lock(["held"])
         ids = ["held", "free", "new"]
-        rows = await store.transact(lambda other: other.timers.lock(ids, True, likely_new))
+        rows = await store.transact(lambda other: other.timers.lock(ids, True))
         return {name: row.timer.live for name, row in rows.items()}, await claimed(store)
 
     try:

@@ -26,6 +26,8 @@ from .replies import Replies
 
 #: More batches than this at once would only get in each other's way.
 MAX_WRITERS = 3
+#: nsqd lets a node have 2,600 unfinished messages, and the writers should have a share each.
+MAX_SINGLE_COMMANDS = 800
 #: About the most payload in one batch of commands.
 BATCH_BYTES = 2 * 1024 * 1024
 #: The most stored payload that the answer to one array shows. Each command has an equal share.
@@ -100,9 +102,9 @@ class Intake:
         if self._clock.latest_ns() // NS_PER_MS - self._clock.now() > FAR_AHEAD_MS:
             # The later of the two would be the stamp, and could put a timer to sleep.
             raise Unavailable("the clocks disagree, and no nsqd can say which of them is right")
-        source = b"%x" % next(self._serial)
+        source, received_ns = b"%x" % next(self._serial), self._clock.latest_ns()
         requests, time_slice = [], TimeSlice()
-        for request in self.parse(body, self._clock.latest_ns(), source, sender):
+        for request in self.parse(body, received_ns, source, sender):
             request.direct, request.wants_timer = True, wants_timer
             request.hides_secrets = dry_run and hide_secrets
             if request.command.reply_to and not request.error:
@@ -112,7 +114,10 @@ class Intake:
                 await time_slice.pass_on()
         for request in requests:
             request.max_shown_bytes = len(request.payload) + ANSWER_BYTES // len(requests)
-        await (rehearse(self._applier, requests) if dry_run else self.apply(requests))
+        if dry_run:
+            await rehearse(self._applier, requests)
+        else:
+            await self.apply(requests, received_ns // NS_PER_MS)
         if parked := next((request for request in requests if request.parked), None):
             raise Contended(
                 f"{parked.id or parked.tag!r} cannot be changed just now; the command is stored, "
@@ -161,17 +166,19 @@ class Intake:
     async def _next_batch(self) -> tuple[list[Request], list[_Submission]]:
         requests: list[Request] = []
         submissions: list[_Submission] = []
-        room, size, time_slice = self._batch_size, 0, TimeSlice()
+        size, time_slice = 0, TimeSlice()
+        most, most_singly = self._batch_size, min(self._batch_size, MAX_SINGLE_COMMANDS)
         while self._queue:
             submissions.append(submission := self._queue[0])
             try:
                 for request in submission.requests:
                     requests.append(request)
                     size += len(request.payload)
-                    if len(requests) == room or size > BATCH_BYTES:
+                    room = most if request.in_array else most_singly
+                    if len(requests) >= room or size > BATCH_BYTES:
                         submission.open_batches += 1
                         return requests, submissions
-                    if time_slice.is_over():
+                    if not len(requests) % 8 and time_slice.is_over():
                         await time_slice.pass_on()
             except Exception as error:
                 submission.failure = Unavailable(str(report_bug(error, "parsing")))

@@ -31,9 +31,8 @@ class PlainTimers:
         """Returns the requests that need the merge. `stored` are the timers that exist."""
         rows: dict[str, PlainRow | None] = {}
         if stored:
-            wanted = {r.id.encode() for r in requests if r.plain or r.command.type == "cancel"}
-            found, _ = await tx.session.timers.as_plain([s for s in stored if s[1] in wanted])
-            rows = dict.fromkeys([each[1].decode() for each in stored]) | {r.id: r for r in found}
+            found, full = await tx.session.timers.as_plain(stored)
+            rows = {each[1].decode(): None for each in full} | {row.id: row for row in found}
         new: dict[str, Plain] = {}
         changed: list[PlainRow] = []
         rest, now_ns, is_watched = [], self._clock.latest_ns(), tx.has_all_events

@@ -28,6 +28,8 @@ _Parts = tuple[Definition | None, Progress, History, Workload, Journal | None, T
 #: The second byte of a plain record. MessagePack has no use for it, so no full record has it there.
 PLAIN_MARK = b"\xc1"
 _PLAIN_HEADS = _FORMAT_BYTE + PLAIN_MARK, _FORMAT_1 + PLAIN_MARK
+#: Most timers are cancelled or reset. This padding lets that be written in place.
+_PLAIN_WITH_ROOM = _PLAIN_HEADS[0] + _PADDING * 52
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_timer = msgspec.msgpack.Decoder(_Parts).decode
@@ -42,13 +44,20 @@ class NewerRecord(SchedulerError):
 
 
 def encode_plain(plain: Plain) -> bytes:
-    return _PLAIN_HEADS[0] + _encode(plain)
+    return _PLAIN_WITH_ROOM + _encode(plain)
+
+
+def rewrite_plain(plain: Plain, old: bytes) -> bytes:
+    """As long as the `old` record, if it fits."""
+    body = _encode(plain)
+    spare = len(old) - len(body) - 2
+    return (_PLAIN_HEADS[0] + _PADDING * spare if spare >= 0 else _PLAIN_WITH_ROOM) + body
 
 
 def decode_plain(record: bytes) -> Plain | None:
     """None for any other record, and for one that is damaged."""
     try:
-        return _decode_plain(record[2:]) if record[:2] in _PLAIN_HEADS else None
+        return _decode_plain(record[2:].lstrip(_PADDING)) if record[:2] in _PLAIN_HEADS else None
     except ValueError:
         return None
 

@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import Update, update
 
 from ...model.timers.plain import Plain
-from ...model.timers.record import encode, encode_plain
+from ...model.timers.record import encode, encode_plain, rewrite_plain
 from ...model.timers.timer import Timer
 from ..runs.rows import Runs
 from ..statements import Cells, Query, slot, slots
@@ -79,13 +79,13 @@ class Timers(TimerReads):
         cells: list[Cells] = []
         due_times = []
         for row in rows:
-            plain, (serial, key, _, _, _) = row.plain, row.stored
+            plain, (serial, key, _, _, old) = row.plain, row.stored
             if plain.cancel:
                 lane, at = CANCELLED, plain.cancel[0].received
             else:
                 lane, at = DUE, plain.fires_at()
                 due_times.append(at)
-            cells.append((serial, key, lane, at, encode_plain(plain), 1 if plain.tags else 0))
+            cells.append((serial, key, lane, at, rewrite_plain(plain, old), 1 if plain.tags else 0))
         await self._update(cells, [r.stored[0] for r in rows if len(r.stored[4]) > SHORT_BYTES])
         cancelled = len(rows) - len(due_times)
         await Counts(self._tx).move({DUE: -cancelled, CANCELLED: cancelled})

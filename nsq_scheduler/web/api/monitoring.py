@@ -102,7 +102,8 @@ async def stats(call: Call) -> View:
             "sum_ms": counted.lateness_sum,
             "within_ms": dict(zip(LATENESS_BOUNDS, counted.lateness_buckets, strict=False)),
         },
-        "oldest_overdue_ms": census and max(now - (census.earliest_due or now), 0),
+        "oldest_overdue_ms": census
+        and now - min(census.earliest_due or now, engine.tag_walker.overdue_since or now, now),
         "intake_lag_ms": engine.horizon.lag(),
         "held_back": held
         and {
