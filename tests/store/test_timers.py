@@ -221,4 +221,4 @@ async def test_a_tag_command_of_a_newer_release_holds_back_its_timers(store):
     )
     assert await claimed(store) == (["plain"], None)
     with pytest.raises(NewerRecord):
-        await store.transact(lambda session: session.tags.read_orders(["t"]))
+        await store.transact(lambda session: session.tags.commands(["t"]))
