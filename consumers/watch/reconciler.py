@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from typing import Any
 
 import msgspec
 
@@ -18,19 +17,9 @@ from .watch import DueRow, Watch
 
 #: If the store keeps a fire waiting for longer, the row is read again.
 FRESH_FOR_SECONDS = 0.5
-#: How many of a column's latest fires are kept for people to see.
-RECENT_FIRES = 20
 
 _pack = msgspec.msgpack.encode
 _unpack = msgspec.msgpack.decode
-
-#: A row's key, its date, when that was due and when it fired.
-Fired = tuple[Any, int, int, int]
-
-
-def read_recent(record: bytes | None) -> list[Fired]:
-    """Oldest first."""
-    return _unpack(record, type=list[Fired]) if record else []
 
 
 class _Outdated(Exception):
@@ -102,7 +91,7 @@ class Reconciler:
                 raise _Outdated
             if due:
                 await self._watch.fire(self._host, tx, due)
-                await self._add_to_recent(tx, due[-RECENT_FIRES:])
+                await self._add_to_recent(tx, due)
 
         if due or stale:
             await asyncio.shield(self._host.committer.commit(commit))
@@ -110,9 +99,8 @@ class Reconciler:
 
     async def _add_to_recent(self, tx: TimerTransaction, rows: Sequence[DueRow]) -> None:
         now, offset = self._host.clock.now(), self._watch.rules.offset
-        recent = read_recent(await tx.session.marks.recent(self.marks_id))
-        recent += [(row.key, row.due - offset, row.due, now) for row in rows]
-        await tx.session.marks.set_recent(self.marks_id, _pack(recent[-RECENT_FIRES:]))
+        fires = [(row.key, row.due - offset, row.due, now) for row in rows]
+        await tx.session.marks.add_recent(self.marks_id, fires)
 
     async def _read_marks(self, keys: Collection[bytes]) -> tuple[int, dict[bytes, bytes]]:
         return await self._host.store.transact(

@@ -11,7 +11,7 @@ from ...store.watch.column import Cell, Span, WatchedColumn
 from .dates import Dates
 from .lease import Lease
 from .poller import BATCH_ROWS, LARGE_SCAN_ROWS, batches
-from .reconciler import Reconciler, read_recent
+from .reconciler import Reconciler
 from .watch import Watch, show_key
 
 SHOWN_ROWS = 20
@@ -67,10 +67,10 @@ async def next_rows(watch: Watch, dates: Dates, now: int) -> list[dict[str, Any]
 
 
 async def recent_fires(host: Host, marks_id: int) -> list[dict[str, Any]]:
-    record = await host.store.transact(lambda session: session.marks.recent(marks_id))
+    fires = await host.store.transact(lambda session: session.marks.recent(marks_id))
     return [
         _show(key, date, due) | {"fired_at": format_time(at)}
-        for key, date, due, at in reversed(read_recent(record))
+        for key, date, due, at in reversed(fires)
     ]
 
 

@@ -97,6 +97,7 @@ class Purger(Loop):
         if await session.limiters.purge(now, BATCH_ROWS):
             return True
         await session.lines.tidy(now - PURGE_EVERY_MS)
+        await session.marks.purge_recent(before)
         await session.nodes.purge(min(before, now - NODE_GONE_FOR_MS))
         return await self._fail_stranded(tx, now)
 

@@ -8,6 +8,7 @@ it read before.
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
+import msgspec
 from sqlalchemy import Select, Update, select, update
 
 from ..statements import slot, slots, through
@@ -16,6 +17,11 @@ from ..transaction import Transaction
 
 #: The size of the column that holds a row's key.
 MAX_KEY_BYTES = 2500
+#: How many of a column's latest fires are kept for people to see.
+RECENT_FIRES = 20
+
+#: A row's key, its date, when that was due and when it fired.
+Fired = tuple[Any, int, int, int]
 
 
 class MarkSet(NamedTuple):
@@ -70,13 +76,25 @@ class Marks:
         await self._tx.delete(marks, [(watch, key) for key in stale])
         return True
 
-    async def recent(self, watch: int) -> bytes | None:
-        """The record of its latest fires."""
+    async def recent(self, watch: int) -> list[Fired]:
+        """Its latest fires, oldest first."""
         ((record,),) = await self._tx.rows(_recent, watch=watch)
-        return record  # type: ignore[no-any-return]
+        return msgspec.msgpack.decode(record, type=list[Fired]) if record else []
 
-    async def set_recent(self, watch: int, record: bytes) -> None:
-        await self._tx.post(_set_recent, watch=watch, record=record)
+    async def add_recent(self, watch: int, fires: list[Fired]) -> None:
+        """After `write`, which locks the set."""
+        await self._set_recent(watch, (await self.recent(watch) + fires)[-RECENT_FIRES:])
+
+    async def purge_recent(self, before: int) -> None:
+        """Forget old fires, also of watches that no longer run, since their keys may be names."""
+        for watch, _, _ in await self.sets():
+            if any(at < before for *_, at in await self.recent(watch)):
+                await self._tx.post(_lock_version, watch=watch)
+                fires = await self.recent(watch)
+                await self._set_recent(watch, [each for each in fires if each[3] >= before])
+
+    async def _set_recent(self, watch: int, fires: list[Fired]) -> None:
+        await self._tx.post(_set_recent, watch=watch, record=msgspec.msgpack.encode(fires))
 
 
 def _sets(tables: Tables) -> Select[Any, Any, Any]:
