@@ -105,7 +105,15 @@ class Lines:
 
     async def tidy(self, before: int) -> None:
         """Merge or drop old wake-ups that no node reads, as for a role that none has."""
-        old = _by_route(await self._tx.rows(_earliest, until=before, limit=SURVEY_ROWS))
+        await self._tidy(_by_route(await self._tx.rows(_earliest, until=before, limit=SURVEY_ROWS)))
+
+    async def tidy_routes(self, routes: Collection[Route]) -> None:
+        """Drop the wake-ups of these lines and of their queues, if nothing waits there now."""
+        for some in (routes, {q for r in routes for q in (r.target_queue, r.key_queue)}):
+            if encoded := list(map(_encode_route, some)):
+                await self._tidy(_by_route(await self._tx.rows(_of_routes, routes=encoded)))
+
+    async def _tidy(self, old: Wakeups) -> None:
         wanted = dict.fromkeys(old, 1)
         lines, queues = await self.heads(wanted), await self.queued_behind(wanted)
         to = {route: Wakeup(heads[0].at) if heads else None for route, heads in lines.items()}
@@ -165,6 +173,11 @@ def _routes(t: Tables) -> Query:
     c = t.run_wakeups.c
     due = _unqueued(t, c.route).where(c.at <= slot("until"))
     return due.group_by(c.route).order_by(func.min(c.at)).limit(slot("limit"))
+
+
+def _of_routes(t: Tables) -> Query:
+    c = t.run_wakeups.c
+    return select(c.id, c.at, c.route).where(c.route.in_(slots("routes")))
 
 
 def _take(t: Tables) -> Query:
