@@ -19,6 +19,7 @@ from .search import Place
 WINDOW_TIMERS = 2500
 #: Comes before every timer.
 BEGINNING: Cursor = (0, -1)
+#: The second byte of a plain record: see `record`.
 _PLAIN = b"\xc1"
 
 

@@ -19,7 +19,7 @@ export function keepFresh(load) {
   refresh();
 }
 
-/** Loads go in turn, so that a slow answer never replaces a newer one. Never fails. */
+/** Loads go one at a time, so that a slow answer never replaces a newer one. Never fails. */
 export function refresh() {
   const page = current;
   page.queued ??= page.loading.then(() => {
@@ -32,7 +32,7 @@ export function refresh() {
 async function loadOnce(page) {
   clearTimeout(page.timer);
   try {
-    page.settled = (await page.load()) === false;
+    page.isStatic = (await page.load()) === false;
     Object.assign(page, { loadedAt: Date.now(), error: null });
   } catch (error) {
     page.error = error;
@@ -40,12 +40,12 @@ async function loadOnce(page) {
   }
   if (page !== current) return;
   judge();
-  if (!page.settled && page.error?.status !== 401) page.timer = setTimeout(() => document.hidden || refresh(), REFRESH_EVERY_MS);
+  if (!page.isStatic && page.error?.status !== 401) page.timer = setTimeout(() => document.hidden || refresh(), REFRESH_EVERY_MS);
 }
 
 function judge() {
-  const { error, loadedAt, openedAt, settled } = current;
-  const late = !settled && Date.now() - (loadedAt ?? openedAt) > STALE_AFTER_MS;
+  const { error, loadedAt, openedAt, isStatic } = current;
+  const late = !isStatic && Date.now() - (loadedAt ?? openedAt) > STALE_AFTER_MS;
   const cause = error?.message ?? (late && !document.querySelector("dialog [type=password]") ? "The scheduler is not answering." : "");
   document.body.classList.toggle("stale", Boolean(error) || late);
   // With a 503 the daemon still tells how it is, though it cannot reach its database.
@@ -58,7 +58,7 @@ function judge() {
   banner.hidden = !cause && !found.length;
   banner.querySelector("button").hidden = !cause;
   // A node that tells what is wrong with it does answer, and that explains a 503 or a wait.
-  const isExplained = found.some(({ nodes }) => !nodes) && (!error || error.leavesDoubt);
+  const isExplained = found.some(({ nodes }) => !nodes) && (!error || error.status === 503);
   const lines = [
     cause && !isExplained && h("b", cause),
     ...found.map(({ part, cause, nodes }) => [h("b", part, nodes && ` on ${nodes.join(", ")}`, ": "), cause]),
@@ -71,7 +71,7 @@ watchHealth(() => current && judge());
 setInterval(() => current && !document.hidden && judge(), 1000);
 banner.querySelector("button").addEventListener("click", refresh);
 document.addEventListener("visibilitychange", () => {
-  if (document.hidden || current.settled) return;
+  if (document.hidden || current.isStatic) return;
   judge();
   refresh();
 });
