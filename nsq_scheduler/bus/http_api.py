@@ -67,8 +67,10 @@ class HttpApi:
 
 
 def _is_closed(error: Exception) -> bool:
-    is_refused = getattr(error, "errno", None) in (errno.ECONNREFUSED, errno.ECONNRESET)
-    return is_refused or isinstance(error, aiohttp.ServerDisconnectedError)
+    if isinstance(error, aiohttp.ClientConnectorError):
+        return error.errno == errno.ECONNREFUSED
+    # A proxy in front of a stopped nsqd accepts the connection, and then closes it.
+    return isinstance(error, aiohttp.ClientConnectionError)
 
 
 def _describe(error: Exception) -> str:

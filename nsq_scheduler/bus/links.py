@@ -107,8 +107,9 @@ class Links(Generic[L]):
     @property
     def problem(self) -> str | None:
         """Why no link is up, or None if one is."""
-        if any(link.problem is None for link in self):
-            return None
+        for link in self._links.values():  # A plain loop, as every fire asks this several times.
+            if link.problem is None:
+                return None
         causes = "; ".join(f"nsqd {link.name}: {link.problem}" for link in self)
         return causes or self._cluster.problem or "not started"
 

@@ -118,9 +118,8 @@ class Monitor:
         for address, url in urls.items():
             self._add(address, url).url = url
         for address, nsqd in list(self._nsqds.items()):
-            is_done_with = nsqd.presence.state in ("stopped", "passed_over")
-            is_gone = (is_done_with or nsqd.has_just_stopped(now)) and not nsqd.is_subscribed
-            if is_gone and address not in urls:
+            nsqd.note_listing(address in urls)
+            if nsqd.has_left(now):
                 self._nsqds.pop(address).task.cancel()
         self._review()
 

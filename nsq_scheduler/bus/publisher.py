@@ -78,11 +78,14 @@ class _PublishLink(Link):
 
     async def learn(self, topic: str, cause: str) -> bool:
         """Find out whether nsqd hung up on an MPUB because of a limit that we did not know."""
+        error = cause
         if not cause.startswith("E_"):
             # nsqd closed with our bytes unread, and the reset overtook its error. Ask again.
-            cause = await self.ask(topic) or cause
-        learnt = self.limits.learn(topic, cause)
-        text = "nsqd refused a publish" if learnt else "publish interrupted"
+            error = await self.ask(topic)
+        learnt = self.limits.learn(topic, error)
+        text, cause = (
+            ("nsqd refused a publish", error) if learnt else ("publish interrupted", cause)
+        )
         self.config.log.warning(text, nsqd=self.name, topic=topic, cause=cause)
         return learnt
 

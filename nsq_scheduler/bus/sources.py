@@ -111,7 +111,9 @@ class Nsqd(CommandSource):
         self._closes = 0
         self._start_time: int | None = None
         self._caught_up_at = -inf
-        self._is_thought_stopped = False
+        self._is_thought_stopped = self._is_listed = False
+        #: nsqlookupd stopped listing it while it ran, as happens when nsqlookupd restarts.
+        self._is_forgotten = False
 
     @property
     def obstacle(self) -> str:
@@ -121,9 +123,19 @@ class Nsqd(CommandSource):
         is_paused = self.presence.state == "present" and self.proof.pause is not None
         return self.is_subscribed and (is_paused or self.presence.is_away(long_ago))
 
-    def has_just_stopped(self, now: float) -> bool:
-        """Whether it was caught up until it closed, so lately that nsqlookupd may only now tell."""
-        return self._has_stopped and now - self._caught_up_at < 2 * POLL_EVERY_SECONDS
+    def note_listing(self, is_listed: bool) -> None:
+        """Whether the settings or the latest answers of nsqlookupd name it."""
+        self._is_forgotten = not is_listed and (self._is_forgotten or self.is_subscribed)
+        self._is_listed = is_listed
+
+    def has_left(self, now: float) -> bool:
+        if self._is_listed or self.is_subscribed:
+            return False
+        if self.presence.state in ("stopped", "passed_over"):
+            return True
+        # The last nsqd to stop looks like our own outage, unless nsqlookupd also saw it go.
+        was_just_caught_up = now - self._caught_up_at < 2 * POLL_EVERY_SECONDS
+        return self._has_stopped and was_just_caught_up and not self._is_forgotten
 
     def note_subscription(self, is_up: bool, is_throttled: bool) -> None:
         if self.is_subscribed and not is_up and is_throttled:

@@ -16,7 +16,7 @@ from nsq_scheduler.bus.subscriber import Subscriber
 from nsq_scheduler.errors import Misconfigured
 from tests.support.nsq import mpub, publish
 from tests.support.proxy import Proxy
-from tests.support.servers import Lookupd, any_nsqd
+from tests.support.servers import Lookupd, Nsqd, any_nsqd
 from tests.support.waiting import until_async
 
 
@@ -93,11 +93,13 @@ class Link:
             getattr(proxy, action)()
 
 
-async def test_an_idle_nsqd_that_exits_holds_nothing_until_it_is_back(two, start_node):
-    node = start_node(ports(*two))
+@pytest.mark.parametrize("has_proxy", [False, True])
+async def test_an_idle_nsqd_that_exits_holds_nothing_until_back(two, start_node, keep, has_proxy):
+    node = start_node(ports(two[0], Link(two[1], keep) if has_proxy else two[1]))
     await node.prove()
     two[1].stop()
-    await node.prove()
+    for _ in range(10):
+        await node.prove()
     assert (node.states, node.monitor.patience.passes) == (["stopped"], 0)
 
     node.is_finishing = False
@@ -226,6 +228,29 @@ async def test_an_nsqd_that_nsqlookupd_has_forgotten_is_dialled_again(launch, st
     nsqd.request("POST", "/channel/delete?topic=t&channel=c")  # That closes our connections.
     await until_async(lambda: not node.subscriber.problem and nsqd.channel("t", "c"))
     await node.prove()
+
+
+@pytest.mark.real_nsqd
+async def test_a_forgotten_nsqd_that_refuses_us_has_not_left(launch, start_node, keep):
+    lookupd = launch(kind=Lookupd)
+    nsqd = Nsqd(lookupd.directory)
+    link = Link(nsqd, keep)
+    nsqd.flags = (
+        f"--lookupd-tcp-address={lookupd.tcp_address}",
+        f"--broadcast-tcp-port={link.tcp_port}",
+        f"--broadcast-http-port={link.http_port}",
+    )
+    keep(nsqd)
+    await until_async(lambda: lookupd.request("GET", "/nodes")["producers"])
+    node = start_node(lookupd=(lookupd.http_address,))
+    await node.prove()
+    lookupd.kill()
+    lookupd.start()
+    await node.cluster.refresh(lookupd.http_address)
+    link.do("refuse")
+    await node.assert_held("Connection refused")
+    await node.cluster.refresh(lookupd.http_address)
+    assert node.states == ["awaited"]
 
 
 def test_a_reading_is_of_our_topic_and_channel_by_name():

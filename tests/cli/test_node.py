@@ -17,6 +17,7 @@ import pytest
 
 from tests.support.daemon import Daemon
 from tests.support.process import Process, free_port, http_request
+from tests.support.servers import any_nsqd
 from tests.support.waiting import until
 
 
@@ -64,6 +65,16 @@ def test_check_says_what_is_wrong(tmp_path, nsqd):
     )
     assert foreign.returncode == 2
     assert "is not ours" in foreign.stdout
+
+
+def test_check_finds_the_http_port_of_another_nsqd(tmp_path, nsqd):
+    with any_nsqd(tmp_path) as other:
+        settings = nsqd.settings | {"NSQD_HTTP_ADDRESSES": other.http_address}
+        result = run("check", SQL_URL=f"sqlite:///{tmp_path}/timers.db", **settings)
+    assert result.returncode == 2
+    assert re.search(
+        r"bus +FAILED .*do not list our connection.*NSQD_HTTP_ADDRESSES", result.stdout
+    )
 
 
 def test_a_wrong_password_is_one_line(mariadb, nsqd):
