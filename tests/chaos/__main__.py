@@ -22,14 +22,16 @@ FREEZE_PROMISE = 15_000
 
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--seed", default=1, help="Chooses the faults and the timers.")
-@click.option("--faults", default=18, type=click.IntRange(1))
+@click.option("--faults", default=20, type=click.IntRange(1))
 @click.option("--timers", default=50_000, type=click.IntRange(1), help="At least this many.")
 @click.option("--longest", default=16.0, type=click.FloatRange(1), help="Of a freeze, in seconds.")
 @click.option("--keep", type=click.Path(path_type=Path), help="A new folder for logs and record.")
 @click.option("--galera", is_flag=True, help="Three nodes; every other fault kills the writer.")
-def main(seed, faults, timers, longest, keep, galera):
+@click.option("--nsqds", default=3, type=click.IntRange(2), help="How many nsqd.")
+@click.option("--only", multiple=True, metavar="KIND", help="Inject no other kind of fault.")
+def main(seed, faults, timers, longest, keep, galera, nsqds, only):
     gc.disable()  # A pass over millions of records would stall the proxies.
-    sys.setswitchinterval(0.0005)  # They are threads, and each hop waits for its turn.
+    sys.setswitchinterval(0.0005)  # They are threads, and each hop waits for the GIL.
     began = time.monotonic()
 
     def progress(record):
@@ -38,16 +40,16 @@ def main(seed, faults, timers, longest, keep, galera):
 
     with (
         tempfile.TemporaryDirectory(prefix="chaos-") as scratch,
-        Rig(keep or scratch, galera) as rig,
+        Rig(keep or scratch, galera, nsqds) as rig,
     ):
         rig.start()
-        record = run(rig, seed, faults, timers, longest, progress)
+        record = run(rig, seed, faults, timers, longest, only, progress)
         start_up = idle_start_up_delay(rig)
         tracebacks = sum(daemon.log.count("Traceback") for daemon in rig.daemons)
     if keep:
         (keep / "record.json").write_bytes(msgspec.json.encode(record))
 
-    bus = "nsqd" if rig.bus_is_durable else "the stand-in nsqd, never restarted"
+    bus = f"{nsqds} nsqd" if rig.bus_is_durable else f"{nsqds} stand-in nsqd, never restarted"
     database = "Galera" if galera else "MariaDB"
     print(f"seed {seed}, {time.monotonic() - began:.0f} s, three daemons, {database}, {bus}")
     counts = checker.check(record)
@@ -86,6 +88,7 @@ def _timings(timing, start_up):
         ("takeover after a freeze", timing.takeovers("freeze", FREEZE_PROMISE), FREEZE_PROMISE),
         ("work resumes after MariaDB's return", timing.resumptions("kill database"), 3000),
         ("work resumes after nsqd's return", timing.resumptions("restart nsqd"), 3000),
+        ("timers wait after an idle nsqd exits", timing.stoppages("stop idle nsqd"), 1000),
         ("first fire after an idle start-up", [start_up], 1000),
     ):
         if waits:

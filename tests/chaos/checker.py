@@ -32,7 +32,7 @@ ALLOWED = (REPEAT,)
 #: A fire that was published this long before a fault may not have been committed yet.
 AROUND_MS = 1000
 #: These faults excuse no repeat.
-HARMLESS = ("terminate", "pause channel", "slow bus")
+HARMLESS = ("terminate", "pause channel", "slow bus", "wrong HTTP port", "kill nsqlookupd")
 #: A command that nsqd took this long before the due time wins, whatever happens.
 IN_TIME_MS = 100
 
@@ -49,14 +49,14 @@ def passed(counts):
     return not any(counts[name] for name in VIOLATIONS)
 
 
-def is_settled(timer):
+def is_complete(timer):
     """Whether nothing more is owed for this timer."""
-    return not (_unanswered(timer) or _missing(timer))
+    return not (unanswered(timer) or _missing(timer))
 
 
-def _unanswered(timer):
+def unanswered(timer):
     commands = (timer.start, timer.modify, timer.cancel, timer.pause)
-    return sum(1 for c in commands if c and c.accepted and not c.answered)
+    return [c for c in commands if c and c.accepted and not c.answered]
 
 
 def _missing(timer):
@@ -67,7 +67,7 @@ def _missing(timer):
 
 
 def _findings(timer, faults):
-    yield from [UNANSWERED] * _unanswered(timer) + [LOST] * _missing(timer)
+    yield from [UNANSWERED] * len(unanswered(timer)) + [LOST] * _missing(timer)
     by_time = {}
     for fire in sorted(timer.fires, key=lambda fire: fire.published):
         by_time.setdefault(fire.due, []).append(fire)

@@ -1,32 +1,49 @@
-"""One database, one nsqd and three daemons, each behind proxies of its own."""
+"""One database, several nsqd and three daemons, each daemon behind proxies of its own.
+
+The last daemon finds the nsqd through nsqlookupd. The others have their addresses.
+"""
 
 from contextlib import ExitStack
+from typing import NamedTuple
 
 from tests.support.daemon import Daemon
 from tests.support.galera import Galera
+from tests.support.process import find_program
 from tests.support.proxy import Proxy
-from tests.support.servers import MariaDB, Nsqd, any_nsqd
+from tests.support.servers import Lookupd, MariaDB, Nsqd, any_nsqd
+from tests.support.waiting import until
+
+
+class Link(NamedTuple):
+    """The way from one daemon to one nsqd."""
+
+    tcp: Proxy
+    http: Proxy
 
 
 class Rig(ExitStack):
-    def __init__(self, directory, galera=False):
+    def __init__(self, directory, galera=False, nsqds=2):
         super().__init__()
         self._directory = directory
         self.galera = galera
-        self.daemons, self.database_proxies, self.bus_proxies = [], [], []
+        self.nsqds = [any_nsqd(directory) for _ in range(nsqds)]
+        self.bus_is_durable = isinstance(self.nsqds[0], Nsqd)
+        self.lookupd = Lookupd(directory) if find_program("nsqlookupd") else None
+        self.daemons, self.database_proxies = [], []
+        #: For each daemon, its link to each nsqd.
+        self.links = []
+
+    @property
+    def bus_proxies(self):
+        return [proxy for links in self.links for link in links for proxy in link]
 
     def start(self, **settings):
         self.mariadb = self.enter_context(
             (Galera if self.galera else MariaDB)(self._directory, "--innodb-buffer-pool-size=512M")
         )
-        self.nsqd = self.enter_context(any_nsqd(self._directory))
-        self.bus_is_durable = isinstance(self.nsqd, Nsqd)
-        for connections in (1, 2, 3):
+        buses = self._start_bus()
+        for connections, bus in zip((1, 2, 4), buses, strict=True):
             database = self.enter_context(Proxy(self.mariadb.port))
-            bus, statistics = (
-                self.enter_context(Proxy(port))
-                for port in (self.nsqd.tcp_port, self.nsqd.http_port)
-            )
             daemon = Daemon(
                 self._directory,
                 SQL_HOST="127.0.0.1",
@@ -34,21 +51,51 @@ class Rig(ExitStack):
                 SQL_USER=self.mariadb.user,
                 SQL_PASSWORD=self.mariadb.password,
                 SQL_MAX_CONNECTIONS=connections,
-                NSQD_TCP_ADDRESSES=bus.address,
-                NSQD_HTTP_ADDRESSES=statistics.address,
+                **bus,
                 **settings,
             )
             self.callback(daemon.kill)
             self.daemons.append(daemon.start(wait=False))
             self.database_proxies.append(database)
-            self.bus_proxies += [bus, statistics]
         self.wait_ready()
 
     def wait_ready(self):
-        """Raises if a daemon has exited by itself or does not recover."""
+        """Raises if a daemon has exited by itself, or does not recover and read every nsqd."""
         for daemon in self.daemons:
             try:
                 daemon.wait_ready()
+                until(lambda daemon=daemon: self._reads_every_nsqd(daemon), 60)
             except (RuntimeError, TimeoutError) as error:
                 error.add_note(daemon.log[-4000:])
                 raise
+
+    def _reads_every_nsqd(self, daemon):
+        stats = daemon.request("GET", "/stats")[1]
+        return not stats["away"] and len(stats["connections"]["consumer"]) == len(self.nsqds)
+
+    def _start_bus(self):
+        """Returns the settings of each daemon."""
+
+        def link(nsqd):
+            return Link(*(self.enter_context(Proxy(p)) for p in (nsqd.tcp_port, nsqd.http_port)))
+
+        self.links = [[link(nsqd) for nsqd in self.nsqds] for _ in range(3)]
+        settings = [
+            {
+                "NSQD_TCP_ADDRESSES": ",".join(link.tcp.address for link in links),
+                "NSQD_HTTP_ADDRESSES": ",".join(link.http.address for link in links),
+            }
+            for links in self.links
+        ]
+        if self.lookupd:
+            self.enter_context(self.lookupd)
+            settings[-1] = {"LOOKUPD_HTTP_ADDRESSES": self.lookupd.http_address}
+            for nsqd, (tcp, http) in zip(self.nsqds, self.links[-1], strict=True):
+                nsqd.flags = (
+                    f"--lookupd-tcp-address={self.lookupd.tcp_address}",
+                    f"--broadcast-tcp-port={tcp.port}",
+                    f"--broadcast-http-port={http.port}",
+                )
+        for nsqd in self.nsqds:
+            self.enter_context(nsqd)
+        return settings

@@ -1,4 +1,4 @@
-"""Each kind of fault once."""
+"""The quicker kinds of fault, once each."""
 
 import pytest
 from msgspec.structs import replace
@@ -8,17 +8,22 @@ from .record import Command
 from .rig import Rig
 from .run import run
 
+KINDS = ["kill", "freeze", "terminate", "kill database", "pause channel", "cut off from every nsqd"]
+KINDS += [f"{harm} {part}" for harm in ("cut", "stall", "slow") for part in ("database", "bus")]
+NEED_REAL_NSQD = ["restart nsqd"]
+
 
 @pytest.mark.own_mariadb
 @pytest.mark.timeout(300)
 def test_a_short_run_passes_and_a_wronged_record_of_it_does_not(tmp_path):
     with Rig(tmp_path) as rig:
         rig.start()
-        record = run(rig, seed=1, faults=12, timers=3000, longest=1.5)
+        kinds = KINDS + NEED_REAL_NSQD * rig.bus_is_durable
+        record = run(rig, seed=1, faults=len(kinds), timers=3000, longest=1.5, only=kinds)
         assert not any("Traceback" in daemon.log for daemon in rig.daemons)
     counts = checker.check(record)
     assert checker.passed(counts), counts
-    assert len({fault.kind for fault in record.faults}) == 11 + rig.bus_is_durable
+    assert {fault.kind for fault in record.faults} == set(kinds)
 
     plain = [
         t for t in record.timers if len(t.fires) == 1 and not (t.modify or t.cancel or t.pause)

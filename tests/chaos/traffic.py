@@ -3,15 +3,17 @@
 import heapq
 import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
+from itertools import cycle
 
 import msgspec
 
 from tests.support.nsq import NsqError, Publisher, Tap
 from tests.support.service import now_ms
+from tests.support.waiting import until
 
-from .checker import IN_TIME_MS
+from .checker import IN_TIME_MS, unanswered
 from .record import Command, Fire, Record, Timer
 
 TICK = 0.02
@@ -39,15 +41,22 @@ class _Fired(msgspec.Struct):
 
 
 class Traffic(ExitStack):
-    """Starts `rate` timers a second, each due between one second and `reach` ms later."""
+    """Starts `rate` timers a second, each due between one second and `reach` ms later.
 
-    def __init__(self, address, random, rate, reach):
+    Each batch of commands goes to the next nsqd, so a cancel often takes another than its start.
+    """
+
+    def __init__(self, addresses, random, rate, reach):
         super().__init__()
         self.record = Record()
-        self._address, self._random, self._rate, self._reach = address, random, rate, reach
-        self._fired = self.enter_context(Tap(address, "fired", buffered=True))
-        self._replies = self.enter_context(Tap(address, "replies", buffered=True))
-        self._publisher = None
+        self._random, self._rate, self._reach = random, rate, reach
+        self._addresses, self._avoided = cycle(addresses), None
+        self._sending = threading.Lock()
+        self._fired, self._replies = (
+            [self.enter_context(Tap(address, topic, buffered=True)) for address in addresses]
+            for topic in ("fired", "replies")
+        )
+        self._publishers = {}
         self._follow_ups = []
         self._late_at = self._fired_at = 0
         self._starting, self._open = True, True
@@ -58,7 +67,20 @@ class Traffic(ExitStack):
     def _stop(self):
         self._open = False
         self._thread.join()
-        self._hang_up()
+        for publisher in self._publishers.values():
+            publisher.close()
+
+    @contextmanager
+    def avoiding(self, address):
+        """Send nothing to this nsqd, and begin once all that was sent before is answered."""
+        with self._sending:
+            self._avoided = address
+            timers = self.record.timers[:]
+        waiting = [command for timer in timers for command in unanswered(timer)]
+        with suppress(TimeoutError):  # The checker counts what is missing.
+            until(lambda: all(command.answered for command in waiting), 30)
+        yield
+        self._avoided = None
 
     def stop_starting(self):
         self._starting = False
@@ -80,7 +102,8 @@ class Traffic(ExitStack):
                 commands += [self._start() for _ in range(owed)]
             while self._follow_ups and self._follow_ups[0][0] <= now_ms():
                 commands.append(self._follow_up(heapq.heappop(self._follow_ups)[1]))
-            self._send(commands)
+            with self._sending:
+                self._send(commands)
             self._collect()
             time.sleep(TICK)
 
@@ -114,27 +137,26 @@ class Traffic(ExitStack):
     def _send(self, commands):
         bodies = [msgspec.json.encode(body | {"reply_to": "replies"}) for _, body in commands]
         while bodies and self._open:
+            if (address := next(self._addresses)) == self._avoided:
+                continue
             with suppress(OSError, NsqError):
-                self._publisher = self._publisher or Publisher(self._address)
-                self._publisher.mpub("scheduler", bodies)
+                if address not in self._publishers:
+                    self._publishers[address] = Publisher(address)
+                self._publishers[address].mpub("scheduler", bodies)
                 accepted = now_ms()
                 for command, _ in commands:
                     command.accepted = accepted
                 return
-            self._hang_up()
-            time.sleep(TICK)
-
-    def _hang_up(self):
-        if self._publisher:
-            self._publisher.close()
-            self._publisher = None
+            if broken := self._publishers.pop(address, None):
+                broken.close()
+            time.sleep(TICK / 4)
 
     def _collect(self):
         timers = self.record.timers
         for published, reply in _take(self._replies, _Reply):
             command = getattr(timers[int(reply.id)], reply.type)
             if reply.status != "rejected":
-                command.answered = command.answered or published
+                command.answered = min(command.answered or published, published)
         for published, fired in _take(self._fired, _Fired):
             facts = fired.timer
             due = round(facts.due_at.timestamp() * 1000)
@@ -145,10 +167,12 @@ class Traffic(ExitStack):
             self._fired_at = now
 
 
-def _take(tap, shape):
-    """Empty the tap, which would otherwise hold millions of bodies."""
-    messages = tap.messages[:]
-    del tap.messages[: len(messages)]
+def _take(taps, shape):
+    """Empty the taps, which would otherwise hold millions of bodies."""
+    messages = []
+    for tap in taps:
+        messages += (taken := tap.messages[:])
+        del tap.messages[: len(taken)]
     return [
         (message.timestamp_ns // 1_000_000, msgspec.json.decode(message.body, type=shape))
         for message in messages
