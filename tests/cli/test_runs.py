@@ -1,7 +1,8 @@
 """`runs`, `retry` and `dismiss`, and the flags for limits. A how-to's test covers more."""
 
 from nsq_scheduler.client import after, http
-from tests.actions.receiver import Receiver
+from tests.actions.receiver import Gate, Receiver
+from tests.support.waiting import until
 
 
 def test_show_says_which_run_is_retried_and_when(cli, scheduler):
@@ -35,3 +36,14 @@ def test_finding_and_clearing_failed_runs(cli, scheduler):
     assert "no such run" in cli("retry 999", code=1).stderr
     assert cli.json("dismiss --state failed --since 2000-01-01T00:00Z") == {"count": 2}
     assert cli("retry --prefix a").stdout.startswith("No failed run matches.")
+
+
+def test_a_cancel_offers_to_stop_what_is_running(cli, scheduler):
+    with Receiver() as receiver:
+        endpoint = receiver.endpoint(gate := Gate())
+        scheduler.client.start("a", after("0s"), http(endpoint.url))
+        endpoint.wait()
+        assert "--stop" in cli("cancel a").stderr
+        assert "Stopping 1 run." in cli("cancel a --stop").stdout
+        until(lambda: next(scheduler.client.runs()).state == "cancelled")
+        gate.set()

@@ -9,10 +9,11 @@ from msgspec import Raw
 from ...client.api import Api, NotFound, timer_path
 from ...client.encoding import encode, given
 from ...client.replies import Reply, Timer
+from ...client.runs import by_hand, select
 from ...errors import Invalid, SchedulerError
 from ..options import Author, author_flags, json_flag
 from ..remote import complete_id, through_api
-from ..text import AGAIN_SAME_DAY, plain, print_json, when_and_how_far
+from ..text import AGAIN_SAME_DAY, count, plain, print_json, when_and_how_far
 from .action_flags import action_flags, action_from, missing_action
 from .pauses import confirm_resume
 from .schedule_flags import missing_schedule, schedule_flags, schedule_from
@@ -99,18 +100,39 @@ def _control(kind: str, help: str) -> click.Command:
     @json_flag
     @through_api
     def command(
-        api: Api, id: str | None, tag: str | None, author: Author, as_json: bool, yes: bool = False
+        api: Api,
+        id: str | None,
+        tag: str | None,
+        author: Author,
+        as_json: bool,
+        yes: bool = False,
+        stop: bool = False,
     ) -> None:
         if (id is None) == (tag is None):
             raise click.UsageError("give either an ID or --tag")
         if tag and kind == "resume":
             confirm_resume(api, tag, yes)
         _send(api, given(type=kind, id=id, tag=tag) | author, as_json)
+        if kind == "cancel":
+            _deal_with_running(api, given(timer=id, tag=tag), stop, as_json)
 
     return command
 
 
-cancel = _control("cancel", "Cancel a timer: no further fire, retry or queued run.")
+def _deal_with_running(api: Api, filters: dict[str, str], stop: bool, as_json: bool) -> None:
+    """A cancel lets attempts under way finish. Stop them, or say how to."""
+    running = select(api, "dismiss", filters | {"state": "running"})
+    if running.count and stop:
+        click.echo(f"Stopping {count(by_hand(api, 'dismiss', running, {}), 'run')}.", err=as_json)
+    elif running.count:
+        click.echo(
+            f"Still running: {count(running.count, 'run')}. Add --stop to stop that too.", err=True
+        )
+
+
+cancel = click.option("--stop", is_flag=True, help="Also stop the runs that are under way.")(
+    _control("cancel", "Cancel a timer: no further fire, retry or queued run.")
+)
 pause = _control("pause", "Hold a timer until it is resumed.")
 resume = click.option("--yes", is_flag=True, help="With --tag, lift other pauses without asking.")(
     _control("resume", "Let a paused timer go on.")

@@ -36,7 +36,7 @@ GATHER_MS = 3
 #: Results are stored this often, since a transaction costs as much as dozens of them.
 RECORD_EVERY_MS = 25
 #: While runs wait for a slot, results are stored when there are this many, or this often.
-CROWDED_RESULTS = 256
+CROWDED_RESULTS = 192
 CROWDED_RECORD_EVERY_MS = 100
 #: Between looks for leases that have run out.
 REAP_EVERY_SECONDS = 1
@@ -84,6 +84,7 @@ class Worker(Loop):
         #: False while a run's row is locked, so that finding which one takes no time.
         self._waits_for_locks = True
         self._record_at = AT_ONCE
+        self._recording: asyncio.Task[None] | None = None
         self._renewed_at = self._reaped_at = self._looked_at = 0.0
         #: Locked while the store and `_attempts` may disagree about what this node has leased.
         self._stepping = asyncio.Lock()
@@ -102,7 +103,7 @@ class Worker(Loop):
             await self._renew_leases()
             await self._reap()
             await self._stop_unwanted()
-            await self._record()
+            self._begin_recording()
             try:
                 await self._start_runs()
             except (Unavailable, Misconfigured):
@@ -111,7 +112,7 @@ class Worker(Loop):
                 if not self._leasing.chosen:
                     raise
                 await contain(self._leasing.chosen, self._start_runs, self._fail_unstartable)
-        if self._unrecorded:
+        if self._unrecorded and not self._recording:
             self.alarm.set(self._record_at)
         if self._crowded or self._leases or self._heartbeat.others:
             return self._clock.now() + self._look_around_ms
@@ -149,6 +150,8 @@ class Worker(Loop):
         while self._leases and time.monotonic() < deadline:
             await asyncio.sleep(0.01)
         await self.stop()
+        if self._recording:
+            await asyncio.wait([self._recording])
         await self.close()
 
     # Leases
@@ -168,6 +171,8 @@ class Worker(Loop):
         for run in leased.too_late:
             self._add(Result(run, self._clock.now(), too_late=True))
         self.alarm.set(leased.next_at)
+        if leased.crowded and leased.starting:  # Or the next lease might be for a single slot.
+            await self._wait_for_attempts(GATHER_MS / 1000)
 
     async def _lease(self, tx: TimerTransaction, only: Collection[int]) -> Leased:
         now, results = self._clock.now(), self._unrecorded.values()
@@ -285,14 +290,25 @@ class Worker(Loop):
         # A run counts towards its limit's concurrency until its result is stored.
         if result.run.job.route.concurrency or len(self._unrecorded) == CROWDED_RESULTS:
             self._record_at = AT_ONCE
-        self.alarm.set(self._record_at)
+        if not self._recording:
+            self.alarm.set(self._record_at)
 
-    async def _record(self) -> None:
+    def _begin_recording(self) -> None:
+        """One batch at a time is stored beside the leases, so neither waits for the other."""
+        if self._recording:
+            if not self._recording.done():
+                return
+            ended, self._recording = self._recording, None
+            ended.result()
         now = self._clock.now()
         # A time further off than the longest pause means that the clock has been set back.
         if not self._unrecorded or 0 < self._record_at - now <= CROWDED_RECORD_EVERY_MS:
             return
         self._record_at = now + (CROWDED_RECORD_EVERY_MS if self._crowded else RECORD_EVERY_MS)
+        self._recording = asyncio.create_task(self._record())
+        self._recording.add_done_callback(lambda _: self.alarm.set())
+
+    async def _record(self) -> None:
         batch = list(self._unrecorded.values())[: self._settings.scheduler_batch_size]
         locked: list[Result] = []
         await contain(batch, self._store_results, self._fail_unstorable, locked.append)

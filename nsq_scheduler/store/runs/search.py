@@ -70,10 +70,9 @@ class RunSearch:
         statement = _edge(bool(wanted.timer), newest_first)
         values = _bounds(span)
         values.update(timer=wanted.timer.encode(), skip=window - 1)
-        edges: list[Place] = []
-        for state in wanted.states:
-            edges += map(Place._make, await self._tx.rows(statement, **values, state=state))
-        if not edges:
+        found = [await self._tx.prefetch(statement, **values, state=s) for s in wanted.states]
+        await self._tx.flush()
+        if not (edges := [Place(*row) for rows in found for row in rows]):
             return span, None
         edge = max(edges) if newest_first else min(edges)
         part = Span(edge, span.high) if newest_first else Span(span.low, edge)
