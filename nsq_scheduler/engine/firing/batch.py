@@ -29,6 +29,8 @@ class Batch:
         self.sent_at = now
         #: Times that were dropped, and runs that failed to make room for a newer one.
         self.missed = self.failed_runs = 0
+        #: The due time of the first timer that it had no time for.
+        self.stopped_at: int | None = None
         self._on_fire = on_fire
         self._types: Counter[str] = Counter()
         self._due_times: list[int] = []

@@ -37,6 +37,10 @@ LEAD_MS = 4
 LOOK_AGAIN_SECONDS = 0.01
 #: How long a burst is followed before looking back for timers that were skipped.
 BURST_SECONDS = 1
+#: The same once a batch has run out of time, since that skips timers which are cheap to fire too.
+SLOW_BURST_SECONDS = 0.25
+#: When a batch runs out of time, the timers due since this long ago go before the rest of it.
+BACKLOG_AFTER_MS = 2000
 #: A burst is fired by this many transactions at once, if there are the connections.
 MAX_CLAIMERS = 3
 #: Between tries at a timer that meets a bug even as it is marked as failed.
@@ -94,6 +98,7 @@ class Firing(Loop):
         self._next_due: int | None = None
         #: The due time at which this step began, and how far its claims have come.
         self._since, self._cursor = 0, (0, 0)
+        self._burst_seconds: float = BURST_SECONDS
         #: Whether this step has skipped timers that wait for a parked command. It does not go back
         #: to them: each claim would lock them, and so keep that command from being applied.
         self._met_parked = False
@@ -116,6 +121,7 @@ class Firing(Loop):
         # A sweep looks from the start. Anyone who stores an earlier timer sets the alarm for it.
         self._since = 0 if wanted_at == AT_ONCE else wanted_at
         self._cursor, self._met_parked = (self._since, 0), False
+        self._burst_seconds = BURST_SECONDS
         try:
             first = await self._batch(now)
         except _Overtaken:
@@ -142,8 +148,8 @@ class Firing(Loop):
         return None
 
     async def _follow_burst(self, urgent: bool) -> None:
-        ends_at = time.monotonic() + BURST_SECONDS
-        while not self.stopping and time.monotonic() < ends_at:
+        began_at = time.monotonic()
+        while not self.stopping and time.monotonic() < began_at + self._burst_seconds:
             if not (await self._batch(urgent=urgent)).more_are_due:
                 break
 
@@ -178,23 +184,28 @@ class Firing(Loop):
         if cursor and more_are_due:
             self._cursor = max(self._cursor, cursor)
             self._horizon.ask(clock.now())  # For the timers that fall due during a long burst.
-        any_fired = await self._fire(tx, claimed, until, any_parked=bool(parked))
+        batch = await self._fire(tx, claimed, until, any_parked=bool(parked))
+        if batch and batch.stopped_at is not None:
+            # Timers that are slow to fire must not hold up those that fall due behind them.
+            newer = max(batch.stopped_at + 1, batch.now - BACKLOG_AFTER_MS)
+            self._cursor, more_are_due = max(self._cursor, (newer, 0)), True
+            self._burst_seconds = SLOW_BURST_SECONDS
         if more_are_due:
             return _Outcome(True)
         since = until + 1 if self._met_parked else self._since
-        free_until = 0 if any_fired else min(allowed, target)
+        free_until = 0 if batch else min(allowed, target)
         return _Outcome(False, await timers.prefetch_earliest_due(since), free_until)
 
     async def _fire(
         self, tx: TimerTransaction, claimed: list[Stored], until: int, any_parked: bool = True
-    ) -> bool:
-        """Returns whether any of the timers could go ahead."""
+    ) -> Batch | None:
+        """None if none of the timers could go ahead."""
         timers, clock = tx.session.timers, self._clock
         claimed = [each for each in claimed if each[3] <= until]
         if any_parked:
             claimed = await self._without_parked(tx, claimed)
         if not claimed:
-            return False
+            return None
         latest, is_early = claimed[-1][3], clock.now() < until
         batch = Batch(tx, until, max(clock.now(), until), self.on_fire)
         self._horizon.note_firing(latest, batch.now)
@@ -218,7 +229,7 @@ class Firing(Loop):
         plain.announce(refused_ids)
         full.announce(refused)
         tx.after_commit(partial(batch.count, self._metrics))
-        return True
+        return batch
 
     async def _without_parked(self, tx: TimerTransaction, claimed: list[Stored]) -> list[Stored]:
         rows, _ = await tx.session.timers.as_full(claimed)

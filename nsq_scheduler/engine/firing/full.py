@@ -63,13 +63,14 @@ class FullFires:
         share = min(self._settings.scheduler_batch_size // len(rows), MAX_FIRES)
         time_slice = TimeSlice()
         for row, action in due:
+            if time_slice.used_seconds > WORK_SECONDS:
+                batch.stopped_at = row.at
+                break
             self._rows[row.timer.id] = row
             if action:
                 self._advance(row, action, share)
             if time_slice.is_over():
                 await time_slice.pass_on()
-                if time_slice.used_seconds > WORK_SECONDS:
-                    break
         await batch.tx.save(self._rows.values(), self._settings.rescheduler_batch_size)
         await self._planner.save()
         batch.failed_runs += self._planner.gave_way

@@ -13,7 +13,7 @@ from ...store.session import Session
 from ...store.store import Store
 from ..clock import Clock
 from ..containment import contain
-from ..loop import AT_ONCE, Alarm, Loop
+from ..loop import AT_ONCE, Alarm, Loop, TimeSlice
 from .applying import Applier
 from .replies import Replies
 
@@ -43,9 +43,9 @@ class Parking(Loop):
             await self._store.transact(lambda session: session.parked.add(some, self._clock.now()))
             for request in some:
                 request.parked = True
-                log.warning(
-                    "command parked", type=request.command.type, id=request.id or request.tag
-                )
+            first = some[0]
+            name = first.id or first.tag
+            log.warning("command parked", type=first.command.type, id=name, count=len(some))
 
         async def reject(request: Request, fault: Invalid) -> None:
             request.reject(fault)
@@ -65,7 +65,12 @@ class Parking(Loop):
         records = await self._store.transact(lambda s: s.parked.lease(now, now + LEASE_MS))
 
         async def attempt(serials: list[int]) -> None:
-            await self._apply({serial: self._request(records[serial]) for serial in serials})
+            requests, time_slice = {}, TimeSlice()
+            for serial in serials:
+                requests[serial] = self._request(records[serial])
+                if time_slice.is_over():
+                    await time_slice.pass_on()
+            await self._apply(requests)
 
         async def leave(serial: int, fault: Invalid) -> None:
             log.error("parked command cannot be applied", serial=serial, cause=str(fault))

@@ -4,6 +4,8 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import suppress
 from hashlib import blake2b
+from math import inf
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -61,18 +63,34 @@ class Parser:
         self._common = CommonParser(catalog, settings).request
 
     def parse(
-        self, body: bytes, received_ns: int, source: bytes, sender: Author = ON_THE_BUS
+        self,
+        body: bytes,
+        received_ns: int,
+        source: bytes,
+        sender: Author = ON_THE_BUS,
+        seconds: float = inf,
     ) -> Iterator[Request]:
-        """One request for a command, or one for each in an array. Never raises."""
+        """One request for a command, or one for each in an array. Never raises.
+
+        Once an array has taken `seconds` to read, its further starts and modifies are left unread.
+        """
         received = received_ns // NS_PER_MS
         common = read_common(body) if len(body) <= MAX_COMMAND else None
         if common:
             in_array = isinstance(common, list)
             for position, command in enumerate(common if isinstance(common, list) else (common,)):
                 stamp = Stamp(received, received_ns, source, position)
-                yield self._common(command, body, in_array, stamp, sender) or self._by_models(
+                if seconds < 0:
+                    yield self._unread(
+                        Request(body, stamp, command, in_array=True).text, stamp, sender
+                    )
+                    continue
+                began_at = monotonic()
+                request = self._common(command, body, in_array, stamp, sender) or self._by_models(
                     Request(body, stamp, command, in_array=in_array).text, stamp, sender
                 )
+                seconds -= monotonic() - began_at
+                yield request
             return
         body = body.removeprefix(BOM_UTF8)
         texts: list[Raw] | list[bytes] = [body]
@@ -85,12 +103,23 @@ class Parser:
             yield Request(body, Stamp(received, received_ns, source, 0), _salvage(b""), error=error)
             return
         for position, text in enumerate(map(bytes, texts)):
-            yield self.parse_one(text, Stamp(received, received_ns, source, position), sender)
+            read, began_at = self._unread if seconds < 0 else self.parse_one, monotonic()
+            request = read(text, Stamp(received, received_ns, source, position), sender)
+            seconds -= monotonic() - began_at
+            yield request
 
     def parse_one(self, text: bytes, stamp: Stamp, sender: Author = ON_THE_BUS) -> Request:
         common = read_common(text) if len(text) <= MAX_COMMAND else None
         request = type(common) is CommonCommand and self._common(common, text, False, stamp, sender)
         return request or self._by_models(text, stamp, sender)
+
+    def _unread(self, text: bytes, stamp: Stamp, sender: Author) -> Request:
+        command = _salvage(text)
+        kind = (command.type or "").strip().lower()
+        timer_id = command.id or (_derive_id(text, stamp) if kind == "start" else "")
+        if kind not in ("start", "modify") or not timer_id or len(text) > MAX_COMMAND:
+            return self.parse_one(text, stamp, sender)
+        return Request(text, stamp, command, timer_id, sender, is_unread=True)
 
     def _by_models(self, text: bytes, stamp: Stamp, sender: Author) -> Request:
         try:

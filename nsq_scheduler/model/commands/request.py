@@ -53,6 +53,8 @@ class Request(Struct, gc=False):
     is_expired: bool = False
     #: In a dry run whose caller may not know secrets: the outcome must not depend on any.
     hides_secrets: bool = False
+    #: Only its type and id have been read. It must be parked, and is read when it is applied.
+    is_unread: bool = False
 
     #: True if it waits in the store. It has no outcome yet, and is answered once it has.
     parked: bool = False
