@@ -1,12 +1,9 @@
 """Times as flags give them. `schedules` loads only on use, as it doubles a command's start-up."""
 
-import re
 import time
 from contextlib import suppress
 
 import click
-
-_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 def time_value(text: str) -> str | int:
@@ -16,17 +13,15 @@ def time_value(text: str) -> str | int:
 
 def span_time(text: str, flag: str, zone: str = "UTC") -> str:
     """One end of a span: a time, a whole day, or how long ago. For a --due flag, how far ahead."""
-    from ..schedules import format_time, parse_duration, parse_time
+    from ..schedules import format_time, parse_duration, parse_end_time, parse_time
 
     is_end = flag in ("--to", "--until", "--due-until")
     if text[-1:].isalpha():
         with suppress(ValueError):
             offset = parse_duration(text) * (1 if flag.startswith("--due") else -1)
             return format_time(max(int(time.time() * 1000) + offset, 0))
-    if is_end and _DATE.fullmatch(text.strip()):
-        text = f"{text.strip()}T23:59:59.999"
     try:
-        return format_time(parse_time(time_value(text), zone, round_up=not is_end))
+        return format_time((parse_end_time if is_end else parse_time)(time_value(text), zone))
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint=flag) from None
 

@@ -33,14 +33,15 @@ class Schedule(Mapping[str, Any]):
         return f"Schedule({self._fields})"
 
     def in_zone(self, zone: str | tzinfo) -> Self:
-        """An IANA name or a ZoneInfo. The default is UTC, never the host's zone."""
+        """An IANA or Windows name, or a ZoneInfo. The default is UTC, never the host's zone."""
         return self._with(timezone=str(zone))
 
-    def starting(self, first: Time) -> Self:
-        return self._with(start_at=moment(first))
+    def starting(self, first: Time | date) -> Self:
+        return self._with(start_at=_bound(first))
 
-    def until(self, last: Time) -> Self:
-        return self._with(end_at=moment(last))
+    def until(self, last: Time | date) -> Self:
+        """Inclusive. A date means all of that day."""
+        return self._with(end_at=_bound(last))
 
     def times(self, count: int) -> Self:
         return self._with(max_runs=count)
@@ -75,6 +76,12 @@ class Schedule(Mapping[str, Any]):
         return self._with(
             business_days=(earlier | rules if isinstance(earlier, dict) else rules) or True,
             timezone=self.get("timezone", self._own_zone),
+        )
+
+    def window(self, hours: str, *, roll: Literal["next", "skip"] | None = None) -> Self:
+        """Only within these hours, such as "08:00-21:00". Another time waits for the opening."""
+        return self._with(
+            window=given(hours=hours, roll=roll), timezone=self.get("timezone", self._own_zone)
         )
 
     def _with(self, **fields: Any) -> Self:
@@ -164,7 +171,7 @@ def at(when: Time) -> Schedule:
     """A time without an offset needs `in_zone`."""
     schedule = Schedule(at=moment(when))
     if isinstance(when, datetime) and isinstance(when.tzinfo, ZoneInfo):
-        schedule._own_zone = when.tzinfo.key  # For business days: its Friday may be UTC's Saturday.
+        schedule._own_zone = when.tzinfo.key  # Business days and a window go by its clock.
     return schedule
 
 
@@ -209,6 +216,10 @@ def next_business_day(clock: str | time = "00:00", *, now: datetime | None = Non
         raise Invalid("now", "needs a time zone")
     when = _time_of_day(clock)
     return _NextBusinessDay(when, now or current_time())._in_zone_of(when)
+
+
+def _bound(value: Time | date) -> str:
+    return value.isoformat() if isinstance(value, date) else moment(value)
 
 
 def _dates(days: Iterable[str | date] | None) -> list[str] | None:

@@ -42,6 +42,10 @@ def test_a_debounce_takes_a_cap():
         (after(timedelta(days=1)).skip_weekends(), "02-01T12:00"),
         (at(datetime(2027, 7, 1, 9, tzinfo=ZoneInfo("Europe/Berlin"))), "07-01T07:00"),
         (at(datetime(2027, 7, 1, 9)).in_zone(ZoneInfo("Asia/Tokyo")), "07-01T00:00"),
+        (after("10h").window("08:00-21:00").skip_weekends(), "02-01T08:00"),
+        (at(datetime(2027, 7, 1, 7, tzinfo=NEW_YORK)).window("08:00-21:00"), "07-01T12:00"),
+        (cron("0 6,9 * * *").window("8-21", roll="skip").times(1), "01-30T09:00"),
+        (daily().at("06:00").until(date(2027, 1, 31)), "01-30T06:00 01-31T06:00"),
         (every("1h").times(2), "01-29T13:00 01-29T14:00"),
         (every("8h").skip_weekends(), "01-29T20:00 02-01T04:00 02-01T12:00"),
         (
