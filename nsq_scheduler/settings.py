@@ -24,7 +24,7 @@ from pydantic import (
 
 from .errors import Invalid, Misconfigured
 from .schedules import Timezone, parse_duration, parse_offset, parse_time
-from .validation import AnyCase, Input, Topic
+from .validation import AnyCase, Input, TableName, Topic
 
 NSQD_PORT = 4150
 NSQD_HTTP_PORT = 4151
@@ -189,6 +189,13 @@ class Watch(WatchRules):
     topic: Topic
 
 
+class CommandTable(Input):
+    """A table of someone else's, into which services insert commands."""
+
+    url: SecretStr
+    table: TableName = "scheduler_commands"
+
+
 class Token(Input):
     token: Annotated[SecretStr, AfterValidator(_check_token)]
     access: Annotated[Access, AnyCase]
@@ -229,6 +236,7 @@ class Settings(Input):
     """The channel that all nodes share."""
     events_topic: Topic | None = None
     """Publish every event here."""
+    command_table: Annotated[tuple[CommandTable, ...], FromJson] = ()
 
     host: Host = "127.0.0.1"
     """Where to serve HTTP. Beyond loopback it needs API_TOKEN."""

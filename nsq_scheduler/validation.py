@@ -72,6 +72,15 @@ def _check_topic(name: str) -> str:
     return name
 
 
+def _check_table_name(name: str) -> str:
+    if not re.fullmatch(r"([A-Za-z_]\w*\.)?[A-Za-z_]\w*", name, re.ASCII):
+        raise ValueError("should be a table or schema.table, named with letters, digits and _")
+    return name
+
+
+#: The name of a command table. It is safe in SQL without quotes.
+TableName = Annotated[StrictStr, AfterValidator(_check_table_name)]
+
 #: The name of an NSQ topic or channel.
 Topic = Annotated[
     StrictStr,

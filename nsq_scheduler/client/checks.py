@@ -23,6 +23,10 @@ def check_topic(field: str, name: object) -> None:
     _check(field, name, _validators()["notify"])
 
 
+def check_table(name: object) -> None:
+    _check("table", name, _validators()["table"])
+
+
 def check_fields(command: Mapping[str, Any]) -> None:
     for field, validate in _validators().items():
         if (value := command.get(field)) is not None:
@@ -42,7 +46,7 @@ def _validators() -> dict[str, Callable[[object], object]]:
     from pydantic import TypeAdapter
 
     from ..model.commands.fields import Note, Remark
-    from ..validation import Topic
+    from ..validation import TableName, Topic
 
-    kinds = {"notify": Topic, "note": Note, "by": Remark, "reason": Remark}
+    kinds = {"notify": Topic, "note": Note, "by": Remark, "reason": Remark, "table": TableName}
     return {field: TypeAdapter(kind).validator.validate_python for field, kind in kinds.items()}

@@ -10,10 +10,11 @@ from typing import Any, Self, Unpack
 import msgspec
 
 from .api import DEFAULT_URL, Api, NotFound, timer_path
-from .checks import check_topic
+from .checks import check_table, check_topic
 from .commands import Batch, Command, Commands, Name, R
 from .encoding import Time, given, moment, several
 from .history import Entry, RawPage, history_page
+from .over_table import OverTable
 from .replay import Replayed, ReplayFilter, replay
 from .replies import Rejected, Reply, State, Timer
 from .runs import Run, RunFilter, Selection, Verb, by_hand, run_page, select
@@ -61,6 +62,16 @@ class _Base(Commands[R]):
         addresses = tuple(map(split_address, named))
         config = BusConfig(addresses, lookupds, tls=tls, auth_secret=auth_secret, log=log)
         return cls(lambda: OnOwnLoop(OverNsq(config, topic, wait, reply_topic, timeout)))
+
+    @classmethod
+    def over_table(cls, connection: Any, *, table: str = "scheduler_commands") -> Self:
+        """A call inserts a row, which takes effect when the caller commits.
+
+        `connection` is a SQLAlchemy connection or session, or a driver's connection.
+        """
+        check_table(table)
+        transport = OverTable(connection, table, issubclass(cls, Client))
+        return cls(lambda: transport)
 
     def _get(self, id: Name) -> Future[Timer | None]:
         def get(api: Api) -> Timer | None:
@@ -110,7 +121,7 @@ class _Base(Commands[R]):
 
 
 class Client(_Base[Reply]):
-    """Make one with `over_nsq` or `over_http`. Threads may share it."""
+    """Make one with `over_nsq`, `over_http` or `over_table`. Threads may share it."""
 
     def __enter__(self) -> Self:
         return self
@@ -197,7 +208,7 @@ class Client(_Base[Reply]):
 
 
 class AsyncClient(_Base[Coroutine[Any, Any, Reply]]):
-    """Make one with `over_nsq` or `over_http`. It is tied to no event loop."""
+    """Make one with `over_nsq`, `over_http` or `over_table`. It is tied to no event loop."""
 
     async def __aenter__(self) -> Self:
         return self
@@ -281,7 +292,7 @@ class AsyncClient(_Base[Coroutine[Any, Any, Reply]]):
         return (await self._send([command]))[0]
 
     async def _send(self, commands: list[Command]) -> list[Reply]:
-        return _accepted(await asyncio.wrap_future(self._transport().send(commands)))
+        return _accepted(await self._transport().send_async(commands))
 
 
 def _accepted(replies: list[Reply]) -> list[Reply]:

@@ -18,7 +18,7 @@ from ..bus.subscriber import Message, Subscriber
 from ..errors import Invalid, Unavailable
 from .commands import Command
 from .encoding import array, encode, groups
-from .replies import Reply
+from .replies import Reply, sent
 
 #: Under nsqd's default --mem-queue-size, past which an ephemeral topic drops replies.
 MAX_AWAITED = 5000
@@ -101,7 +101,7 @@ class OverNsq:
         arrays = map(array, groups(map(encode, commands), self._publisher.max_msg_size))
         for refusal in await self._publisher.publish({self._topic: list(arrays)}):
             raise Unavailable(refusal.reason) if refusal.temporary else Invalid("", refusal.reason)
-        return [Reply(c["type"], str(c["id"]) if "id" in c else None, "sent") for c in commands]
+        return sent(commands)
 
     async def _ask(self, commands: list[Command]) -> list[Reply]:
         answers = {next(self._refs): asyncio.Future[Message]() for _ in commands}

@@ -37,12 +37,16 @@ class Fault(Struct, frozen=True):
 class Reply(Struct, frozen=True):
     type: str | None
     id: str | None
-    #: "sent" if nsqd has the command and the client did not wait for the scheduler.
+    #: "sent" if nsqd or a table has the command, and the client did not wait for the scheduler.
     status: Status | Literal["sent"]
     timer: Timer | None = None
     error: Fault | None = None
     #: The due times that a backfill fires for.
     times: list[datetime] = []
+
+
+def sent(commands: list[dict[str, Any]]) -> list[Reply]:
+    return [Reply(c["type"], str(c["id"]) if "id" in c else None, "sent") for c in commands]
 
 
 class Rejected(Invalid):

@@ -25,6 +25,9 @@ class Transport(ABC):
     @abstractmethod
     def send(self, commands: list[Command]) -> Future[list[Reply]]: ...
 
+    async def send_async(self, commands: list[Command]) -> list[Reply]:
+        return await asyncio.wrap_future(self.send(commands))
+
     @abstractmethod
     def close(self) -> None: ...
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..bus.cluster import Cluster
+from ..bus.monitor import Monitor
 from ..bus.publisher import Publisher
 from ..errors import SchedulerError
 from ..settings import Settings
@@ -31,6 +32,8 @@ class Host:
     cluster: Cluster
     publisher: Publisher
     clocks: Clocks
+    #: For one whose commands wait outside the node, so that timers must wait for them there.
+    monitor: Monitor
     #: For one that fires without a timer: `count_fires(kind=3)`.
     count_fires: Callable[..., None]
 

@@ -152,6 +152,7 @@ class Engine:
             self.cluster,
             publisher,
             self.clocks,
+            self.monitor,
             metrics.fires.update,
         )
         self.consumers += [consumer(host) for consumer in load_plugins("consumers").values()]

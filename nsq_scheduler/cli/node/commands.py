@@ -15,7 +15,8 @@ from .settings_flags import settings_flags, settings_from
 _NOT_FOR_DEV = [
     name
     for name in Settings.model_fields
-    if name.startswith(("sql_", "nsq", "lookupd_", "transport_")) or name == "host"
+    if name.startswith(("sql_", "nsq", "lookupd_", "transport_"))
+    or name in ("host", "command_table")
 ]
 
 
@@ -91,6 +92,18 @@ def migrate(**flags: Any) -> None:
     database = Store(settings_from(flags))
     uvloop.run(upgrade())
     click.echo(f"The tables at {database.dialect.address} are at revision {REVISION}.")
+
+
+@click.command("command-table-sql")
+@click.argument("dialect", type=click.Choice(["postgresql", "mysql", "sqlite"], False))
+@click.option("--table", default="scheduler_commands", show_default=True, help="Its name.")
+def command_table_sql(dialect: str, table: str) -> None:
+    """Print the SQL that creates a command table. For MariaDB, ask for mysql."""
+    from ...client.checks import check_table
+    from ...store.command_table import SQL
+
+    check_table(table)
+    click.echo(SQL[dialect].create.format(table=table))
 
 
 def _show_progress(_logger: object, _level: str, entry: Any) -> NoReturn:

@@ -16,6 +16,7 @@ SECRET = frozenset(
     {
         "api_token",
         "api_tokens",
+        "command_table",
         "nsq_auth_secret",
         "nsq_tls_key",
         "sql_client_key",

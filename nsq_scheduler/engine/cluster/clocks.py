@@ -31,9 +31,11 @@ class Clocks:
         self._host = Offset.of_host()
         self._database: Offset | None = None
         self._nsqds: dict[Address, NsqdClock] = {}
-        #: How far each clock is ahead of the agreed time: "host", "database" and each nsqd.
+        #: The clocks of command tables. They are corrected, but have no vote.
+        self._tables: dict[str, Offset] = {}
+        #: How far each clock is ahead of the agreed time: "host", "database", each nsqd and table.
         self.skews_ms: dict[str, int] = {}
-        #: By nsqd, what this node adds to its timestamps; and the same of all nodes, oldest first.
+        #: By source, what this node adds to its times; and the same of all nodes, oldest first.
         self.corrections_ms: dict[str, int] = {}
         self.shared_corrections_ms: list[dict[str, int]] = []
 
@@ -64,11 +66,30 @@ class Clocks:
         if nsqd is None or (is_fresh and name not in self._wrong()):
             return 0
         await _wait_briefly(self._make_sure(name, nsqd))
-        in_use = [c[name] for c in (*self.shared_corrections_ms, self.corrections_ms) if name in c]
-        correction_ms = vote.correction_ms(nsqd.offset, self._clock.offset, in_use)
+        correction_ms = self._correction_ms(name, nsqd.offset)
         if correction_ms and not nsqd.is_narrowing:
             self.corrections_ms[name] = correction_ms
         return correction_ms * NS_PER_MS
+
+    @property
+    def is_agreed(self) -> bool:
+        """Until the database's clock has been read, the node goes by the host's alone."""
+        return bool(self.skews_ms)
+
+    def note_table(self, name: str, clock: Offset) -> None:
+        self._tables[name] = clock
+
+    def table_correction_ns(self, name: str) -> int:
+        """What to add to the times of a command table, whose clock has been noted."""
+        # In whole steps, so that nodes arrive at one figure even before they have shared it.
+        steps = -(-self._correction_ms(name, self._tables[name]) // vote.TOLERANCE_MS)
+        if correction_ms := steps * vote.TOLERANCE_MS:
+            self.corrections_ms[name] = correction_ms
+        return correction_ms * NS_PER_MS + self._clock.shift_ns
+
+    def _correction_ms(self, name: str, clock: Offset) -> int:
+        in_use = [c[name] for c in (*self.shared_corrections_ms, self.corrections_ms) if name in c]
+        return vote.correction_ms(clock, self._clock.offset, in_use)
 
     async def _make_sure(self, name: str, nsqd: NsqdClock) -> None:
         if time.monotonic() - nsqd.tried_at > FRESH_FOR_SECONDS:
@@ -93,7 +114,7 @@ class Clocks:
         self._clock.offset = agreed
 
         was_wrong = self._wrong()
-        clocks = {"host": self._host, "database": self._database, **nsqds}
+        clocks = {"host": self._host, "database": self._database, **nsqds, **self._tables}
         skews = self.skews_ms = {name: vote.ahead_ms(c, agreed) for name, c in clocks.items() if c}
         for name in self._wrong() - was_wrong:
             log.error("a clock is wrong, and is not followed", clock=name, ahead_ms=skews[name])
@@ -104,7 +125,7 @@ class Clocks:
         return {name for name, skew in self.skews_ms.items() if abs(skew) > vote.TOLERANCE_MS}
 
     def _nsqd_was_read(self) -> None:
-        if self.skews_ms:  # Else the database's clock has yet to be read.
+        if self.is_agreed:
             self._vote()
 
     def _follow_cluster(self) -> None:

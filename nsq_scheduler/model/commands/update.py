@@ -166,7 +166,7 @@ def check_owner(timer: Timer, request: Request, owner: str) -> None:
 
 
 def _check(request: Request, wanted: Instruction) -> None:
-    if request.sender.via == "bus":
+    if request.sender.via in ("bus", "table"):
         raise Invalid("if_exists", "update is for HTTP; on the bus it could arrive out of order")
     if wanted.next_at is not None or wanted.runs:
         raise Invalid("restore", "cannot go with update, which keeps the timer's own progress")

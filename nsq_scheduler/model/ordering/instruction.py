@@ -19,7 +19,7 @@ Bounds = tuple[int | None, int | None]
 class Author(Struct, frozen=True, array_like=True, gc=False):
     """Who gave a command, and why."""
 
-    #: `bus`, `http` or `task`.
+    #: `bus`, `table`, `http` or `task`.
     via: str = "bus"
     by: str = ""
     reason: str = ""

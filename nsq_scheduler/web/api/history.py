@@ -50,7 +50,7 @@ class CommandEntry(Output):
     at: datetime
     by: str | None
     reason: str | None
-    via: Literal["bus", "http", "task"] | None
+    via: Literal["bus", "table", "http", "task"] | None
     token: Annotated[str | None, Field(description="The name of the API token.")]
     changed: Annotated[list[str], Field(description="The parts of a live timer that it changed.")]
     tag: Annotated[str | None, Field(description="If the command was for a tag.")]

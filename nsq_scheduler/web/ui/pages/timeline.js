@@ -12,7 +12,7 @@ import { entryRow, runDetails, runOutcome, runState, runButtons } from "./run.js
 const ENTRIES_ON_A_PAGE = 20;
 /** This many fires are kept however old they are. */
 const ALWAYS_KEPT = 20;
-const VIA = { bus: "over NSQ", http: "over HTTP", task: "from a task's code" };
+const VIA = { bus: "over NSQ", table: "through a table", http: "over HTTP", task: "from a task's code" };
 const MISSED_BECAUSE = { outage: "Passed while nothing could fire; one late fire stood for all", overlap: "An earlier run was still open", grace: "It was later than its grace allows" };
 
 /** `query` is {id, until, cursor}. */
