@@ -2,13 +2,22 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(abspath $(VENV))/bin
 
-.PHONY: run test lint bench chaos
+.PHONY: run test test-postgres test-mysql lint bench chaos
 
 run: $(VENV)/installed
 	$(BIN)/nsq-scheduler dev $(ARGS)
 
 test: $(VENV)/installed-dev
 	$(BIN)/python -m pytest -n 3 --dist worksteal $(ARGS)
+
+# Every test that can use that server, on it. These need Debian's postgresql and pgbouncer.
+test-postgres: $(VENV)/installed-dev
+	$(BIN)/python -m pytest -n 3 --dist worksteal --database postgresql $(ARGS)
+	$(BIN)/python -m pytest -n 3 --dist worksteal --database pgbouncer $(ARGS)
+
+# Needs MySQL's own mysqld on PATH, or a server at TEST_SQL_URL.
+test-mysql: $(VENV)/installed-dev
+	$(BIN)/python -m pytest -n 3 --dist worksteal --database mysql $(ARGS)
 
 # actions/ and consumers/ import as parts of the package, so the checkers read a copy of the
 # source that is laid out as it is installed.

@@ -1,9 +1,10 @@
 """Client TLS from settings that hold either a path or PEM text."""
 
+import atexit
 import ssl
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 from pydantic import SecretStr
@@ -31,6 +32,13 @@ def client_context(
     # From Python 3.13 this is on, and refuses a CA made by a plain `openssl req -x509`.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return context
+
+
+def lasting_file(*values: str | None) -> str:
+    """The path of a private file that holds them until this process ends."""
+    files = ExitStack()
+    atexit.register(files.close)
+    return files.enter_context(_as_file(*values))
 
 
 @contextmanager

@@ -1,16 +1,23 @@
 """Chooses the dialect that the settings name."""
 
 import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
 from ..errors import Misconfigured
 from ..settings import Settings
-from ..tls import client_context
+from ..tls import client_context, lasting_file
 from .dialects.dialect import Dialect
 from .dialects.mysql import MySQL
 from .dialects.sqlite import SQLite
+
+POSTGRES_SCHEMES = ("postgresql", "postgres")
+EXPECTED_URL = (
+    "expected mysql:// or postgresql://user:password@host:port/database, or sqlite:///file"
+)
 
 
 def dialect_for(settings: Settings) -> Dialect:
@@ -20,12 +27,44 @@ def dialect_for(settings: Settings) -> Dialect:
         if url.database in (None, "", ":memory:"):
             raise Misconfigured("SQL_URL: name a file, as in sqlite:///timers.db")
         return SQLite(url.database)
+    if kind in POSTGRES_SCHEMES:
+        with postgres_extra():
+            from .dialects.postgres import Postgres
+        return Postgres(
+            with_tls_files(url, settings), settings.sql_verify_name, settings.sql_max_connections
+        )
     if kind not in ("mysql", "mariadb"):
-        raise Misconfigured(f"SQL_URL: {kind} is not supported; use mysql:// or sqlite:///")
+        raise Misconfigured(
+            f"SQL_URL: {kind} is not supported; use mysql://, postgresql:// or sqlite:///"
+        )
     # Ignoring an option such as ssl_ca would connect in plaintext.
     if options := url.query.keys() - {"unix_socket", "charset"}:
         raise Misconfigured(f"SQL_URL: unknown option {min(options)!r}; for TLS, set SQL_CA")
     return MySQL(url, store_tls(settings), settings.sql_max_connections)
+
+
+@contextmanager
+def postgres_extra() -> Iterator[None]:
+    """Around an import that needs the driver."""
+    try:
+        yield
+    except ImportError:
+        raise Misconfigured("PostgreSQL needs: pip install 'nsq-scheduler[postgres]'") from None
+
+
+def with_tls_files(url: URL, settings: Settings) -> URL:
+    """The TLS settings as options of the URL, for a driver that takes only files."""
+    if not store_tls(settings):
+        return url
+    if "sslmode" in url.query:  # It could turn the checks off.
+        raise Misconfigured("SQL_URL: leave out sslmode, which SQL_CA and SQL_VERIFY_NAME decide")
+    files = {}
+    if settings.sql_ca:
+        files["ssl_ca"] = lasting_file(settings.sql_ca)
+    if cert := settings.sql_client_cert:
+        key = settings.sql_client_key and settings.sql_client_key.get_secret_value()
+        files["ssl_cert"] = files["ssl_key"] = lasting_file(cert, key or None)
+    return url.update_query_dict(files)
 
 
 def store_tls(settings: Settings) -> ssl.SSLContext | None:
@@ -53,7 +92,7 @@ def _url(settings: Settings) -> URL:
         return URL.create(
             "mysql", settings.sql_user, password, settings.sql_host, settings.sql_port
         )
-    expected = "SQL_URL: expected mysql://user:password@host:port/database or sqlite:///file"
+    expected = f"SQL_URL: {EXPECTED_URL}"
     return read_url(settings.sql_url.get_secret_value(), expected)
 
 

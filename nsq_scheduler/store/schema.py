@@ -36,7 +36,7 @@ def is_current(connection: Connection, tables: Tables) -> bool:
 
 def upgrade(connection: Connection, dialect: Dialect, tables: Tables) -> None:
     with dialect.migration_lock(connection, tables.prefix):
-        _migrate(connection, tables)
+        _migrate(connection, dialect, tables)
     connection.commit()
 
 
@@ -80,7 +80,7 @@ def check_creatable(connection: Connection, tables: Tables) -> None:
     trial.drop(connection)
 
 
-def _migrate(connection: Connection, tables: Tables) -> None:
+def _migrate(connection: Connection, dialect: Dialect, tables: Tables) -> None:
     from alembic import command
     from alembic.config import Config
     from alembic.script import ScriptDirectory
@@ -95,9 +95,12 @@ def _migrate(connection: Connection, tables: Tables) -> None:
             version = table(tables.version, column("version_num"))
             connection.execute(update(version).values(version_num=script.down_revision))
     config.attributes.update(
-        connection=connection, prefix=tables.prefix, version_table=tables.version
+        connection=connection, prefix=tables.prefix, version_table=tables.version, dialect=dialect
     )
-    command.upgrade(config, "head")
+    if _revision(connection, tables) is None and dialect.create_tables(connection, tables.metadata):
+        command.stamp(config, "head")
+    else:
+        command.upgrade(config, "head")
 
 
 def _foreign(name: str) -> Misconfigured:

@@ -35,7 +35,7 @@ STALL_SECONDS = 0.5
 class Store:
     def __init__(self, settings: Settings) -> None:
         self.dialect = dialect_for(settings)
-        self.tables = Tables(settings.sql_table, self.dialect.engine.dialect.name)
+        self.tables = Tables(settings.sql_table, self.dialect)
         #: Where it is, without a password.
         self.address = self.dialect.address
         self.max_connections = self.dialect.max_connections
@@ -228,4 +228,7 @@ class Store:
 def _cause(error: Exception) -> str:
     # Not SQLAlchemy's own text, which quotes the statement and so the payloads.
     cause = getattr(error, "orig", None) or error
-    return str(cause.args[-1])[:300] if cause.args else "it did not answer in time"
+    # Nor PostgreSQL's later lines, which may quote a row.
+    return (
+        str(cause.args[-1]).partition("\n")[0][:300] if cause.args else "it did not answer in time"
+    )

@@ -1,30 +1,25 @@
-"""The tables. Times are epoch milliseconds; names are bytes, so that they compare exactly."""
+"""The tables. Times are epoch milliseconds."""
 
 from typing import Any
 
 from sqlalchemy import (
-    VARBINARY,
     BigInteger,
     Column,
     Index,
     Integer,
-    LargeBinary,
     MetaData,
     SmallInteger,
     Table,
 )
-from sqlalchemy.dialects.mysql import LONGBLOB
 
-Name = VARBINARY(800).with_variant(LargeBinary(), "sqlite")
-Text = VARBINARY(4000).with_variant(LargeBinary(), "sqlite")
-Record = LargeBinary().with_variant(LONGBLOB(), "mysql")
-Serial = BigInteger().with_variant(Integer(), "sqlite")
+from .dialects.dialect import Dialect
+from .dialects.types import Name, Record, RowKey, Serial, Text
 
 
 class Tables:
-    def __init__(self, prefix: str, dialect: str) -> None:
+    def __init__(self, prefix: str, dialect: Dialect) -> None:
         self.dialect = dialect
-        self.metadata = MetaData()
+        self.metadata = MetaData(info={"dialect": dialect})
         self.prefix = prefix
         self.version = f"{prefix}_version"
 
@@ -184,9 +179,7 @@ class Tables:
         self.marks = self._table(
             "_marks",
             Column("watch", BigInteger, primary_key=True, autoincrement=False),
-            Column(
-                "row_key", VARBINARY(2500).with_variant(LargeBinary(), "sqlite"), primary_key=True
-            ),
+            Column("row_key", RowKey, primary_key=True),
             Column("fired_for", Name, nullable=False),
             sqlite_with_rowid=False,
         )

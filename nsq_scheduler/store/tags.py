@@ -155,13 +155,17 @@ def has_tag(tags: Table) -> ColumnElement[bool]:
     return and_(tags.c.tag == slot("tag"), tags.c.former == 0)
 
 
-def _lock_exclusive(tables: Tables) -> Query:
+def _lock_row(tables: Tables) -> Query:
     c = tables.tag_orders.c
-    return through(select(c.pending).where(c.tag == _LOCK), tables.tag_orders).with_for_update()
+    return through(select(c.pending).where(c.tag == _LOCK), tables.tag_orders)
+
+
+def _lock_exclusive(tables: Tables) -> Query:
+    return tables.dialect.lock(_lock_row(tables), shared=False)
 
 
 def _lock_shared(tables: Tables) -> Query:
-    return _lock_exclusive(tables).with_for_update(read=True)
+    return tables.dialect.lock(_lock_row(tables), shared=True)
 
 
 def _commands(tables: Tables) -> Query:
@@ -177,7 +181,7 @@ def _pending(tables: Tables) -> Query:
     c = tables.tag_orders.c
     query = select(c.tag, c.reached, c.record).where(c.pending == slot("urgency"))
     query = query.where((c.record < NEWER_FORMATS[0]) | (c.record >= NEWER_FORMATS[1]))
-    return query.order_by(c.at).limit(slot("most"))
+    return through(query, tables.tag_orders, "pending").order_by(c.at).limit(slot("most"))
 
 
 def _ahead(tables: Tables) -> Query:
@@ -204,4 +208,5 @@ def _reach(tables: Tables) -> Update:
 def _old(tables: Tables) -> Query:
     c = tables.tag_orders.c
     query = select(c.tag).where(c.pending == _WALKED, c.at < slot("before"), c.tag != _LOCK)
+    query = through(query, tables.tag_orders, "pending")
     return query.limit(slot("most")).with_for_update(skip_locked=True)

@@ -18,7 +18,6 @@ from .statements import (
     Value,
     delete_text,
     insert_text,
-    literal,
     text_of,
 )
 from .tables import Tables
@@ -72,7 +71,7 @@ class Transaction:
     async def post(self, statement: Statement | str, **values: Value) -> None:
         """Text is sent as it is, so it must hold no value from outside."""
         if not isinstance(statement, str):
-            filled = {name: literal(value) for name, value in values.items()}
+            filled = {name: self.dialect.literal(value) for name, value in values.items()}
             statement = text_of(statement, self.tables).format_map(filled)
             if not self._wait:
                 statement = self.dialect.read_without_waiting(statement)
@@ -131,13 +130,13 @@ class Transaction:
         """Insert rows. One that exists has the `update` columns set, is ignored, or is an error."""
         if rows:
             names = tuple(columns or table.columns.keys())
-            text = insert_text(table, self.tables.dialect, names, tuple(update), ignore)
+            text = insert_text(table, self.dialect, names, tuple(update), ignore)
             await self._post_rows(prefix + text, rows)
 
     async def delete(self, table: Table, keys: Sequence[Cells]) -> None:
         """Delete rows by their whole primary key."""
         if keys:
-            await self._post_rows(delete_text(table, self.tables.dialect), keys)
+            await self._post_rows(delete_text(table, self.dialect), keys)
 
     async def _post_rows(self, text: str, rows: Sequence[Cells]) -> None:
         """In as many statements as the rows need."""
@@ -148,4 +147,4 @@ class Transaction:
             await self._post_rows(text, rows[len(rows) // 2 :])
         else:
             head, _, tail = text.partition("{rows}")
-            await self.post(f"{head}{literal(rows)}{tail}")
+            await self.post(f"{head}{self.dialect.literal(rows)}{tail}")

@@ -30,7 +30,7 @@ def test_the_commands_on_the_actions_page_are_valid():
     assert {request.command.action.type for request in requests} == {"http", "script", "call"}
 
 
-@pytest.mark.parametrize("sql_url", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("store_kind", ["sqlite"])
 def test_the_plug_in_installs_and_runs(service, tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     source.mkdir()

@@ -1,6 +1,7 @@
 import asyncio
 import itertools
 import json
+import re
 from collections import defaultdict
 
 import msgspec
@@ -18,6 +19,12 @@ from tests.support.waiting import until_async
 def start(timer_id, schedule, **fields):
     action = {"type": "publish", "topic": "out", "message": {}, "meta_path": "m"}
     return {"type": "start", "id": timer_id, "schedule": schedule, "action": action} | fields
+
+
+async def sql(store, statement):
+    """Bytes are written x'00', whatever the database."""
+    text = re.sub(r"x'(\w*)'", lambda m: store.dialect.literal(bytes.fromhex(m[1])), statement)
+    return list(await store.transact(lambda session: session.sql.rows(text)))
 
 
 class Node:
@@ -89,7 +96,7 @@ class Node:
         return (await self.timers([timer_id]))[timer_id]
 
     async def sql(self, statement):
-        return list(await self.engine.store.transact(lambda session: session.sql.rows(statement)))
+        return await sql(self.engine.store, statement)
 
 
 @pytest.fixture

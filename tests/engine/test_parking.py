@@ -10,6 +10,8 @@ from nsq_scheduler.engine.intake.applying import Applier
 from nsq_scheduler.engine.upkeep.tag_walker import BATCH_TIMERS
 from nsq_scheduler.errors import Contended
 from nsq_scheduler.model.runs.filter import RunFilter, Span
+from nsq_scheduler.store import tags
+from nsq_scheduler.store.statements import text_of
 from tests.actions.receiver import Receiver
 from tests.faults.tools import database_name
 from tests.support.waiting import until_async
@@ -20,20 +22,26 @@ HOUR = 3_600_000
 
 
 @pytest.fixture
-async def node(mysql_url):
-    node = Node(mysql_url)
+async def node(server_url):
+    node = Node(server_url)
     await node.start(poll_every=100)
     yield node
     await node.close()
 
 
 @pytest.fixture
-def admin(node, mariadb, mysql_url):
+def admin(node, database_server, server_url):
     """Runs a statement in a transaction that stays open until "ROLLBACK"."""
-    with mariadb.connect(database_name(mysql_url)) as connection:
-        connection.query("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
-        connection.begin()
-        yield connection.query
+    with database_server.connect(database_name(server_url)) as connection:
+        run = connection.cursor().execute
+        if server_url.startswith("mysql"):
+            run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+        run("BEGIN")
+        yield run
+
+
+def share_the_tag_lock(node):
+    return text_of(tags._lock_shared, node.engine.store.tables)
 
 
 def replies(node):
@@ -93,8 +101,8 @@ async def test_firing_does_not_keep_locking_a_timer_that_waits_for_a_parked_comm
 
 async def test_a_row_that_is_being_inserted_delays_only_its_own_start(node, admin):
     await node.send(start("model", {"after": "1h"}))
-    columns = [row[0] for row in await node.sql("SHOW COLUMNS FROM scheduler")]
-    values = ", ".join({"id": "'t7'", "serial": "1"}.get(name, f"`{name}`") for name in columns)
+    columns = node.engine.store.tables.timers.columns.keys()
+    values = ", ".join({"id": "'t7'", "serial": "1"}.get(name, name) for name in columns)
     admin(f"INSERT INTO scheduler SELECT {values} FROM scheduler")
     await node.send(*(start(f"t{n}", {"after": 0}) for n in range(50)))
     await until_async(lambda: len(node.fires) == 49)
@@ -104,7 +112,7 @@ async def test_a_row_that_is_being_inserted_delays_only_its_own_start(node, admi
 
 async def test_a_parked_cancel_by_tag_holds_back_that_tag(node, admin):
     await node.send(*(start(name, {"after": "1h"}, tags=[name]) for name in "ab"))
-    admin("SELECT tag FROM scheduler_tag_orders WHERE tag = '' LOCK IN SHARE MODE")
+    admin(share_the_tag_lock(node))
     await node.send({"type": "cancel", "tag": "a"})
     node.clock.advance(HOUR + 10)
     await until_async(lambda: fired(node))
@@ -189,7 +197,7 @@ async def test_a_locked_run_holds_up_no_other(node, admin, tmp_path):
 
 async def test_a_parked_cancel_by_tag_holds_back_a_timer_that_has_since_left_the_tag(node, admin):
     await node.send(start("left", {"after": "1h"}, tags=["t"]), start("other", {"after": "1h"}))
-    admin("SELECT tag FROM scheduler_tag_orders WHERE tag = '' LOCK IN SHARE MODE")
+    admin(share_the_tag_lock(node))
     await node.send({"type": "cancel", "tag": "t"})
     await node.send({"type": "modify", "id": "left", "tags": ["u"]})
     node.clock.advance(HOUR + 10)
@@ -224,14 +232,17 @@ async def test_a_resume_by_tag_goes_past_a_held_timer_and_comes_back_for_it(node
     await until_async(lambda: fired(node) == names)
 
 
-async def test_a_lock_that_is_met_after_the_publish_sends_nothing_twice(node, admin):
+async def test_a_lock_that_is_met_after_the_publish_sends_nothing_twice(node, admin, store_kind):
+    lock, unlock = "LOCK TABLE scheduler_outbox IN SHARE MODE", "ROLLBACK"
+    if store_kind == "mariadb":
+        lock, unlock = "LOCK TABLES scheduler_outbox READ", "UNLOCK TABLES"
     await node.send(start("plain", {"after": "1h"}), start("told", {"after": "1h"}, notify="e"))
     await until_async(lambda: node.published["e"])
     # In a thread, since it may have to wait for a transaction of the node, which needs this loop.
-    await asyncio.to_thread(admin, "LOCK TABLES scheduler_outbox READ")
+    await asyncio.to_thread(admin, lock)
     node.clock.advance(HOUR + 10)
     await until_async(lambda: "in the way" in node.engine.firing.liveness.error)
-    admin("UNLOCK TABLES")
+    admin(unlock)
     await node.advance()
     assert fired(node) == ["plain", "told"]
 

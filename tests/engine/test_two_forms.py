@@ -113,7 +113,7 @@ async def play(node, rounds):
     return await all_that_shows(node)
 
 
-@pytest.mark.parametrize(("sql_url", "seed"), [("sqlite", 1), ("mariadb", 2)], indirect=["sql_url"])
+@pytest.mark.parametrize(("store_kind", "seed"), [("sqlite", 1), ("mariadb", 2), ("postgresql", 3)])
 async def test_plain_timers_behave_as_full_ones(sql_url, seed, monkeypatch):
     start = Clock().now() // 4000 * 4000
     rounds, outcomes = list(make_rounds(seed, start)), []

@@ -7,10 +7,10 @@ from .tools import Tripwire
 
 
 @pytest.fixture
-def database_proxy(mariadb):
-    if mariadb.host not in ("127.0.0.1", "localhost"):
+def database_proxy(database_server):
+    if database_server.host not in ("127.0.0.1", "localhost"):
         pytest.skip("the proxy reaches only a database on this machine")
-    with Tripwire(mariadb.port) as proxy:
+    with Tripwire(database_server.port) as proxy:
         yield proxy
 
 

@@ -31,6 +31,7 @@ def test_daemons_that_start_together_migrate_together(service):
     assert_works(service)
 
 
+@pytest.mark.not_on_postgres
 def test_a_migration_that_was_cut_short_continues(mysql_service, database_proxy):
     service, url = mysql_service, store_url(mysql_service)
     database_proxy.stall()

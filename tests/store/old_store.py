@@ -13,12 +13,15 @@ DUMPS = Path(__file__).with_name("dumps")
 WRITTEN_AT = "2027-01-14T10:00:01Z"
 
 
-def _load(connection, revision):
+def _load(connection, dialect, revision):
     """Make the tables as they were at the dump's revision, and fill them."""
     config = Config()
     config.set_main_option("script_location", str(Path(schema.__file__).with_name("migrations")))
     config.attributes.update(
-        connection=connection, prefix="scheduler", version_table="scheduler_version"
+        connection=connection,
+        prefix="scheduler",
+        version_table="scheduler_version",
+        dialect=dialect,
     )
     command.upgrade(config, revision)
     for line in (DUMPS / f"{revision}.sql").read_text(encoding="utf-8").splitlines():
@@ -30,9 +33,10 @@ def _load(connection, revision):
 
 async def load(url, *more, revision="0001"):
     """`more` are statements to run afterwards."""
-    engine = dialect_for(Settings(sql_url=url)).engine
+    dialect = dialect_for(Settings(sql_url=url))
+    engine = dialect.engine
     async with engine.connect() as connection:
-        await connection.run_sync(_load, revision)
+        await connection.run_sync(_load, dialect, revision)
         for statement in more:
             await connection.exec_driver_sql(statement)
         await connection.commit()

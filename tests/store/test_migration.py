@@ -16,6 +16,8 @@ from nsq_scheduler.store.timers.rows import Lane
 
 from .old_store import load
 
+pytestmark = pytest.mark.not_on_postgres
+
 MARKS = (
     "INSERT INTO scheduler_watches VALUES (7, 3)",
     "INSERT INTO scheduler_marks VALUES (7, x'01', x'02')",

@@ -9,8 +9,8 @@ DUE_AT = 5
 
 
 @pytest.mark.parametrize("since", [0, DUE_AT])
-async def test_a_claim_locks_only_what_it_returns(mysql_url, since):
-    store = Store(Settings(sql_url=mysql_url))
+async def test_a_claim_locks_only_what_it_returns(server_url, since):
+    store = Store(Settings(sql_url=server_url))
     await store.open()
     rows = [(n, b"%d" % n, 0, DUE_AT, b"") for n in range(1, 3001)]
     columns = ("serial", "id", "lane", "at", "short_record")

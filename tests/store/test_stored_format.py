@@ -13,6 +13,8 @@ from tests.support.waiting import until_async
 
 from .old_store import WRITTEN_AT, load
 
+pytestmark = pytest.mark.not_on_postgres
+
 
 @pytest.fixture
 async def node(sql_url, tmp_path):

@@ -11,7 +11,7 @@ from nsq_scheduler.model.timers.record import FORMAT, NewerRecord, encode
 from nsq_scheduler.settings import Settings
 from nsq_scheduler.store.store import Store
 from nsq_scheduler.store.timers import records
-from tests.engine.conftest import start
+from tests.engine.conftest import sql, start
 from tests.model import helpers as command
 from tests.model.helpers import T0
 
@@ -36,10 +36,6 @@ async def put(store, *ids, after="1s", **parts):
 
 async def read(store, name):
     return (await store.transact(lambda session: session.timers.read([name])))[name].timer
-
-
-async def sql(store, statement):
-    return list(await store.transact(lambda session: session.sql.rows(statement)))
 
 
 async def claimed(store, after=(0, 0), limit=100):

@@ -36,8 +36,8 @@ async def test_an_error_of_our_own_is_no_outage(node, kind):
     assert node.engine.store.problem is None
 
 
-async def test_a_conflict_in_a_posted_write_retries_the_whole_transaction(mysql_url):
-    database = Store(Settings(sql_url=mysql_url))
+async def test_a_conflict_in_a_posted_write_retries_the_whole_transaction(server_url):
+    database = Store(Settings(sql_url=server_url))
     await database.open()
     attempts = []
 

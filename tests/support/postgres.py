@@ -19,6 +19,10 @@ def programs():
 
 
 class Server(Process):
+    """It answers as `servers.Database` does."""
+
+    host = "127.0.0.1"
+
     def __init__(self, directory):
         super().__init__(directory)
         self.port = free_port()
@@ -26,9 +30,21 @@ class Server(Process):
     def url(self, database="postgres"):
         return f"postgresql://tester@127.0.0.1:{self.port}/{database}"
 
+    def connect(self, database=None):
+        url = self.url(database or "postgres")
+        return psycopg.connect(url, autocommit=True, prepare_threshold=None)
+
+    def query(self, sql, parameters=None, database=None):
+        with self.connect(database) as connection:
+            cursor = connection.execute(sql, parameters)
+            return cursor.fetchall() if cursor.description else []
+
+    def drop(self, database):
+        self.query(f"DROP DATABASE IF EXISTS {database} WITH (FORCE)")
+
     def answers(self):
         try:
-            psycopg.connect(self.url()).close()
+            self.query("SELECT 1")
         except psycopg.OperationalError:
             return False
         return True
@@ -37,10 +53,12 @@ class Server(Process):
 class Postgres(Server):
     """Its zone and date style are not the usual ones, since a watch must not depend on them."""
 
-    def __init__(self, directory):
+    def __init__(self, directory, *flags, data_in=None):
         super().__init__(directory)
+        self.flags = flags
         # It refuses to run as root, and no other account can enter pytest's directories.
-        self._data = tempfile.TemporaryDirectory(prefix="postgres-")
+        self._data = tempfile.TemporaryDirectory(prefix="postgres-", dir=data_in)
+        self.data = Path(self._data.name)
         self._as_owner = []
         if os.geteuid() == 0:
             shutil.chown(self._data.name, "postgres")
@@ -53,14 +71,18 @@ class Postgres(Server):
         return [
             *(*self._as_owner, programs() / "postgres", "-D", self._data.name),
             *("-h", "127.0.0.1", "-p", str(self.port), "-k", ""),
-            *("--fsync=off", "--timezone=Asia/Tokyo", "--datestyle=German"),
+            *("--fsync=off", "--timezone=Asia/Tokyo", "--datestyle=German", *self.flags),
         ]
 
+    def __exit__(self, *exception):
+        self.kill()
+        self._data.cleanup()
+
     def kill(self):
+        """A crash, from which `start` recovers."""
         if self.running:
             self.process.send_signal(signal.SIGQUIT)  # SIGKILL would leave its shared memory.
             self.process.wait()
-        self._data.cleanup()
 
 
 class PgBouncer(Server):

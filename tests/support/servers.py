@@ -44,44 +44,51 @@ class Database:
             cursor.execute(sql, parameters)
             return list(cursor.fetchall())
 
+    def drop(self, database):
+        self.query(f"DROP DATABASE IF EXISTS {database}")
+
 
 class MariaDB(Process, Database):
     """Commits are durable, as they are by MariaDB's default."""
+
+    installer = ("mariadb-install-db", "--skip-test-db")
+    server = ("mariadbd",)
 
     def __init__(self, directory, *flags):
         Process.__init__(self, directory)
         Database.__init__(self, f"mysql://tester:tester-password@127.0.0.1:{free_port()}")
         self.flags = flags
         self.account = getpass.getuser()
-        self._data = self.directory / "mariadb"
+        self.data = self.directory / "mariadb"
         self._accounts = self.directory / "accounts.sql"
         # Servers that share a tmpdir delete each other's files, and a socket's path must be short.
         self._scratch = tempfile.TemporaryDirectory(prefix="mariadb-")
         self._options = [
             "--no-defaults",
-            f"--datadir={self._data}",
+            f"--datadir={self.data}",
             f"--tmpdir={self._scratch.name}",
             "--skip-name-resolve",
         ]
 
     def start(self, wait=True):
-        if not self._data.exists():
+        if not self.data.exists():
             self._install()
         return super().start(wait)
 
     def _install(self):
-        installer = [find_program("mariadb-install-db"), *self._options, "--skip-test-db"]
-        result = subprocess.run(installer, capture_output=True, text=True)
+        result = subprocess.run(self._with_options(*self.installer), capture_output=True, text=True)
         assert result.returncode == 0, result.stdout + result.stderr
         self._accounts.write_text(
             f"CREATE USER IF NOT EXISTS {self.user} IDENTIFIED BY '{self.password}';\n"
             f"GRANT ALL ON *.* TO {self.user} WITH GRANT OPTION;\n"
         )
 
+    def _with_options(self, program, *flags):
+        return [find_program(program), *self._options, *flags]
+
     def command(self):
         return [
-            find_program("mariadbd"),
-            *self._options,
+            *self._with_options(*self.server),
             f"--user={self.account}",
             "--bind-address=127.0.0.1",
             f"--port={self.port}",
@@ -99,6 +106,13 @@ class MariaDB(Process, Database):
         except pymysql.OperationalError:
             return False
         return True
+
+
+class MySQL(MariaDB):
+    """The `mysqld` on PATH, with its binary log on as it is by default."""
+
+    installer = ("mysqld", "--initialize-insecure")
+    server = ("mysqld", "--mysqlx=OFF", "--secure-file-priv=NULL")
 
 
 class NsqProgram(Process):

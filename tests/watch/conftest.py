@@ -1,7 +1,6 @@
 """A user's database beside the scheduler's."""
 
 import json
-import os
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime
@@ -11,8 +10,8 @@ from zoneinfo import ZoneInfo
 import psycopg
 import pytest
 
-from tests.conftest import unique_name
-from tests.support.postgres import PgBouncer, Postgres, programs
+from tests.conftest import need, unique_name
+from tests.support.postgres import PgBouncer
 from tests.support.process import find_program
 from tests.support.service import Service, now_ms
 from tests.support.waiting import until
@@ -111,21 +110,6 @@ def mysql_shop(mariadb, mysql_service):
     mariadb.query(f"CREATE DATABASE {name} CHARACTER SET utf8mb4")
     yield Shop(mysql_service, mariadb.url(name), lambda: mariadb.connect(name))
     mariadb.query(f"DROP DATABASE {name}")
-
-
-def need(package, found):
-    if not found:
-        reason = f"needs {package}, which is not installed (apt-get install {package})"
-        if os.environ.get("REQUIRE_POSTGRES") == "1":
-            pytest.fail(reason, pytrace=False)
-        pytest.skip(reason)
-
-
-@pytest.fixture(scope="session")
-def postgres(tmp_path_factory):
-    need("postgresql", programs())
-    with Postgres(tmp_path_factory.mktemp("postgres")) as server:
-        yield server
 
 
 @pytest.fixture

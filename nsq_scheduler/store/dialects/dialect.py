@@ -4,12 +4,31 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from enum import Enum, auto
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
-from sqlalchemy import Connection
+from sqlalchemy import (
+    ClauseElement,
+    ColumnElement,
+    Connection,
+    Delete,
+    Insert,
+    MetaData,
+    Select,
+    Table,
+    Update,
+    and_,
+    or_,
+)
 from sqlalchemy.ext.asyncio import AsyncEngine
 
+from .literals import literal
+
+#: After this long the server drops a silent client, and so frees a frozen node's locks.
+IDLE_TIMEOUT_SECONDS = 10
+
 Rows = Sequence[tuple[Any, ...]]
+Query = Select[*tuple[Any, ...]]
+Filtered = TypeVar("Filtered", Query, Update, Delete)
 
 
 class Fault(Enum):
@@ -37,6 +56,12 @@ class Dialect(ABC):
     insert_without_waiting: str | None = ""
     #: Reads the database's clock, if it has one of its own.
     time_us_query: ClassVar[str] = ""
+    #: Has the server drop this connection after a second of silence, if it drops any.
+    shorten_idle_timeout: ClassVar[str] = ""
+    #: Whether a migration commits as it goes. If not, it is one transaction.
+    commits_ddl: ClassVar[bool] = False
+    #: Fills a slot.
+    literal = staticmethod(literal)
 
     @abstractmethod
     async def execute(self, driver_connection: Any, statements: list[str]) -> list[Rows]:
@@ -47,6 +72,37 @@ class Dialect(ABC):
 
     @abstractmethod
     def migration_lock(self, connection: Connection, name: str) -> AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def compile(self, statement: ClauseElement) -> str:
+        """Its SQL, with `{name}` for each slot."""
+
+    @abstractmethod
+    def through(self, statement: Filtered, table: Table, index: str) -> Filtered:
+        """Keep the planner to the index of this name, or with none to the primary key."""
+
+    @abstractmethod
+    def insert_rows(
+        self, table: Table, columns: Sequence[str], update: Sequence[str], ignore: bool
+    ) -> Insert:
+        """An INSERT of the slot `rows`. See `Transaction.insert`."""
+
+    @abstractmethod
+    def delete_rows(self, table: Table) -> Delete:
+        """It touches, and locks, only the rows whose primary keys are in the slot `rows`."""
+
+    def is_after(self, columns: Sequence[Any], values: Sequence[Any]) -> ColumnElement[bool]:
+        """Compares two pairs, in the form that lets an index be read from that place."""
+        (first, second), (low, tie) = columns, values
+        return and_(first >= low, or_(first > low, and_(first == low, second > tie)))
+
+    def lock(self, row: Query, shared: bool) -> Query:
+        """Takes the lock that this one row of its table stands for, first come, first served."""
+        return row.with_for_update(read=shared)
+
+    def create_tables(self, connection: Connection, metadata: MetaData) -> bool:
+        """Make a new store's tables as they are today. False leaves that to the migrations."""
+        return False
 
     def read_without_waiting(self, statement: str) -> str:
         """If it is a locking read, make it fail at once on a locked row."""

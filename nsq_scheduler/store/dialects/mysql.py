@@ -3,24 +3,26 @@
 import asyncio
 import ssl
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from hashlib import blake2b
 from typing import Any
 
 import aiomysql
+import sqlalchemy as sa
 from pymysql.constants import CLIENT, COMMAND, ER
-from sqlalchemy import URL, Connection, event, func, select
+from sqlalchemy import URL, ClauseElement, Connection, Table, event, func, select
+from sqlalchemy.dialects import mysql
+from sqlalchemy.dialects.mysql.base import MySQLCompiler, MySQLDialect
 from sqlalchemy.exc import DisconnectionError
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from ...errors import Misconfigured
-from .dialect import Dialect, Fault, Rows
+from .dialect import IDLE_TIMEOUT_SECONDS, Dialect, Fault, Filtered, Rows
+from .literals import SlotCompiler
 from .mysql_rows import BufferedRows
 
 CONNECT_DEADLINE_SECONDS = 2.5
-#: After this long the server drops a silent client, and so frees a frozen node's locks.
-IDLE_TIMEOUT_SECONDS = 10
 #: A migration waits this long for a dump to end.
 MIGRATION_LOCK_WAIT_SECONDS = 3600
 
@@ -78,10 +80,16 @@ class _Connection(aiomysql.Connection):  # type: ignore[misc]
         await super()._request_authentication()
 
 
+class _Compiler(SlotCompiler, MySQLCompiler):
+    pass
+
+
 class MySQL(Dialect):
     errors = (aiomysql.MySQLError, OSError, RuntimeError)
     # Not UNIX_TIMESTAMP, which ends in 2038 on older servers.
     time_us_query = "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))"
+    shorten_idle_timeout = "SET SESSION wait_timeout = 1"
+    commits_ddl = True
 
     def __init__(self, url: URL, tls: ssl.SSLContext | None, max_connections: int) -> None:
         self._url = url
@@ -170,6 +178,27 @@ class MySQL(Dialect):
         results = [(await driver_connection._read_query_result()).rows or () for _ in statements]
         driver_connection._result = None  # Or it would keep the rows while the connection is idle.
         return results
+
+    def compile(self, statement: ClauseElement) -> str:
+        return _Compiler(MySQLDialect(paramstyle="named"), statement).string
+
+    def through(self, statement: Filtered, table: Table, index: str) -> Filtered:
+        hint = f"FORCE INDEX (`{index}`)" if index else "FORCE INDEX (PRIMARY)"
+        if isinstance(statement, sa.Delete):  # Only its form for several tables takes a hint.
+            hint = f"USING `{table.name}` {hint}"
+        return statement.with_hint(selectable=table, text=hint)
+
+    def insert_rows(
+        self, table: Table, columns: Sequence[str], update: Sequence[str], ignore: bool
+    ) -> sa.Insert:
+        insert = mysql.insert(table).from_select(columns, sa.text("VALUES {rows}").columns())
+        if update:
+            return insert.on_duplicate_key_update({name: insert.inserted[name] for name in update})
+        return insert.prefix_with("IGNORE") if ignore else insert
+
+    def delete_rows(self, table: Table) -> sa.Delete:
+        is_wanted = sa.tuple_(*table.primary_key).in_(sa.bindparam("rows", expanding=True))
+        return self.through(sa.delete(table), table, "").where(is_wanted)
 
     def read_without_waiting(self, statement: str) -> str:
         if not self._is_mariadb:  # MySQL has NOWAIT only in the newer spelling.

@@ -1,7 +1,7 @@
 """What a migration does to tables. Each change may be asked for again after a crash.
 
 MySQL commits every DDL statement, so a migration that is cut short there starts again from the top
-and passes over what is done. On SQLite it is one transaction.
+and passes over what is done. Elsewhere it is one transaction.
 """
 
 import time
@@ -12,17 +12,18 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 import structlog
-from alembic import op
+from alembic import context, op
 from sqlalchemy.dialects.mysql import LONGBLOB
 
 from ...errors import Misconfigured
+from ..dialects.dialect import Dialect
 from ..schema import unfinished
-from ..statements import Cells, insert_text, literal
+from ..statements import Cells, insert_text
 
 log = structlog.get_logger()
 
-NAME = sa.VARBINARY(800).with_variant(sa.LargeBinary(), "sqlite")
-TEXT = sa.VARBINARY(4000).with_variant(sa.LargeBinary(), "sqlite")
+NAME = sa.LargeBinary().with_variant(sa.VARBINARY(800), "mysql")
+TEXT = sa.LargeBinary().with_variant(sa.VARBINARY(4000), "mysql")
 RECORD = sa.LargeBinary().with_variant(LONGBLOB(), "mysql")
 SERIAL = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
@@ -45,6 +46,7 @@ class Changes:
         self.prefix = prefix
         self.connection = op.get_bind()
         self.dialect = self.connection.dialect.name
+        self._dialect: Dialect = context.config.attributes["dialect"]
 
     @contextmanager
     def alone(self, revision: str, down_revision: str) -> Iterator[None]:
@@ -97,8 +99,8 @@ class Changes:
             op.drop_index(name, table)
 
     def commit(self) -> None:
-        # SQLite's lock is all that keeps other daemons out, so it is held to the end.
-        if self.dialect != "sqlite":
+        # Elsewhere the transaction's lock is what keeps other daemons out.
+        if self._dialect.commits_ddl:
             self.connection.commit()
 
     def pages(
@@ -137,15 +139,14 @@ class Changes:
     ) -> None:
         """Insert one page's rows. Those that exist have the `update` columns set."""
         if rows:
-            text = insert_text(table, self.dialect, tuple(columns), tuple(update), False)
-            self.connection.exec_driver_sql(text.format(rows=literal(rows)))
+            text = insert_text(table, self._dialect, tuple(columns), tuple(update), False)
+            self.connection.exec_driver_sql(text.format(rows=self._dialect.literal(rows)))
 
     def _refuse_while_a_daemon_is_live(self) -> None:
         nodes, run = self.table("_nodes"), self.connection.execute
         now = int(time.time() * 1000)
-        if self.dialect == "mysql":
-            clock = "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000"
-            now = run(sa.text(clock)).scalar_one()
+        if clock := self._dialect.time_us_query:
+            now = run(sa.text(clock)).scalar_one() // 1000
         recent = nodes.c.seen_at.between(now - LIVE_FOR_MS, now + LIVE_FOR_MS)
         live = ", ".join(
             name.decode()

@@ -227,8 +227,7 @@ def _lock_leases(t: Tables) -> Query:
 
 
 def _update_by_id(t: Tables) -> Update:
-    by_key = update(t.runs).with_hint("FORCE INDEX (PRIMARY)", dialect_name="mysql")
-    return by_key.where(t.runs.c.id.in_(slots("ids")))
+    return through(update(t.runs), t.runs).where(t.runs.c.id.in_(slots("ids")))
 
 
 def _set_payload(t: Tables) -> Update:
@@ -274,8 +273,7 @@ def _over(t: Tables) -> Query:
 def _cancel(t: Tables) -> Update:
     c, now = t.runs.c, slot("now")
     return (
-        update(t.runs)
-        .with_hint(f"FORCE INDEX (`{t.runs.name}_of_timer`)", dialect_name="mysql")
+        through(update(t.runs), t.runs, "of_timer")
         .where(c.timer_id.in_(slots("keys")), c.state.in_(sorted(OPEN - LEASED)))
         .values(state=RunState.CANCELLED, line=0, at=now, dated=now, payload=b"")
     )

@@ -72,7 +72,8 @@ class History:
             kind, chunks = self._unsaved.popitem()
             before = min(at for _, _, _, _, at, _ in chunks) - self._keep_ms
             await tx.post(_trim, ids={key for key, *_ in chunks}, kind=kind, before=before)
-            rows: list[Cells] = [*chunks]
+            # Very many chunks come round to the same slot, and a statement may write it only once.
+            rows: list[Cells] = list({chunk[:3]: chunk for chunk in chunks}.values())
             await tx.insert(tx.tables.history, rows, update=("first", "at", "entries"))
 
     async def forget(self, keys: Collection[bytes]) -> None:

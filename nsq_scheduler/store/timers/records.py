@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Table, and_, func, or_, select
+from sqlalchemy import ColumnElement, Table, and_, func, select
 
 from ...model.timers.record import NEWER_FORMATS
 from ..statements import Query, slot, slots, through
@@ -153,12 +153,12 @@ def _due(tables: Tables, *columns: Any) -> Query:
 
 
 def _due_next(tables: Tables, *columns: Any) -> Query:
-    c, since = tables.timers.c, slot("since")
+    c = tables.timers.c
     return (
         _due(tables, *columns)
         # Not BETWEEN: with equal ends MariaDB sorts, and so locks every row that is due.
-        .where(c.at >= since, c.at < slot("until") + 1, ~is_newer(tables.timers))
-        .where(or_(c.at > since, and_(c.at == since, c.serial > slot("last"))))
+        .where(c.at < slot("until") + 1, ~is_newer(tables.timers))
+        .where(tables.dialect.is_after((c.at, c.serial), (slot("since"), slot("last"))))
         .limit(slot("most"))
     )
 

@@ -149,7 +149,9 @@ def _matches(tagged: bool, rare: bool) -> Statement:
         timers, tags = tables.timers, tables.tags
         in_lanes = timers.c.lane.in_(slots("lanes"))
         if rare:
-            ids = through(select(timers.c.id).where(in_lanes), timers, "turn")
+            # Not the bare id, for whose order PostgreSQL could read the whole index of ids.
+            key = func.substr(timers.c.id, 1).label("id")
+            ids = through(select(key).where(in_lanes), timers, "turn")
             if tagged:
                 ids = ids.where(_holds(tags, has_tag(tags), timers))
         else:

@@ -6,27 +6,34 @@ from sqlalchemy import URL
 from ...errors import Misconfigured
 from ...settings import Settings
 from ...tls import client_context
-from ..connect import read_url, store_tls, store_url
+from ..connect import (
+    EXPECTED_URL,
+    POSTGRES_SCHEMES,
+    postgres_extra,
+    read_url,
+    store_tls,
+    store_url,
+    with_tls_files,
+)
 from .database import UserDatabase
 from .mysql import MySql
 from .sqlite import Sqlite
 
-_EXPECTED = "expected mysql:// or postgresql://user:password@host:port/database, or sqlite:///file"
 _TLS_OPTIONS = ("ssl_ca", "ssl_cert", "ssl_key")
 
 
 def database_at(address: str | URL) -> UserDatabase:
     """Raises Misconfigured."""
-    url = read_url(address, _EXPECTED)
+    url = read_url(address, EXPECTED_URL)
     backend = url.get_backend_name()
     if url.database in (None, "", ":memory:"):
-        raise Misconfigured(_EXPECTED)
+        raise Misconfigured(EXPECTED_URL)
     verify_name = _verifies_name(url)
     url = url.difference_update_query(["ssl_verify_name"])
-    if backend in ("postgresql", "postgres"):
+    if backend in POSTGRES_SCHEMES:
         return _postgres(url, verify_name)
     if backend not in ("mysql", "mariadb", "sqlite"):
-        raise Misconfigured(_EXPECTED)
+        raise Misconfigured(EXPECTED_URL)
     if options := url.query.keys() - {"unix_socket", "charset", *_TLS_OPTIONS}:
         raise Misconfigured(f"unknown option {min(options)!r}; for TLS, give ssl_ca")
     if backend == "sqlite":
@@ -40,6 +47,8 @@ def database_at(address: str | URL) -> UserDatabase:
 
 def schedulers_database(settings: Settings) -> UserDatabase:
     url = store_url(settings)
+    if url.get_backend_name() in POSTGRES_SCHEMES:
+        return _postgres(with_tls_files(url, settings), settings.sql_verify_name)
     return Sqlite(url) if url.get_backend_name() == "sqlite" else MySql(url, store_tls(settings))
 
 
@@ -54,8 +63,6 @@ def _verifies_name(url: URL) -> bool:
 
 
 def _postgres(url: URL, verify_name: bool) -> UserDatabase:
-    try:
+    with postgres_extra():
         from .postgres import Postgres
-    except ImportError:
-        raise Misconfigured("PostgreSQL needs: pip install 'nsq-scheduler[postgres]'") from None
     return Postgres(url, verify_name)

@@ -1,17 +1,13 @@
 """A user's database in PostgreSQL. This module needs the extra `postgres`."""
 
-import os
-import socket
 import threading
-from contextlib import suppress
 from typing import Any
 
 import psycopg
-from psycopg.conninfo import make_conninfo
 from psycopg.types.string import TextLoader
 from sqlalchemy import TIMESTAMP, URL, Engine, cast, create_engine, event
 
-from ...errors import Misconfigured
+from ..dialects.postgres import conninfo, hang_up
 from .database import DEADLINE_SECONDS, Kind, Use, UserDatabase, Wanted
 
 _KINDS: dict[str, Kind] = {
@@ -21,10 +17,6 @@ _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("int4", "int8", "numeric", "float8"), "number"),
     **dict.fromkeys(("text", "varchar", "bpchar"), "text"),
 }
-#: libpq's names for the options that all watched databases share.
-_TLS_OPTIONS = {"ssl_ca": "sslrootcert", "ssl_cert": "sslcert", "ssl_key": "sslkey"}
-#: No application_name: PgBouncer would leave it in force for a client that sends none.
-_DEFAULTS: dict[str, Any] = {"client_encoding": "UTF8", "connect_timeout": DEADLINE_SECONDS}
 _SETTINGS = (
     "SET LOCAL TIME ZONE 'UTC'; SET LOCAL DateStyle = ISO;"
     " SET LOCAL application_name = 'nsq-scheduler'"
@@ -40,17 +32,13 @@ class _Reader(psycopg.Connection[Any]):
     """The driver has no read timeout, so this hangs up on a server that has gone silent."""
 
     def wait(self, *arguments: Any, **options: Any) -> Any:
-        deadline = threading.Timer(DEADLINE_SECONDS + 1, self._hang_up)
+        deadline = threading.Timer(DEADLINE_SECONDS + 1, hang_up, [self])
         deadline.daemon = True
         deadline.start()
         try:
             return super().wait(*arguments, **options)
         finally:
             deadline.cancel()
-
-    def _hang_up(self) -> None:
-        with suppress(OSError, psycopg.Error), socket.socket(fileno=os.dup(self.fileno())) as sock:
-            sock.shutdown(socket.SHUT_RDWR)
 
 
 class Postgres(UserDatabase):
@@ -68,16 +56,7 @@ class Postgres(UserDatabase):
 
     def __init__(self, url: URL, verify_name: bool) -> None:
         super().__init__(url)
-        given = {
-            _TLS_OPTIONS.get(name, name): last for name, (*_, last) in url.normalized_query.items()
-        }
-        mode = "verify-full" if verify_name else "verify-ca"
-        verify = {"sslmode": mode} if url.query.keys() & _TLS_OPTIONS else {}
-        place = url.translate_connect_args(username="user", database="dbname")
-        try:
-            self._address = make_conninfo(**_DEFAULTS | verify | place | given)
-        except psycopg.ProgrammingError as error:
-            raise Misconfigured(str(error).strip()) from None
+        self._address = conninfo(url, verify_name, connect_timeout=DEADLINE_SECONDS)
 
     def kind_of(self, declared: str) -> Kind | None:
         return _KINDS.get(declared)
