@@ -63,7 +63,7 @@ def replay(system, count):
     until(lambda: time.sleep(0.5) or system.get("/stats")["timers"]["done"] == count, TIMEOUT)
     span["until"] = now_ms()
     del system.schedule
-    beside = publish_beside(system, now_ms() + 1000, seconds=count // 50_000 + 1)
+    beside = publish_beside(system, now_ms() + 1000, seconds=count // 15_000 + 1)
     time.sleep(1)
     began = time.perf_counter()
     answer = system.daemon.request("POST", "/api/replay", span)
