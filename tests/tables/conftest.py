@@ -10,7 +10,6 @@ from tests.support.waiting import until
 from tests.watch.conftest import (  # noqa: F401
     mysql_shop,
     pgbouncer,
-    postgres,
     postgres_shop,
     shop,
     sqlite_shop,
