@@ -178,7 +178,8 @@ class Nsqd(CommandSource):
         presence = self.presence
         self._error = error
         self._closes = self._closes + 1 if isinstance(error, Closed) else 0
-        presence.missed(asked_at, str(error))
+        # If the request took longer than its timeout, it was this process that stood still.
+        presence.missed(max(asked_at, time.monotonic() - TIMEOUT_SECONDS), str(error))
         # An nsqd that is exiting answers so for a moment. Any longer, and it is taking commands.
         if isinstance(error, NotListed) and asked_at - presence.since > BEHIND_AFTER_SECONDS:
             self._doubt()
