@@ -16,7 +16,7 @@ from ..errors import Contended, Disconnected, Invalid, Misconfigured, Unavailabl
 from ..settings import Settings
 from . import schema
 from .connect import dialect_for
-from .dialects.dialect import Fault
+from .dialects.dialect import IDLE_TIMEOUT_SECONDS, Fault
 from .session import Session
 from .tables import Tables
 from .transaction import STATEMENT_DEADLINE_SECONDS, Transaction, driver_errors
@@ -97,9 +97,34 @@ class Store:
                     is_current = await connection.run_sync(schema.is_current, self.tables)
                     check = schema.check_usable if is_current else schema.check_creatable
                     await connection.run_sync(check, self.tables)
-                    return is_current
         except DBAPIError as error:
             raise await self._lost(error) from error
+        await self._check_release()
+        return is_current
+
+    async def _check_release(self) -> None:
+        """Raise Misconfigured if a frozen node would keep its locks. It falls silent to see."""
+
+        async def fall_silent(session: Session) -> None:
+            await session.sql.rows(self.dialect.shorten_idle_timeout)
+            if not self.dialect.begin:
+                await session.sql.rows("START TRANSACTION")
+            # The longer silence is for a proxy that ignores our timeout and has one of its own.
+            for seconds in (1.5, IDLE_TIMEOUT_SECONDS + 2):
+                await asyncio.sleep(seconds)
+                await session.sql.rows("SELECT 1")
+            raise Misconfigured(
+                f"a silent transaction is not ended within {IDLE_TIMEOUT_SECONDS} s, so a frozen"
+                " node would hold up its timers; connect directly, or give the proxy that limit"
+                " (in ProxySQL, mysql-max_transaction_idle_time)"
+            )
+
+        try:
+            if self.dialect.shorten_idle_timeout:
+                await self._attempt(fall_silent)
+        except DBAPIError as error:
+            if self._fault(error) is not Fault.GONE:
+                raise await self._lost(error) from error
 
     async def close(self) -> None:
         await self.dialect.engine.dispose()

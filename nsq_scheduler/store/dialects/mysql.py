@@ -4,7 +4,7 @@ import asyncio
 import ssl
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from hashlib import blake2b
 from typing import Any
 
@@ -45,6 +45,7 @@ _FAULTS = {
     ER.LOCK_DEADLOCK: Fault.CONFLICT,
     ER.LOCK_WAIT_TIMEOUT: Fault.LOCKED,
     3572: Fault.LOCKED,  # MySQL's error for NOWAIT.
+    4031: Fault.GONE,  # MySQL's last words to a client that was silent for too long.
     1644: Fault.BAD_VALUE,  # Raised by a trigger.
 }
 #: Refusals of a login that waiting will not end, each with what to do about it.
@@ -134,6 +135,10 @@ class MySQL(Dialect):
                 if await connection.query(_IS_GALERA):
                     # After a failover, Galera's new writer may not yet have applied a cancel.
                     await connection.query("SET SESSION wsrep_sync_wait = 1")
+                else:
+                    # Else the binary log gets each row twice, payload and all, at every change.
+                    with suppress(aiomysql.OperationalError):  # On MySQL it takes a privilege.
+                        await connection.query("SET SESSION binlog_row_image = MINIMAL")
         except BaseException as error:
             connection.close()
             cause = error.__cause__
