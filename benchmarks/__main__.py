@@ -27,22 +27,34 @@ CATALOGUE = "\n\n".join(
 DIRECTORY = click.Path(file_okay=False, path_type=Path)
 
 
+def check_database(_context, _option, value):
+    if value not in ("mariadb", "mysql", "postgresql") and not value.startswith("mysql://"):
+        raise click.BadParameter("expected mariadb, postgresql, mysql or a mysql:// URL")
+    return value
+
+
 @click.command(epilog=CATALOGUE, context_settings={"show_default": True})
 @click.argument("names", nargs=-1, type=click.Choice([*GROUPS, *SCENARIOS]), metavar="[NAME]...")
 @click.option("--timers", type=click.IntRange(2), help="The size, in place of the scenario's own.")
 @click.option("--repeat", type=click.IntRange(1), help="Runs to take the median of.")
 @click.option("--only", multiple=True, type=click.Choice(list(SYSTEMS)), help="May be repeated.")
+@click.option(
+    "--database",
+    default="mariadb",
+    callback=check_database,
+    help="Ours: mariadb, postgresql, mysql (the mysqld on PATH), or a server's mysql:// URL.",
+)
 @click.option("--cache-mb", default=1024, help="The database's buffer pool.")
 @click.option("--output", default="build/bench", type=DIRECTORY, help="Where results go.")
 @click.option("--scratch", default="/var/tmp", type=DIRECTORY, help="For data: a real disk.")
-def main(names, timers, repeat, only, cache_mb, output, scratch):
+def main(names, timers, repeat, only, database, cache_mb, output, scratch):
     """Run scenarios, or groups of them, by NAME. The default is the group "main"."""
     gc.disable()  # A pause in the subscriber would count as lateness.
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     output.mkdir(parents=True, exist_ok=True)
 
-    report, failures = Report(SYSTEMS, cache_mb), []
+    report, failures = Report(SYSTEMS, database.partition(":")[0], cache_mb), []
     for scenario in [
         s for name in names or ["main"] for s in GROUPS.get(name) or [SCENARIOS[name]]
     ]:
@@ -52,7 +64,7 @@ def main(names, timers, repeat, only, cache_mb, output, scratch):
         for name in systems * (repeat or scenario.repeat):
             stolen_before = stolen_seconds()
             try:
-                figures = measure(scenario, SYSTEMS[name], count, cache_mb, scratch)
+                figures = measure(scenario, SYSTEMS[name], count, database, cache_mb, scratch)
             except Exception:
                 traceback.print_exc()
                 failures.append(f"{scenario.name} on {name}")
@@ -75,13 +87,13 @@ def stolen_seconds():
     return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
 
 
-def measure(scenario, kind, count, cache_mb, scratch):
+def measure(scenario, kind, count, database, cache_mb, scratch):
     for patience in (1, 2, 4, 8):
         gc.collect()
         try:
             with (
                 tempfile.TemporaryDirectory(prefix="bench-", dir=scratch) as directory,
-                kind(Path(directory), scenario.database, cache_mb, patience) as system,
+                kind(Path(directory), scenario.database, database, cache_mb, patience) as system,
             ):
                 system.open()
                 return scenario.run(system, min(count, kind.most_timers))

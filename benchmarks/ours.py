@@ -1,12 +1,10 @@
 """nsq-scheduler, driven from outside as a service would drive it."""
 
 import json
-import os
 import sqlite3
 import time
 from contextlib import closing
 from datetime import datetime
-from pathlib import Path
 from typing import ClassVar
 
 from tests.support.daemon import Daemon
@@ -28,7 +26,7 @@ class Default(System):
     includes = (
         "nsq-scheduler, as one process. Commands enter and fires leave"
         " through an nsqd at its defaults. A start counts once it is validated, committed to"
-        " MariaDB and acknowledged; a fire, once a subscriber has it."
+        " the database and acknowledged; a fire, once a subscriber has it."
     )
     store_rate = 14_000
     settings: ClassVar = {}
@@ -59,11 +57,11 @@ class Default(System):
     def _open_database(self):
         if self.database == "sqlite":
             return f"sqlite:///{self.directory}/timers.db"
-        self.mariadb = self.open_mariadb()
+        self.server = self.open_server(self.server_kind)
         if self.database == "distant":
-            proxy = self.enter_context(Proxy(self.mariadb.port, delay=0.0005))
-            return self.mariadb.url().replace(f":{self.mariadb.port}", f":{proxy.port}")
-        return self.mariadb.url()
+            proxy = self.enter_context(Proxy(self.server.port, delay=0.0005))
+            return self.server.url("scheduler").replace(f":{self.server.port}", f":{proxy.port}")
+        return self.server.url("scheduler")
 
     def _show_log(self, kind, error, traceback):
         if error:
@@ -151,7 +149,7 @@ class Default(System):
             with closing(sqlite3.connect(self.directory / "timers.db")) as connection:
                 [(stored,)] = connection.execute(sql)
         else:
-            [(stored,)] = self.mariadb.query(sql, database="scheduler")
+            [(stored,)] = self.server.query(sql, database="scheduler")
         check(stored == self._started, f"{stored} of {self._started} timers are stored")
 
     def listen(self, burst):
@@ -175,18 +173,21 @@ class Default(System):
     def purge(self):
         self.daemon.stop()
         time.sleep(1)
-        before = cpu_seconds(self.mariadb)
+        before = cpu_seconds(self.server)
         self.daemon.environment["KEEP_FINISHED"] = "1s"
         self.daemon.start(wait=False)
         connected = until(lambda: self._connections()[1:], TIMEOUT)[0]
         starting_up = cpu_seconds(self.daemon)
-        with self.mariadb.connect("scheduler") as connection, connection.cursor() as cursor:
-            while cursor.execute("SELECT 1 FROM scheduler_counts HAVING SUM(done) > 0"):
+        with self.server.connect("scheduler") as connection, connection.cursor() as cursor:
+            while True:
+                cursor.execute("SELECT SUM(done) FROM scheduler_counts")
+                if not cursor.fetchone()[0]:
+                    break
                 time.sleep(0.01)
         seconds = time.time() - datetime.fromisoformat(connected["timestamp"]).timestamp()
         used = {
             "daemon": cpu_seconds(self.daemon) - starting_up,
-            "MariaDB": cpu_seconds(self.mariadb) - before,
+            "database": cpu_seconds(self.server) - before,
         }
         self.expect_stored(-self._started)
         return seconds, used
@@ -196,7 +197,10 @@ class Default(System):
         return [json.loads(line) for line in lines if "database connected" in line]
 
     def disk_bytes(self):
-        with self.mariadb.connect("scheduler") as connection, connection.cursor() as cursor:
+        if self.server_kind == "postgresql":
+            sizes = "SELECT SUM(pg_total_relation_size(relid)) FROM pg_stat_user_tables"
+            return int(self.server.query(sizes, database="scheduler")[0][0])
+        with self.server.connect("scheduler") as connection, connection.cursor() as cursor:
             cursor.execute("SHOW TABLES")
             cursor.execute(f"ANALYZE TABLE {', '.join(name for (name,) in cursor.fetchall())}")
             cursor.execute(
@@ -206,7 +210,7 @@ class Default(System):
             return int(cursor.fetchone()[0])
 
     def cpu_seconds(self):
-        return {"daemon": cpu_seconds(self.daemon), "MariaDB": cpu_seconds(self.mariadb)}
+        return {"daemon": cpu_seconds(self.daemon), "database": cpu_seconds(self.server)}
 
     def cpu_share(self, seconds):
         """The percentage of a core that the daemon uses from now, for that long."""
@@ -225,8 +229,8 @@ class Tuned(Default):
 
 
 def cpu_seconds(server):
-    fields = Path(f"/proc/{server.process.pid}/stat").read_text().split()
-    return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+    """0 for a server that is not our child."""
+    return server.cpu_seconds() if hasattr(server, "process") else 0
 
 
 def compact(value):

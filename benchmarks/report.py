@@ -14,9 +14,9 @@ PEER_COLOUR = "#a0a0a0"
 
 
 class Report:
-    def __init__(self, systems, cache_mb):
+    def __init__(self, systems, database, cache_mb):
         self.systems = systems
-        self.machine = describe_machine(cache_mb)
+        self.machine = f"{describe_machine(cache_mb)} Our store was on {database}."
         self.scenarios = {}
 
     def add(self, scenario, timers, system, figures):

@@ -3,7 +3,8 @@
 from abc import abstractmethod
 from contextlib import ExitStack
 
-from tests.support.servers import MariaDB
+from tests.support.postgres import Postgres
+from tests.support.servers import Database, MariaDB, MySQL
 
 
 class System(ExitStack):
@@ -16,10 +17,11 @@ class System(ExitStack):
     store_overhead = 1
     payload_size = 200  # A scenario may change it; see `Timer.payload`.
 
-    def __init__(self, directory, database, cache_mb, patience):
+    def __init__(self, directory, database, server_kind, cache_mb, patience):
         super().__init__()
         self.directory = directory
-        self.database = database  # Ours: "mariadb", "distant" or "sqlite".
+        self.database = database  # Ours: "mariadb" for the server, "distant" or "sqlite".
+        self.server_kind = server_kind  # As --database gives it.
         self.cache_mb = cache_mb
         self.patience = patience
 
@@ -57,12 +59,19 @@ class System(ExitStack):
     def seconds_to_store(self, count):
         return self.patience * (self.store_overhead + count / self.store_rate)
 
-    def open_mariadb(self):
-        mariadb = MariaDB(
-            self.directory,
-            f"--innodb-buffer-pool-size={self.cache_mb}M",
-            "--innodb-log-file-size=1G",
-            "--innodb-flush-log-at-trx-commit=1",
-        )
-        self.enter_context(mariadb).query("CREATE DATABASE scheduler")
-        return mariadb
+    def open_server(self, kind):
+        """With durable commits, and an empty database `scheduler`."""
+        cache, home = f"--innodb-buffer-pool-size={self.cache_mb}M", self.directory
+        if kind == "postgresql":
+            flags = "--fsync=on", f"--shared_buffers={self.cache_mb}MB", "--jit=off"
+            server = self.enter_context(Postgres(home, *flags, data_in=home.parent))
+        elif kind == "mariadb":
+            server = self.enter_context(MariaDB(home, cache, "--innodb-log-file-size=1G"))
+        elif kind == "mysql":
+            server = self.enter_context(MySQL(home, cache, "--innodb-redo-log-capacity=1G"))
+        else:
+            server = Database(kind)
+        server.query("CREATE DATABASE scheduler")  # It fails on a server that has a real one.
+        if "://" in kind:
+            self.callback(server.drop, "scheduler")
+        return server

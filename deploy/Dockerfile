@@ -2,7 +2,7 @@
 
 FROM python:3.11-slim AS build
 COPY . /source
-RUN python -m venv /opt/nsq-scheduler && /opt/nsq-scheduler/bin/pip install --no-cache-dir /source
+RUN python -m venv /opt/nsq-scheduler && /opt/nsq-scheduler/bin/pip install --no-cache-dir '/source[postgres]'
 
 FROM python:3.11-slim
 COPY --from=build /opt/nsq-scheduler /opt/nsq-scheduler

@@ -21,7 +21,9 @@ ALSO_ON_POSTGRES = (
     "tests/store/",
     "tests/engine/test_parking.py",
     "tests/engine/test_tags.py",
-    "tests/faults/test_schema.py",
+    "tests/faults/test_schema.py::test_a_migration",
+    "tests/faults/test_schema.py::test_daemons",
+    "tests/faults/test_crashes.py::test_a_kill",
 )
 POSTGRES_KINDS = ("postgresql", "pgbouncer")
 

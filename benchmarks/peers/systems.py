@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import time
@@ -80,24 +79,7 @@ class Pgqueuer(Peer):
     burst_workers = 2
 
     def open(self):
-        programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
-        data, port, as_owner = self.directory / "postgres", free_port(), []
-        data.mkdir()
-        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
-            self.directory.chmod(0o755)
-            shutil.chown(data, "postgres")
-            as_owner = ["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups"]
-        initdb = [programs / "initdb", "--no-sync", "--auth=trust", "--locale=C", "-U", "bench"]
-        subprocess.check_output([*as_owner, *initdb, data], cwd=data)
-        server = Program(
-            self.directory,
-            "ready to accept connections",
-            *as_owner,
-            *(programs / "postgres", "-D", data, "-h", "127.0.0.1", "-p", str(port), "-k", ""),
-            *(f"--shared_buffers={self.cache_mb}MB", "--jit=off"),
-        )
-        self.callback(server.start().stop)
-        self.address = f"postgresql://bench@127.0.0.1:{port}/postgres"
+        self.address = self.open_server("postgresql").url("scheduler")
 
 
 class PgqueuerNoKeys(Pgqueuer):
@@ -132,7 +114,7 @@ class Apscheduler(Peer):
     name = "apscheduler"
     most_timers = 2000
     includes = (
-        "On the same MariaDB through SQLAlchemy and PyMySQL; no broker, and jobs do nothing. It has"
+        "On MariaDB through SQLAlchemy and PyMySQL; no broker, and jobs do nothing. It has"
         f" no batches, and a store takes one scheduler. Gets at most {most_timers:,} timers."
     )
     program = (sys.executable, "-m", "benchmarks.peers.run_apscheduler")
@@ -140,4 +122,4 @@ class Apscheduler(Peer):
     store_overhead = 2
 
     def open(self):
-        self.address = self.open_mariadb().url().replace("mysql:", "mysql+pymysql:")
+        self.address = self.open_server("mariadb").url().replace("mysql:", "mysql+pymysql:")

@@ -38,11 +38,11 @@ def _store(system, count, due_ms):
 
 def _beside_small_timers(system, count, begins_ms, topic, begin):
     def sent_by_database():
-        return int(system.mariadb.query("SHOW GLOBAL STATUS LIKE 'Bytes_sent'")[0][1])
+        return int(system.server.query("SHOW GLOBAL STATUS LIKE 'Bytes_sent'")[0][1])
 
     def pages_read():
         query = "SHOW GLOBAL STATUS LIKE 'Innodb_buffer_pool_read_requests'"
-        return int(system.mariadb.query(query)[0][1])
+        return int(system.server.query(query)[0][1])
 
     def published():
         return sum(each["message_count"] for each in system.topic_stats(topic))

@@ -50,7 +50,9 @@ def steady(system, count):
 
 
 def _table_mb(system):
-    """From the files, since to have the server measure its tables would hold up timers."""
+    if system.server_kind == "postgresql":
+        return system.disk_bytes() / 1e6
+    # From the files, since to have this server measure its tables would hold up timers.
     return sum(file.stat().st_size for file in system.directory.glob("mariadb/scheduler/*")) / 1e6
 
 
@@ -112,7 +114,7 @@ def tag_cancel(system, count):
     figures = {"reply ms": (time.perf_counter() - began) * 1000}
     check(reply["status"] == "applied", f"the reply is {reply}")
     walking = "SELECT 1 FROM scheduler_tag_orders WHERE pending > 0"
-    while system.mariadb.query(walking, database="scheduler"):
+    while system.server.query(walking, database="scheduler"):
         time.sleep(0.25)
     figures["all stored, s"] = time.perf_counter() - began
     return figures | lateness_figures(collect(system, timers))
@@ -146,10 +148,10 @@ def watch_table(system, count, first_in_seconds):
         f"INSERT INTO shop.orders SELECT seq, UTC_TIMESTAMP() + INTERVAL {first_in_seconds} SECOND"
         f" + INTERVAL seq SECOND FROM shop.seq_1_to_{count}",
     ):
-        system.mariadb.query(statement)
+        system.server.query(statement)
     table = {"table": "orders", "key": "id", "columns": ["due"], "topic": "due", "timezone": "UTC"}
     system.daemon.stop()
-    system.daemon.environment["WATCH"] = json.dumps([{"url": system.mariadb.url("shop"), **table}])
+    system.daemon.environment["WATCH"] = json.dumps([{"url": system.server.url("shop"), **table}])
     system.daemon.start()
 
 

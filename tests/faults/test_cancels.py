@@ -45,8 +45,8 @@ def both(*nsqds):
 
 
 @pytest.mark.parametrize(("fault", "names"), [("freeze", "aa"), ("kill", "ab")])
-def test_when_one_of_two_daemons_fails_even_with_the_same_name(mysql_service, fault, names):
-    service = mysql_service
+def test_when_one_of_two_daemons_fails_even_with_the_same_name(server_service, fault, names):
+    service = server_service
     victim, other = (service.daemon(wait=False, NODE_NAME=name) for name in names)
     for daemon in (victim, other):
         daemon.wait_ready()
@@ -69,8 +69,8 @@ def test_when_the_only_daemon_crashes_and_restarts(sqlite_service):
     assert_only_the_last_fires(service)
 
 
-def test_when_one_of_two_daemons_cannot_commit(mysql_service, database_proxy):
-    service = mysql_service
+def test_when_one_of_two_daemons_cannot_commit(server_service, database_proxy):
+    service = server_service
     service.daemon(SQL_URL=through(database_proxy, store_url(service)))
     other = service.daemon()
     store_timers(service)

@@ -44,16 +44,16 @@ def assert_only_the_last_fires(service):
 
 
 @pytest.mark.parametrize("daemons", [1, 2])
-def test_after_downtime(mysql_service, daemons):
-    service = mysql_service
+def test_after_downtime(server_service, daemons):
+    service = server_service
     bury(service, store_and_interrupt(service, service.daemon().stop))
     for _ in range(daemons):
         service.daemon(wait=False)
     assert_only_the_last_fires(service)
 
 
-def test_after_a_database_outage(mysql_service, database_proxy):
-    service = mysql_service
+def test_after_a_database_outage(server_service, database_proxy):
+    service = server_service
     url = through(database_proxy, store_url(service))
     daemons = [service.daemon(wait=False, SQL_URL=url, SQL_MAX_CONNECTIONS=n) for n in (1, 3)]
     for daemon in daemons:

@@ -17,8 +17,8 @@ from .tools import (
 )
 
 
-def test_a_kill_during_intake_loses_nothing(mysql_service, database_proxy):
-    service = mysql_service
+def test_a_kill_during_intake_loses_nothing(server_service, database_proxy):
+    service = server_service
     victim = service.daemon(SQL_URL=through(database_proxy, store_url(service)))
     database_proxy.on(b"INTO scheduler (", victim.kill)
     commands = starts(service, 2000, {"after": 0})
@@ -30,9 +30,9 @@ def test_a_kill_during_intake_loses_nothing(mysql_service, database_proxy):
 
 @pytest.mark.parametrize("fault", ["kill", "freeze"])
 def test_a_fire_that_was_not_committed_repeats_with_its_fire_id(
-    mysql_service, database_proxy, bus_proxy, fault
+    server_service, database_proxy, bus_proxy, fault
 ):
-    service = mysql_service
+    service = server_service
     victim = service.daemon(
         SQL_URL=through(database_proxy, store_url(service)), NSQD_TCP_ADDRESSES=bus_proxy.address
     )
@@ -52,8 +52,8 @@ def test_a_fire_that_was_not_committed_repeats_with_its_fire_id(
 
 
 @pytest.mark.parametrize("connections", [1, 3])
-def test_two_daemons_fire_each_time_exactly_once(mysql_service, connections):
-    service = mysql_service
+def test_two_daemons_fire_each_time_exactly_once(server_service, connections):
+    service = server_service
     settings = {"SQL_MAX_CONNECTIONS": connections, "SCHEDULER_BATCH_SIZE": 50}
     for daemon in [service.daemon(wait=False, **settings) for _ in range(2)]:
         daemon.wait_ready()
@@ -66,8 +66,8 @@ def test_two_daemons_fire_each_time_exactly_once(mysql_service, connections):
     assert len({(fire["id"], fire["run"]) for fire in fires}) == len(fires) == 3900
 
 
-def test_a_rolling_restart_repeats_nothing(mysql_service):
-    service = mysql_service
+def test_a_rolling_restart_repeats_nothing(server_service):
+    service = server_service
     daemons = [service.daemon(wait=False, SQL_MAX_CONNECTIONS=n) for n in (1, 3)]
     store(service, starts(service, 200, {"every": 100, "misfire": "all"}, "r"))
     once = []

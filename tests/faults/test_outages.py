@@ -21,10 +21,10 @@ from .tools import (
 
 
 @pytest.fixture
-def launch(mysql_service, database_proxy, bus_proxy):
-    url = through(database_proxy, store_url(mysql_service))
+def launch(server_service, database_proxy, bus_proxy):
+    url = through(database_proxy, store_url(server_service))
     settings = {"SQL_URL": url, "NSQD_TCP_ADDRESSES": bus_proxy.address}
-    return lambda **more: mysql_service.daemon(**settings, **more)
+    return lambda **more: server_service.daemon(**settings, **more)
 
 
 @pytest.fixture(params=["store", "bus"])
@@ -32,8 +32,8 @@ def part(request, database_proxy, bus_proxy):
     return request.param, database_proxy if request.param == "store" else bus_proxy
 
 
-def test_absent_at_the_start_and_again_later(mysql_service, launch, part):
-    service, (name, proxy) = mysql_service, part
+def test_absent_at_the_start_and_again_later(server_service, launch, part):
+    service, (name, proxy) = server_service, part
     proxy.refuse()
     before = starts(service, 100, {"after": 0}, "before")
     service.send(*before)
@@ -54,8 +54,8 @@ def test_absent_at_the_start_and_again_later(mysql_service, launch, part):
     daemon.wait_ready()
 
 
-def test_a_silent_database_is_noticed_and_outlived(mysql_service, launch, database_proxy):
-    service, proxy = mysql_service, database_proxy
+def test_a_silent_database_is_noticed_and_outlived(server_service, launch, database_proxy):
+    service, proxy = server_service, database_proxy
     daemon = launch()
     stored = starts(service, 100, {"after": 500}, "stored")
     store(service, stored)
@@ -69,14 +69,14 @@ def test_a_silent_database_is_noticed_and_outlived(mysql_service, launch, databa
 
 
 def test_a_connection_that_falls_silent_just_after_login_is_given_up(
-    mysql_service, launch, database_proxy
+    server_service, launch, database_proxy
 ):
     released = threading.Event()
     database_proxy.on(b"ISOLATION LEVEL", released.wait)
     try:
         launch()
         assert database_proxy.tripped.is_set()
-        assert_works(mysql_service)
+        assert_works(server_service)
     finally:
         released.set()
 
@@ -89,9 +89,10 @@ def test_sigterm_during_an_outage_exits_0(launch, database_proxy, bus_proxy):
     assert daemon.stop() == 0
 
 
+@pytest.mark.not_on_postgres
 @pytest.mark.parametrize("ceiling", [1, 3])
-def test_max_connections_is_a_ceiling(mysql_service, mariadb, ceiling):
-    service, name = mysql_service, database_name(store_url(mysql_service))
+def test_max_connections_is_a_ceiling(server_service, mariadb, ceiling):
+    service, name = server_service, database_name(store_url(server_service))
     service.daemon(SQL_MAX_CONNECTIONS=ceiling, SCHEDULER_BATCH_SIZE=20)
     counts, killed = [], set()
     with mariadb.connect() as connection, connection.cursor() as cursor:
@@ -114,9 +115,9 @@ def test_max_connections_is_a_ceiling(mysql_service, mariadb, ceiling):
 
 @pytest.mark.real_nsqd
 def test_a_node_whose_database_is_silent_leaves_commands_to_others(
-    mysql_service, launch, database_proxy
+    server_service, launch, database_proxy
 ):
-    service = mysql_service
+    service = server_service
     launch()
     assert_works(service)
     database_proxy.stall()

@@ -33,25 +33,24 @@ def test_a_topic_that_nsqd_cannot_write_waits_alone(tmp_path, topic):
         assert len(service.fired_by(now_ms())) == 2
 
 
-def test_a_missing_table_is_named_and_not_redialled_in_a_storm(mysql_service, mariadb):
-    name = database_name(store_url(mysql_service))
-    daemon = mysql_service.daemon(POLL_EVERY=50)
-    mariadb.query("RENAME TABLE scheduler_outbox TO away", database=name)
+def test_a_missing_table_is_named_and_not_redialled_in_a_storm(server_service, database_server):
+    name = database_name(store_url(server_service))
+    daemon = server_service.daemon(POLL_EVERY=50)
+    database_server.query("ALTER TABLE scheduler_outbox RENAME TO away", database=name)
     assert "scheduler_outbox" in wait_unready(daemon)
     time.sleep(1.5)  # Long enough to dial again, which must not count as a recovery.
-    mariadb.query("RENAME TABLE away TO scheduler_outbox", database=name)
-    assert_works(mysql_service)
+    database_server.query("ALTER TABLE away RENAME TO scheduler_outbox", database=name)
+    assert_works(server_service)
     assert daemon.log.count("database connected") == 2
 
 
-def test_timers_fire_behind_one_that_is_due_and_locked(mysql_service, mariadb):
-    service = mysql_service
+def test_timers_fire_behind_one_that_is_due_and_locked(server_service, database_server):
+    service = server_service
     service.daemon(POLL_EVERY=600_000)
     due = now_ms() + 1500
     store(service, [service.start(f"t{n}", {"at": due + n * 300}) for n in range(4)])
-    with mariadb.connect(database_name(store_url(service))) as admin:
-        admin.query("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
-        admin.begin()
-        admin.query("SELECT id FROM scheduler WHERE id = 't0' FOR UPDATE")
+    with database_server.connect(database_name(store_url(service))) as admin:
+        admin.cursor().execute("BEGIN")
+        admin.cursor().execute("SELECT id FROM scheduler WHERE id = 't0' FOR UPDATE")
         # Well before the reading of nsqd that an idle node takes anyway.
         assert {"t1", "t2", "t3"} <= {fire["id"] for fire in service.fires(3, timeout=6)}

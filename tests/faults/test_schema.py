@@ -31,15 +31,17 @@ def test_daemons_that_start_together_migrate_together(service):
     assert_works(service)
 
 
-@pytest.mark.not_on_postgres
-def test_a_migration_that_was_cut_short_continues(mysql_service, database_proxy):
-    service, url = mysql_service, store_url(mysql_service)
+def test_a_migration_that_was_cut_short_continues(server_service, database_proxy):
+    service, url = server_service, store_url(server_service)
     database_proxy.stall()
     victim = service.daemon(wait=False, SQL_URL=through(database_proxy, url))
     database_proxy.on(b"CREATE INDEX", victim.kill)
     database_proxy.heal()
     assert victim.wait(PATIENCE) < 0
-    assert execute(url, "SELECT * FROM scheduler_version")[0] == []
+    if url.startswith("mysql"):
+        assert execute(url, "SELECT * FROM scheduler_version")[0] == []
+    else:
+        assert execute(url, "SELECT 1")[1] == []
     service.daemon()
     assert service.statuses({"type": "cancel", "tag": "any"}) == ["not_found"]
     assert_works(service)
@@ -62,6 +64,7 @@ def test_tables_of_a_newer_version_are_refused(service):
     assert "revision 9999" in line and "upgrade nsq-scheduler" in line
 
 
+@pytest.mark.not_on_postgres  # There the tables are made from their declaration.
 @pytest.mark.parametrize("prefix", ["scheduler", "x" * 40])
 async def test_the_migrations_add_up_to_the_declared_tables(sql_url, prefix):
     database = Store(Settings(sql_url=sql_url, sql_table=prefix))

@@ -5,11 +5,12 @@ import shutil
 import signal
 import subprocess
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import psycopg
 
-from .process import Process, find_program, free_port
+from .process import Process, cpu_seconds, find_program, free_port
 
 
 def programs():
@@ -78,6 +79,14 @@ class Postgres(Server):
         self.kill()
         self._data.cleanup()
 
+    def cpu_seconds(self):
+        """Of all its processes."""
+        pid, total = self.process.pid, super().cpu_seconds()
+        for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+            with suppress(OSError):
+                total += cpu_seconds(child)
+        return total
+
     def kill(self):
         """A crash, from which `start` recovers."""
         if self.running:
@@ -95,6 +104,7 @@ class PgBouncer(Server):
             f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=tester\n"
             f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
             f"auth_type = any\npool_mode = transaction\ndefault_pool_size = {pool_size}\n"
+            "server_login_retry = 1\n"
         )
 
     def command(self):

@@ -49,6 +49,12 @@ def http_request(port, method, path, body=None, headers=None, timeout=30):
         connection.close()
 
 
+def cpu_seconds(pid):
+    """User and system time, with that of children that have ended."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+
+
 class Process:
     """A subclass gives `command()`, and `answers()`, which may raise OSError for "not yet"."""
 
@@ -123,6 +129,9 @@ class Process:
         if self.running:
             self.process.kill()
             self.process.wait()
+
+    def cpu_seconds(self):
+        return cpu_seconds(self.process.pid)
 
     def freeze(self):
         self.process.send_signal(signal.SIGSTOP)
