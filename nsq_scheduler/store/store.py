@@ -207,8 +207,10 @@ class Store:
             if transaction.slowest > STALL_SECONDS:
                 self.stalled_at = time.monotonic()
             # In a pool that an outage has replaced, it would stay open beside the new ones.
-            is_reusable &= self.dialect.engine.pool is pool
-            await greenlet_spawn(pooled.close if is_reusable else pooled.invalidate)
+            if is_reusable and self.dialect.engine.pool is pool:
+                pooled.close()
+            else:
+                await greenlet_spawn(pooled.invalidate)
 
     @asynccontextmanager
     async def _connection(self) -> AsyncIterator[AsyncConnection]:

@@ -23,5 +23,8 @@ async def test_rows_of_every_length_read_as_the_plain_driver_reads_them(mariadb,
         for _ in range(2):
             found = await database.transact(lambda session: session.sql.rows(query))
             assert list(map(tuple, found)) == list(mariadb.query(query, database=name))
+        both = "SELECT REPEAT(x'fe', 9000000), REPEAT(x'ff', 9000000)"  # Over one packet.
+        found = await database.transact(lambda session: session.sql.rows(both))
+        assert found == [(b"\xfe" * 9_000_000, b"\xff" * 9_000_000)]
     finally:
         await database.close()

@@ -20,7 +20,7 @@ from sqlalchemy.ext.asyncio import create_async_engine
 from ...errors import Misconfigured
 from .dialect import IDLE_TIMEOUT_SECONDS, Dialect, Fault, Filtered, Rows
 from .literals import SlotCompiler
-from .mysql_rows import BufferedRows
+from .mysql_results import read_results
 
 CONNECT_DEADLINE_SECONDS = 2.5
 #: A migration waits this long for a dump to end.
@@ -64,15 +64,6 @@ class _Connection(aiomysql.Connection):  # type: ignore[misc]
     def escape(self, value: object) -> Any:
         # The driver's own escaping of bytes is broken with current PyMySQL.
         return f"x'{value.hex()}'" if isinstance(value, bytes) else super().escape(value)
-
-    async def _read_query_result(self, unbuffered: bool = False) -> BufferedRows:
-        self._result = None
-        result = BufferedRows(self)
-        await result.read()
-        self._result, self._affected_rows = result, result.affected_rows
-        if result.server_status is not None:
-            self.server_status = result.server_status
-        return result
 
     async def _request_authentication(self) -> None:
         # The driver would carry on in plaintext.
@@ -180,9 +171,7 @@ class MySQL(Dialect):
 
     async def execute(self, driver_connection: Any, statements: list[str]) -> list[Rows]:
         await driver_connection._execute_command(COMMAND.COM_QUERY, ";".join(statements))
-        results = [(await driver_connection._read_query_result()).rows or () for _ in statements]
-        driver_connection._result = None  # Or it would keep the rows while the connection is idle.
-        return results
+        return await read_results(driver_connection._reader, len(statements))
 
     def compile(self, statement: ClauseElement) -> str:
         return _Compiler(MySQLDialect(paramstyle="named"), statement).string
