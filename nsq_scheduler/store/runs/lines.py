@@ -56,7 +56,8 @@ class Lines:
 
     async def wake(self, wakeups: Mapping[Route, Wakeup]) -> None:
         """Add wake-ups, and one for each route that some are queued behind."""
-        queues = {behind: Wakeup(at) for at, behind in wakeups.values() if behind}
+        latest_first = sorted(wakeups.values(), key=lambda wakeup: -wakeup.at)
+        queues = {behind: Wakeup(at) for at, behind in latest_first if behind}
         rows = [
             (at, placement_of(r.role, r.node), line_of(behind) if behind else 0, _encode_route(r))
             for r, (at, behind) in (*wakeups.items(), *queues.items())

@@ -3,7 +3,7 @@
 Lock a timer before its runs. Only a lease, which waits for no lock, takes runs alone.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
@@ -137,12 +137,21 @@ class Runs:
         return [_run(*row) for row in found]
 
     async def _wake_lines(self, runs: Iterable[Run]) -> int | None:
-        first: dict[Route, int] = {}
+        first: dict[Route, Run] = {}
         for run in runs:
-            if run.state in IN_LINE and run.at <= first.get(run.job.route, run.at):
-                first[run.job.route] = run.at
-        await Lines(self._tx).wake({route: Wakeup(at) for route, at in first.items()})
-        return min(first.values(), default=None)
+            if run.state in IN_LINE and run.at <= first.get(run.job.route, run).at:
+                first[run.job.route] = run
+        wakeups = {route: Wakeup(run.at) for route, run in first.items()}
+        # Due lines that share a target or a key are queued from the start. Left to the leases, a
+        # burst of them would keep other lines waiting until the last had been looked at.
+        due = [r for r, run in first.items() if run.state is RunState.WAITING and not r.is_queue]
+        sharing = Counter(queue for r in due for queue in (r.target_queue, r.key_queue))
+        for route in due:
+            queue = max(route.target_queue, route.key_queue, key=sharing.__getitem__)
+            if sharing[queue] > 1:
+                wakeups[route] = Wakeup(first[route].at, queue)
+        await Lines(self._tx).wake(wakeups)
+        return min((run.at for run in first.values()), default=None)
 
 
 def _cells(run: Run) -> Cells:
