@@ -1,1 +1,1 @@
-"""Runs: their rows, whose turn it is, the limits on them, and searches through them."""
+"""Runs: their rows, their lines, the limits on them, and searches through them."""

@@ -82,13 +82,13 @@ class Runs:
         return [run for run in await self._fetch(_take, ids) if run.state in IN_LINE]
 
     async def renew(self, leases: Collection[Lease], until: int) -> set[Lease]:
-        """Extend leases. Returns those still held. One whose row is locked is not extended."""
+        """Extend leases. Returns those still in force. One whose row is locked is not extended."""
         ids = sorted(run_id for run_id, _ in leases)
         found = await self._tx.rows(_lock_leases, ids=ids)
-        held = {(run_id, attempts) for run_id, attempts, state in found if state in LEASED}
-        held.intersection_update(leases)
-        if held:
-            await self._tx.post(_extend, ids=[run_id for run_id, _ in held], until=until)
+        ours = {(run_id, attempts) for run_id, attempts, state in found if state in LEASED}
+        ours.intersection_update(leases)
+        if ours:
+            await self._tx.post(_extend, ids=[run_id for run_id, _ in ours], until=until)
         if len(found) < len(ids):
             found = await self._tx.rows(_leases, ids=ids)
         return {(i, attempts) for i, attempts, state in found if state in LEASED} & set(leases)
