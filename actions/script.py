@@ -20,6 +20,7 @@ from ..errors import Invalid
 from ..model.action import Action, Failure, Text, Work
 from ..model.fire import Fire
 from ..model.masks import MASK, kept, refuse_partly_masked
+from ..model.traces import trace_headers
 from ..schedules import format_time
 from ..settings import Settings
 from ..tasks import find_shells
@@ -159,4 +160,5 @@ def _environment(fire: Fire) -> dict[str, str]:
         "TIMER_ID": fire.timer_id,
         "TIMER_FIRE_ID": fire.id,
         "TIMER_DUE_AT": format_time(fire.due_at),
+        **{name.upper(): value for name, value in trace_headers(fire.trace).items()},
     }

@@ -12,6 +12,7 @@ from typing import Any
 import structlog
 
 from . import __version__
+from .engine import spans
 from .engine.clock import Clock
 from .engine.engine import Engine
 from .errors import Unavailable
@@ -47,10 +48,11 @@ async def running(
 
 async def serve(settings: Settings) -> None:
     """Run until SIGTERM or SIGINT. Raises Misconfigured."""
-    async with running(settings) as (engine, server):
-        log.info("started", version=__version__, node=settings.node, http=server.url)
-        await until_stopped(engine, report_to_systemd(engine))
-        log.info("stopping")
+    with spans.exporting(settings.node):
+        async with running(settings) as (engine, server):
+            log.info("started", version=__version__, node=settings.node, http=server.url)
+            await until_stopped(engine, report_to_systemd(engine))
+            log.info("stopping")
 
 
 async def run_due(settings: Settings) -> None:
@@ -58,11 +60,12 @@ async def run_due(settings: Settings) -> None:
     name, roles = f"{settings.node}/{os.getpid()}", (*settings.node_roles, ONE_PASS_ROLE)
     engine = Engine(settings.model_copy(update={"node_name": name, "node_roles": roles}))
     engine.firing.last_time = engine.worker.last_time = 0
-    await engine.start()
-    try:
-        await until_stopped(engine, _one_pass(engine))
-    finally:
-        await engine.stop(forget=True)
+    with spans.exporting(name):
+        await engine.start()
+        try:
+            await until_stopped(engine, _one_pass(engine))
+        finally:
+            await engine.stop(forget=True)
 
 
 async def until_stopped(engine: Engine, work: Coroutine[Any, Any, None]) -> None:

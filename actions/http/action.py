@@ -106,10 +106,10 @@ class Http(Work):
 
     async def run(self, fire: Fire, shared: Client) -> str:
         method = self.method or ("POST" if self.payload_field else "GET")
-        body = fire.body(self.meta_path)
-        status, wait, output = await shared.send(
-            method, self._address, self._headers, body, fire.id
-        )
+        body, headers = fire.body(self.meta_path), self._headers
+        if fire.trace:  # A second traceparent would void both.
+            headers = tuple(h for h in headers if h[0].lower() not in ("traceparent", "tracestate"))
+        status, wait, output = await shared.send(method, self._address, headers, body, fire)
         if 200 <= status < 300:
             return output
         passing = status in (408, 429) or 500 <= status < 600

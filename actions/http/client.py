@@ -13,6 +13,8 @@ from yarl import URL
 
 from ... import __version__
 from ...model.action import Failure
+from ...model.fire import Fire
+from ...model.traces import trace_headers
 from ...settings import Settings
 from ...tls import client_context
 from .guard import REFUSED, guard_for
@@ -49,11 +51,14 @@ class Client:
         return pool, Request(method, url, (*_USUAL_HEADERS.items(), *headers), proxy)
 
     async def send(
-        self, method: str, url: URL, headers: Headers, body: bytes, fire_id: str
+        self, method: str, url: URL, headers: Headers, body: bytes, fire: Fire
     ) -> Answer:
         """Raises Failure if no status comes back."""
         (pool, request), now = self._prepared(method, url, headers), int(time.time())
+        fire_id = fire.id
         ours = {"webhook-id": fire_id, "webhook-timestamp": str(now)}
+        if fire.trace:
+            ours |= trace_headers(fire.trace)
         if self._signers:
             ours["webhook-signature"] = self._sign(fire_id, now, body)
         try:

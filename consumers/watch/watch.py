@@ -12,6 +12,7 @@ from ...engine.consumer import Host
 from ...errors import Misconfigured, Unavailable
 from ...schedules import format_offset, format_time
 from ...settings import Settings, WatchRules
+from ...store.outbox import Outgoing
 from ...store.watch.column import Cell, Source
 from ...store.watch.connect import database_at
 from .lease import Identity
@@ -76,7 +77,7 @@ class TopicWatch(Watch):
         if not host.publisher.ready:
             # The message would wait in the outbox, where a cleared date could not stop it.
             raise Unavailable("the bus is away")
-        tx.publish((self.topic, self._body(row)) for row in rows)
+        tx.publish(Outgoing(self.topic, self._body(row)) for row in rows)
         tx.after_commit(lambda: host.count_fires(watch=len(rows)))
 
     def _body(self, row: DueRow) -> bytes:

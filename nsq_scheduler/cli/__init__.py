@@ -20,6 +20,7 @@ _MODULES = {
     "start": "timers.writing",
     "modify": "timers.writing",
     "cancel": "timers.writing",
+    "erase": "timers.erase",
     "pause": "timers.writing",
     "resume": "timers.writing",
     "trigger": "timers.writing",

@@ -9,7 +9,7 @@ import click
 
 F = TypeVar("F", bound=Callable[..., Any])
 Fields = dict[str, Any]
-#: A command's `by` and `reason`.
+#: A command's `by` and `reason`, and its trace.
 Author = dict[str, str]
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
@@ -23,6 +23,7 @@ def author_flags(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def signed(*arguments: Any, by: str | None, reason: str | None, **options: Any) -> None:
         fields = {"by": os.environ.get("USER") if by is None else by, "reason": reason}
+        fields |= {name: os.environ.get(name.upper()) for name in ("traceparent", "tracestate")}
         command(*arguments, author={k: v for k, v in fields.items() if v}, **options)
 
     return signed

@@ -18,7 +18,7 @@ from .over_table import OverTable
 from .replay import Replayed, ReplayFilter, replay
 from .replies import Rejected, Reply, State, Timer
 from .runs import Run, RunFilter, Selection, Verb, by_hand, run_page, select
-from .tags import Pause, PausePage, pause_page
+from .tags import Pause, PausePage, is_erasing, pause_page
 from .transport import OnDemand, OnOwnLoop, OverHttp, Transport
 
 
@@ -97,6 +97,9 @@ class _Base(Commands[R]):
     def _pause_page(self, tag: Name, cursor: str | None) -> Future[PausePage]:
         return self._transport().ask(lambda api: pause_page(api, tag, cursor))
 
+    def _is_erasing(self, tag: Name) -> Future[bool]:
+        return self._transport().ask(lambda api: is_erasing(api, tag))
+
     def _run_page(
         self, filters: RunFilter, cursor: str | None
     ) -> Future[tuple[list[Run], str | None]]:
@@ -163,6 +166,10 @@ class Client(_Base[Reply]):
             yield from page.pauses
             if (cursor := page.cursor) is None:
                 return
+
+    def is_erasing(self, tag: Name) -> bool:
+        """Whether an erase by this tag is still under way."""
+        return self._is_erasing(tag).result()
 
     def history(
         self, id: Name, *, since: Time | None = None, until: Time | None = None
@@ -251,6 +258,9 @@ class AsyncClient(_Base[Coroutine[Any, Any, Reply]]):
                 yield pause
             if (cursor := page.cursor) is None:
                 return
+
+    async def is_erasing(self, tag: Name) -> bool:
+        return await asyncio.wrap_future(self._is_erasing(tag))
 
     async def history(
         self, id: Name, *, since: Time | None = None, until: Time | None = None

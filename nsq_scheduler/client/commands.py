@@ -1,5 +1,6 @@
 """The commands, written once for both clients and for batches."""
 
+import sys
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
@@ -24,6 +25,9 @@ class Sending(TypedDict, total=False):
     reason: str
     #: Over HTTP: change nothing unless the timer still has this `version`.
     if_version: str
+    #: W3C Trace Context. The default is that of OpenTelemetry's current span, if there is one.
+    traceparent: str
+    tracestate: str
 
 
 class Commands(ABC, Generic[R]):
@@ -70,6 +74,12 @@ class Commands(ABC, Generic[R]):
     ) -> R:
         return self._issue(_control("cancel", id, tag), **sending)
 
+    def erase(
+        self, id: Name | None = None, *, tag: Name | None = None, **sending: Unpack[Sending]
+    ) -> R:
+        """Cancel, and remove all but the id. By tag it goes on until `is_erasing` is False."""
+        return self._issue(_control("erase", id, tag), **sending)
+
     def pause(
         self, id: Name | None = None, *, tag: Name | None = None, **sending: Unpack[Sending]
     ) -> R:
@@ -104,6 +114,11 @@ class Commands(ABC, Generic[R]):
             command |= given(**sending)
             if "sent_at" in command:
                 command["sent_at"] = moment(command["sent_at"])
+        # A program that has not loaded OpenTelemetry has no span.
+        if "opentelemetry.trace" in sys.modules and "traceparent" not in command:
+            from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+            TraceContextTextMapPropagator().inject(command)
         check_fields(command)
         return self._take(command)
 

@@ -18,6 +18,7 @@ class Entry(Struct, frozen=True):
         "started", "modified", "paused", "resumed", "cancelled", "triggered", "fired", "missed"
     ]
     at: datetime
+    trace_id: str | None = None
 
     by: str | None = None
     reason: str | None = None

@@ -1,4 +1,4 @@
-"""The pauses that a resume by tag would lift, though they were not made by that tag."""
+"""What the API says of a tag."""
 
 from datetime import datetime
 
@@ -24,3 +24,11 @@ class PausePage(Struct):
 
 def pause_page(api: Api, tag: str | int, cursor: str | None) -> PausePage:
     return api.get("/api/tags/-/pauses", PausePage, id=tag, cursor=cursor)
+
+
+class _Tagged(Struct):
+    erasing: bool
+
+
+def is_erasing(api: Api, tag: str | int) -> bool:
+    return api.get("/api/tags/-", _Tagged, id=tag).erasing

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, 
 from functools import partial
 from typing import Any, TypeVar
 
+from ..model.fire import Fire
 from ..model.runs.run import Run
 from ..model.timers.plain import Plain
 from ..model.timers.timer import Timer
@@ -11,6 +12,7 @@ from ..store.outbox import Outgoing
 from ..store.session import Session
 from ..store.store import Store
 from ..store.timers import PlainRow, Row
+from . import spans
 from .events import Events
 from .loop import Wakeups
 
@@ -35,6 +37,9 @@ class TimerTransaction:
         if self.saves:
             due = await self.session.timers.save(rows, statement_rows)
             self._saved += rows
+            if erasing := [row.key for row in rows if row.timer.work.erasing]:
+                await self.session.tags.add_skipped(erasing)
+                self.after_commit(self.wakeups.tag_commanded.set)
             self.after_commit(partial(self.wakeups.timer_due.set, due))
 
     async def save_plain(self, new: Mapping[str, Plain], changed: Sequence[PlainRow]) -> None:
@@ -60,6 +65,11 @@ class TimerTransaction:
     def after_rollback(self, callback: Callable[[], None]) -> None:
         """It is also called if the connection is lost during the commit."""
         self._after_rollback.append(callback)
+
+    @property
+    def on_traced(self) -> Callable[[Fire, bool], None] | None:
+        """Gives a traced fire its span, if spans are exported. See `Tracer.fire`."""
+        return partial(spans.tracer.fire, self) if spans.tracer else None
 
     def is_watched(self, timer: Timer) -> bool:
         return self.has_all_events or bool(timer.notify)

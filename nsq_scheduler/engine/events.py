@@ -34,7 +34,8 @@ class Events:
     ) -> tuple[Event, list[Outgoing]]:
         event = {"event": name, "id": timer_id, "at": format_time(at), **facts}
         topics = {notify, self._events_topic} - {""}
-        return event, [(topic, msgspec.json.encode(event)) for topic in topics]
+        quotes = (timer_id, at) if "error" in facts else ("", 0)
+        return event, [Outgoing(topic, msgspec.json.encode(event), *quotes) for topic in topics]
 
     def failed_run(self, run: Run) -> Outgoing:
         job, shown = run.job, show_run(run)
@@ -44,4 +45,4 @@ class Events:
         body = msgspec.json.encode(notice | {"action": action})
         if len(body) > min(self._publisher.max_msg_size, self._store.max_value_bytes):
             body = msgspec.json.encode(notice)
-        return self._failed_topic, body
+        return Outgoing(self._failed_topic, body, run.timer_id, job.fire.fired_at)

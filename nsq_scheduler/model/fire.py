@@ -7,6 +7,7 @@ from msgspec import Raw, Struct
 
 from ..errors import Invalid
 from ..schedules import format_time
+from .traces import trace_headers
 
 _read_object = msgspec.json.Decoder(dict[str, Raw]).decode
 
@@ -29,6 +30,8 @@ class Fire(Struct, omit_defaults=True, gc=False):
     #: Empty for a scheduled time. It tells apart triggers that share a millisecond.
     trigger: bytes = b""
     backfill: bool = False
+    #: What it passes on. See `model.traces`.
+    trace: str = ""
 
     @property
     def id(self) -> str:
@@ -40,6 +43,14 @@ class Fire(Struct, omit_defaults=True, gc=False):
     def manual(self) -> bool:
         """True for a trigger or a backfill."""
         return bool(self.trigger)
+
+    @property
+    def traceparent(self) -> str | None:
+        return trace_headers(self.trace).get("traceparent")
+
+    @property
+    def tracestate(self) -> str | None:
+        return trace_headers(self.trace).get("tracestate")
 
     def body(self, meta_path: str | None) -> bytes:
         """The payload, with the facts of this fire written at `meta_path` if one is given."""
@@ -56,6 +67,8 @@ class Fire(Struct, omit_defaults=True, gc=False):
             "completed": self.completed,
             "manual": self.manual,
         }
+        if self.trace:
+            meta |= trace_headers(self.trace)
         return _write_at(self.payload, meta_path.split("."), msgspec.json.encode(meta))
 
 

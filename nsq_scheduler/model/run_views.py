@@ -6,6 +6,7 @@ from ..schedules import format_time
 from .fire import Fire
 from .runs.run import IN_LINE, OPEN, Attempt, Job, Route, Run, RunState
 from .timers.history import Commanded, Fired, Missed
+from .traces import trace_id
 from .views import View, optional_time
 
 
@@ -67,6 +68,7 @@ def show_entry(timer_id: str, entry: Commanded | Fired | Missed, runs: Mapping[s
             "fire_id": fire_id,
             "manual": fire.manual,
             "run": runs.get(fire_id),
+            "trace_id": entry.trace_id or None,
         }
     author = entry.author
     return {
@@ -78,6 +80,7 @@ def show_entry(timer_id: str, entry: Commanded | Fired | Missed, runs: Mapping[s
         "token": author.token or None,
         "changed": entry.changed,
         "tag": entry.tag or None,
+        "trace_id": trace_id(author.trace) or None,
     }
 
 

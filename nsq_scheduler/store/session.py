@@ -1,5 +1,6 @@
 """All that the rest of the program can do in one transaction, in the model's words."""
 
+from .erasure import Erasure
 from .nodes import Nodes
 from .outbox import Outbox
 from .parked import Parked
@@ -35,10 +36,15 @@ class Session:
         self.limiters = Limiters(tx)
         self.run_bulk = BulkBatches(tx)
         self.run_search = RunSearch(tx)
+        self.erasure = Erasure(tx)
         self.nodes = Nodes(tx)
         self.outbox = Outbox(tx)
         self.parked = Parked(tx)
         self.marks = Marks(tx)
+
+    def leave_no_copies(self) -> None:
+        """Have the database drop its own copies of what this transaction deletes, if it can."""
+        self.sql.after_commit = self.sql.dialect.drop_copies
 
     async def flush(self) -> None:
         """Wait until the writes so far have been done."""

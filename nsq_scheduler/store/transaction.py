@@ -50,6 +50,8 @@ class Transaction:
         self.tables = tables
         #: The longest that one round trip took, in seconds.
         self.slowest = 0.0
+        #: Statements that must run outside the transaction.
+        self.after_commit: tuple[str, ...] = ()
         self._connection = connection
         #: Whether a locking read waits for a row that another transaction holds.
         self._wait = wait
@@ -106,7 +108,7 @@ class Transaction:
 
     async def commit(self) -> None:
         # The server stops at the first error, so it never commits after a failed write.
-        self._posted.append("COMMIT")
+        self._posted += ("COMMIT", *self.after_commit)
         await self.flush()
 
     async def rollback(self) -> None:

@@ -46,7 +46,7 @@ class Doorkeeper:
             "Vary": "Origin",
             "Access-Control-Allow-Origin": "*" if "*" in self._origins else origin,
             "Access-Control-Allow-Methods": "GET, POST, PUT, PATCH, DELETE",
-            "Access-Control-Allow-Headers": "Authorization, Content-Type",
+            "Access-Control-Allow-Headers": "Authorization, Content-Type, traceparent, tracestate",
             "Access-Control-Expose-Headers": "Command-Status",
             "Access-Control-Max-Age": "600",
         }

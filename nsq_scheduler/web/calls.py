@@ -42,10 +42,12 @@ class Call:
     caller: Caller
     #: Headers to add to the answer.
     headers: dict[str, str] = field(default_factory=dict)
+    #: From the request's headers. See `model.traces`.
+    trace: str = ""
 
     @property
     def author(self) -> Author:
-        return Author("http", token=self.caller.name)
+        return Author("http", token=self.caller.name, trace=self.trace)
 
     @property
     def sees_output(self) -> bool:

@@ -26,6 +26,7 @@ from tornado.httputil import (
 from tornado.iostream import StreamClosedError
 
 from ..errors import Invalid, Unavailable
+from ..model.traces import read_trace
 from ..validation import Input, explain
 from .calls import JSON, Call, Content, Refused
 from .site import Site
@@ -105,6 +106,7 @@ class Handler(HTTPMessageDelegate):
             return Content("", b"", 204)
         site, subject = self._site, self._read_id()
         query = self._read_query(self._route.query)
+        header = self._request.headers.get
         call = Call(
             site.engine,
             site.queries,
@@ -114,6 +116,7 @@ class Handler(HTTPMessageDelegate):
             bytes(self._body),
             self._caller,
             self._headers,
+            read_trace(header("traceparent"), header("tracestate")),
         )
         answer = await self._route.serve(call)
         return answer if isinstance(answer, Content) else Content(JSON, msgspec.json.encode(answer))

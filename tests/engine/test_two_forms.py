@@ -42,11 +42,14 @@ def make_command(chance, name, now):
     for field, value in [("by", "ada"), ("reason", "é"), ("ref", [1]), ("sent_at", now - 1500)]:
         if chance.random() < 0.1:
             command[field] = value
+    if chance.random() < 0.3:
+        parent = f"00-{chance.getrandbits(128):032x}-00f067aa0ba902b7-01"
+        command |= {"traceparent": chance.choice([parent] * 4 + ["bad"]), "tracestate": "a=1"}
     tags = [f"tag-{int(name[1:]) % 20}"] * (int(name[1:]) % 3)
     if kind == "other":
         return chance.choice(
             [
-                command | {"type": chance.choice(["pause", "resume", "trigger"])},
+                command | {"type": chance.choice(["pause", "resume", "trigger", "erase"])},
                 command | {"type": "modify", "schedule": {"after": "3s"}},
                 command | {"type": "modify", "tags": ["moved"]},
                 {"type": chance.choice(["cancel", "pause", "resume"]), "tag": (tags or ["x"])[0]},
@@ -133,3 +136,5 @@ async def test_plain_timers_behave_as_full_ones(sql_url, seed, monkeypatch):
     assert sum(not (each.cancel or each.superseded) for each in plain) > 10
     assert sum(bool(each.cancel) for each in plain) > 5
     assert sum(bool(each.superseded) for each in plain) > 10
+    assert sum(bool(each.author and each.author.trace) for each in plain) > 10
+    assert sum(b"traceparent" in body for body in shown["out"]) > 10

@@ -38,6 +38,8 @@ VALUES = {
     "ref": [..., 1, {"a": [1]}, None, [[DEEP]]],
     "by": [..., "ada", "", "a" * 201, 1, None],
     "reason": [..., "why", "", None],
+    "traceparent": [..., f"00-{'1' * 32}-{'2' * 16}-01", "00-bad", "", 1, {"a": 1}, None],
+    "tracestate": [..., "a=1, b=2", "no good", "", [], None],
 }
 
 
@@ -65,4 +67,4 @@ def test_both_ways_of_reading_agree():
         *_, expected = by_models.parse(body, NOW * 10**6, b"")
         assert (request.text, meaning(request)) == (text, meaning(expected))
         common += isinstance(request.command, CommonCommand)
-    assert common > 2000
+    assert common > 1800

@@ -103,4 +103,4 @@ def _details(entry: Entry) -> str:
     else:
         parts = ", ".join(entry.changed) if entry.kind in ("started", "modified") else ""
         facts = (parts and f"changed {parts}", entry.tag and f"by tag {entry.tag}", entry.reason)
-    return "; ".join(filter(None, facts))
+    return "; ".join(filter(None, (*facts, entry.trace_id and f"trace {entry.trace_id}")))

@@ -9,6 +9,7 @@ from functools import partial
 
 from ...model.action import Action, Message
 from ...model.fire import Fire
+from ...store.outbox import Outgoing
 from ..committer import TimerTransaction
 from ..metrics import Metrics
 from ..send_once import SendOnce
@@ -51,11 +52,15 @@ class Batch:
 
     async def publish(self, sender: SendOnce) -> list[tuple[Fire, str]]:
         """Returns the fires whose messages nsqd can never take, each with the reason."""
-        bodies = self._bodies
-        refusals = await sender.publish(self.tx, bodies, partial(_identify, self._fires))
+        bodies, fires = self._bodies, self._fires
+        refusals = await sender.publish(self.tx, bodies, partial(_identify, fires))
         # To undo these fires would also undo those that nsqd has confirmed, and send them twice.
-        self.tx.publish((r.topic, bodies[r.topic][r.index]) for r in refusals if r.temporary)
-        return [(self._fires[r.topic][r.index], r.reason) for r in refusals if not r.temporary]
+        self.tx.publish(
+            Outgoing(r.topic, bodies[r.topic][r.index], fires[r.topic][r.index].timer_id, self.now)
+            for r in refusals
+            if r.temporary
+        )
+        return [(fires[r.topic][r.index], r.reason) for r in refusals if not r.temporary]
 
     def announce(self, fire: Fire, notify: str, error: str | None = None) -> None:
         """The events of a message, once nsqd has answered."""

@@ -9,6 +9,7 @@ from ...model.fire import Fire
 from ...model.runs.run import Route, Run, RunState
 from ...model.timers import progress
 from ...model.timers.timer import Timer
+from ...model.traces import logged_trace
 from ...settings import Settings
 from ...store.timers import Row
 from ..loop import TimeSlice
@@ -26,7 +27,7 @@ WORK_SECONDS = 0.1
 
 def refused_run(timer: Timer, fire: Fire, action: Action, reason: str, node: str) -> Run:
     """Note in the timer that nsqd can never take this fire's message. Returns its failed run."""
-    log.error("nsqd refused a message", id=timer.id, cause=reason)
+    log.error("nsqd refused a message", id=timer.id, cause=reason, **logged_trace(fire.trace))
     progress.note_refused(timer, fire, reason)
     now = fire.fired_at
     run = Run.of(fire, timer, Route(action.type), RunState.RUNNING, now)
@@ -103,7 +104,9 @@ class FullFires:
         if isinstance(action, Work):
             fires = self._planner.fire(row, action, batch.until, batch.now, most)
         else:
-            fires = progress.take_due(timer, batch.until, batch.now, most)
+            fires = progress.take_due(
+                timer, batch.until, batch.now, most, on_traced=batch.tx.on_traced
+            )
             if batch.tx.is_watched(timer):
                 self._watched += fires
         batch.missed += timer.progress.missed - missed

@@ -28,6 +28,9 @@ class PlainFires:
             action = read_action(self._catalog, spec)
             if isinstance(action, Message):
                 fires = [row.plain.fire(row.id, now) for row in alike]
+                if on_traced := self._batch.tx.on_traced:
+                    for fire in [each for each in fires if each.trace]:
+                        on_traced(fire, False)
                 self._batch.add(action, fires, [row.stored[3] for row in alike])
                 self._rows += alike
                 self._fires += fires

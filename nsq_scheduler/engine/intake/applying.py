@@ -17,7 +17,7 @@ from .plain import PlainTimers
 from .suspects import Suspects
 
 #: To reject one of these would let its timer fire.
-NEVER_REJECTED = ("cancel", "pause")
+NEVER_REJECTED = ("cancel", "erase", "pause")
 #: Most starts have new ids, so they are inserted without a read. Once an id has turned out to
 #: exist, this many batches read first.
 READ_FIRST_BATCHES = 20

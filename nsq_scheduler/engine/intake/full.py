@@ -20,6 +20,7 @@ from ...store.timers import Row
 from ..clock import Clock
 from ..cluster.capabilities import Capabilities
 from ..committer import TimerTransaction
+from ..erasing import announce_erased, delete_erased
 from ..following import update_open_runs
 from ..loop import TimeSlice
 
@@ -46,6 +47,9 @@ class FullTimers:
 
         `commands` are those for the tags that the requests give. The rows have obeyed the others.
         """
+        # A modify that came before its start may have given a tag, which the start brings to life.
+        early = {t for r in rows.values() if not r.timer.definition for t in r.former_tags}
+        commands = {**commands, **await tx.session.tags.commands(early)}
         left, touched, given_action = [], {}, {}
         shown, time_slice = 0, TimeSlice()
         for request in requests:
@@ -67,6 +71,7 @@ class FullTimers:
                 given_action[request.id] = row
             if time_slice.is_over():
                 await time_slice.pass_on()
+        await delete_erased(tx, touched.values(), self._clock.now())
         await tx.save(touched.values())
         await update_open_runs(tx, given_action, self._catalog, self._clock.now())
         return left
@@ -76,6 +81,7 @@ class FullTimers:
     ) -> Status:
         timer, action = row.timer, request.action
         if row.obeyed:
+            announce_erased(tx, timer)
             tx.announce_ending(row)
         if request.command.if_version and not _version_matches(request, timer):
             status: Status = "conflict"
@@ -90,11 +96,11 @@ class FullTimers:
                 status = "applied"
         if commands:
             tag_commands.obey(timer, commands)
+        announce_erased(tx, timer)
         if status == "applied" and request.command.type == "start" and not _only_changed(request):
-            if timer.ending == "cancelled" and not _in_same_message(
-                timer.newest_stamp(), request.stamp
-            ):
-                status = "stale"  # A cancel by tag overtook it.
+            is_gone = timer.ending == "cancelled" or timer.definition is None
+            if is_gone and not _in_same_message(timer.newest_stamp(), request.stamp):
+                status = "stale"  # A cancel or an erase by tag overtook it.
             else:
                 row.ending = None
                 tx.announce(timer, "timer:started", request.stamp.received)

@@ -97,8 +97,12 @@ class Intake:
         dry_run: bool = False,
         sender: Author = _HTTP,
         hide_secrets: bool = False,
+        admit: Callable[[list[Request]], None] = lambda _: None,
     ) -> list[Request]:
-        """Apply a command or an array from a caller that waits: it outranks what is stored."""
+        """Apply a command or an array from a caller that waits: it outranks what is stored.
+
+        `admit` may refuse them all, by raising.
+        """
         if self._clock.latest_ns() // NS_PER_MS - self._clock.now() > FAR_AHEAD_MS:
             # The later of the two would be the stamp, and could put a timer to sleep.
             raise Unavailable("the clocks disagree, and no nsqd can say which of them is right")
@@ -112,6 +116,7 @@ class Intake:
             requests.append(request)
             if time_slice.is_over():
                 await time_slice.pass_on()
+        admit(requests)
         for request in requests:
             request.max_shown_bytes = len(request.payload) + ANSWER_BYTES // len(requests)
         if dry_run:

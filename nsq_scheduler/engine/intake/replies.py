@@ -11,7 +11,10 @@ from ...errors import Unavailable
 from ...model.commands.fields import COMMANDS
 from ...model.commands.request import Request
 from ...model.masks import mask_command
+from ...model.traces import logged_trace
+from ...store.outbox import Outgoing
 from ...store.store import Store
+from .. import spans
 from ..committer import Committer, TimerTransaction
 from ..metrics import Metrics
 from .reply_topics import ReplyTopics
@@ -45,6 +48,8 @@ class Replies:
     async def send(self, requests: list[Request]) -> None:
         """Raises Unavailable if neither nsqd nor the outbox takes a reply."""
         self._count(requests)
+        if spans.tracer:
+            spans.tracer.commands([r for r in requests if r.command.traceparent or r.sender.trace])
         replies: list[_Reply] = []
         for request in [r for r in requests if r.command.reply_to or r.error]:
             if not (request.direct or request.parked):
@@ -82,7 +87,9 @@ class Replies:
         for refusal in refusals:
             topic, write, request = reply = sent[refusal.topic][refusal.index]
             if refusal.temporary:
-                later.append((topic, write(request, min(limit, self._store.max_value_bytes))))
+                body = write(request, min(limit, self._store.max_value_bytes))
+                about = request.id or request.command.id or ""
+                later.append(Outgoing(topic, body, about, request.stamp.received - 1))
             elif self._publisher.max_msg_size < limit:  # nsqd takes less than we were told.
                 again.append(reply)
             else:
@@ -101,8 +108,9 @@ class Replies:
             self._metrics.commands[kind if kind in COMMANDS else "unknown", status] += number
             log.debug("commands handled", type=kind, status=status, count=number)
         if any(status == "rejected" for _, status in outcomes):
-            for name, error in ((r.command.id, r.error) for r in requests if r.error):
-                log.warning("command rejected", id=name, field=error.field, cause=error.message)
+            for request, error in ((r, r.error) for r in requests if r.error):
+                about = {"id": request.command.id, **logged_trace(request.trace())}
+                log.warning("command rejected", **about, field=error.field, cause=error.message)
 
 
 def _reply(request: Request, limit: int) -> bytes:

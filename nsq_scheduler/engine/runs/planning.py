@@ -65,7 +65,7 @@ class RunPlanner:
         for (_, backfill), length in Counter(r.queue for r in self._open.get(timer.id, ())).items():
             longest[backfill] = max(longest[backfill], length)
         room, backfill_room = (max(min(most, MAX_OPEN_RUNS - length), 0) for length in longest)
-        fires = progress.take_due(timer, until, now, room, True, backfill_room)
+        fires = progress.take_due(timer, until, now, room, True, backfill_room, self._tx.on_traced)
         for fire in fires:
             self._add(row, action, fire)
         if not fires and not (room and backfill_room):

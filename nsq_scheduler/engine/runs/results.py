@@ -14,6 +14,7 @@ from ...model.limit import Limiter
 from ...model.runs.run import LEASED, OPEN, Run, RunState, kept_error
 from ...model.timers import progress
 from ...model.timers.timer import Timer
+from ...model.traces import logged_trace
 from ...store.runs.rows import Lease, OpenRun
 from ...store.session import Session
 from ...store.timers import Row
@@ -132,9 +133,9 @@ class Results:
         )
         for run in ended:
             if run.state is RunState.FAILED:
-                log.error("run failed", id=run.timer_id, attempt=run.attempts, cause=run.error)
+                log.error("run failed", **_logged(run))
             elif run.state is RunState.RETRYING:
-                log.warning("run retried", id=run.timer_id, attempt=run.attempts, cause=run.error)
+                log.warning("run retried", **_logged(run))
 
     def _work(self, run: Run) -> Work | None:
         """The run's action, if it is of a kind that retries."""
@@ -143,6 +144,11 @@ class Results:
         except Invalid:
             return None
         return action if isinstance(action, Work) else None
+
+
+def _logged(run: Run) -> dict[str, object]:
+    trace = logged_trace(run.job.fire.trace)
+    return {"id": run.timer_id, "attempt": run.attempts, "cause": run.error, **trace}
 
 
 async def start_next_or_end(

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Collection
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, nullcontext
 from functools import partial
 from typing import Any
 
@@ -13,11 +13,13 @@ from ...bus.publisher import Publisher
 from ...errors import Contended, Invalid, Misconfigured, Unavailable
 from ...model.action import Failure, Message, Work
 from ...model.catalog import Catalog
+from ...model.fire import Fire
 from ...model.runs.run import Run, kept_output
 from ...schedules import format_duration
 from ...settings import Settings
 from ...store.runs.rows import Lease
 from ...store.store import Store
+from .. import spans
 from ..clock import Clock
 from ..cluster.heartbeat import Heartbeat
 from ..committer import Committer, TimerTransaction
@@ -229,7 +231,9 @@ class Worker(Loop):
         try:
             if run.job.route.spacing_us:
                 await asyncio.sleep(self._clock.seconds_until(start_at))
-            output = str(await self._perform(run) or "")
+            fire, tracer = replace(run.job.fire, payload=run.payload), spans.tracer
+            with tracer.attempt(run, fire) if tracer and fire.trace else nullcontext():
+                output = str(await self._perform(run, fire) or "")
         except Failure as error:
             is_cut_off = self._attempts[run.id, run.attempts][1].cancelling()
             output, failure = str(error.output), Failure(CUT_OFF) if is_cut_off else error
@@ -239,9 +243,8 @@ class Worker(Loop):
             failure = Failure(f"{type(error).__name__}: {error}")
         return Result(run, self._clock.now(), output and kept_output(output), failure)
 
-    async def _perform(self, run: Run) -> str:
+    async def _perform(self, run: Run, fire: Fire) -> str:
         action = self._catalog.read(run.job.action)
-        fire = replace(run.job.fire, payload=run.payload)
         if isinstance(action, Message):  # One that nsqd refused, retried by hand.
             bodies = {action.topic: [action.body(fire)]}
             for refusal in await self._publisher.publish(bodies):

@@ -14,6 +14,7 @@ from ...model.ordering.stamp import NS_PER_MS, Stamp
 from ...model.timers import merge, progress
 from ...schedules import Schedule
 from ...settings import Settings
+from ...store.outbox import Outgoing
 from ...store.store import Store
 from ..clock import Clock
 from ..committer import Committer, TimerTransaction
@@ -72,22 +73,23 @@ class Relay(Loop):
 
     async def _relay(self, tx: TimerTransaction, serials: list[int]) -> None:
         bodies: dict[str, list[bytes]] = defaultdict(list)
-        origins: dict[str, list[tuple[int, int]]] = defaultdict(list)
+        origins: dict[str, list[tuple[int, int, Outgoing]]] = defaultdict(list)
         for serial, messages in (await tx.session.outbox.take(serials)).items():
-            for place, (topic, body) in enumerate(messages):
-                bodies[topic].append(body)
-                origins[topic].append((serial, place))
+            for place, each in enumerate(messages):
+                bodies[each.topic].append(each.body)
+                origins[each.topic].append((serial, place, each))
         refusals = await self._sender.publish(
             # With the body, because SQLite may give a deleted row's serial to the next.
             tx,
             bodies,
-            lambda topic, index: (origins[topic][index], hash(bodies[topic][index])),
+            lambda topic, index: (origins[topic][index][:2], hash(bodies[topic][index])),
         )
-        later = [(r.topic, bodies[r.topic][r.index]) for r in refusals if r.temporary]
+        later = [origins[r.topic][r.index][2] for r in refusals if r.temporary]
         await tx.session.outbox.add(later, self._clock.now() + RETRY_EVERY_MS)
-        for each in refusals:
-            if not each.temporary:
-                await self._fail(tx, each.topic, bodies[each.topic][each.index], each.reason)
+        for refusal in refusals:
+            if not refusal.temporary:
+                topic = refusal.topic
+                await self._fail(tx, topic, bodies[topic][refusal.index], refusal.reason)
 
     async def _fail(self, tx: TimerTransaction, topic: str, body: bytes, reason: str) -> None:
         """Keep the message as a one-shot whose run has failed, so that it is seen and retried."""

@@ -1,6 +1,7 @@
 """Stores in each timer of a tag what a command for that tag did to it.
 
-A timer that cannot be changed just now is noted as skipped, and tried again later.
+A timer that cannot be changed just now is noted as skipped, and tried again later. So is an
+erased one that still has rows to delete.
 """
 
 import structlog
@@ -13,6 +14,7 @@ from ...store.timers.rows import DUE
 from ..clock import Clock
 from ..committer import Committer, TimerTransaction
 from ..containment import contain
+from ..erasing import delete_erased
 from ..loop import AT_ONCE, Loop
 
 log = structlog.get_logger()
@@ -59,6 +61,7 @@ class TagWalker(Loop):
             ):  # Before the tags' commands are read, or a newer one could go unnoticed.
                 await tx.session.tags.remove_skipped(some)
             rows = await tx.session.timers.lock([key.decode() for key in some], skip_held=True)
+            await delete_erased(tx, rows.values(), self._clock.now())
             await tx.save(rows.values())
             if not were_skipped:
                 due = min([row.at for row in rows.values() if row.lane == DUE], default=None)

@@ -24,4 +24,6 @@ class CommonCommand(Struct, forbid_unknown_fields=True, gc=False):
     ref: Raw = NO_REF
     by: _Remark | None = None
     reason: _Remark | None = None
+    traceparent: str | None = None
+    tracestate: str | None = None
     if_version: ClassVar[None] = None

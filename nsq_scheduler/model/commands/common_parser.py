@@ -105,6 +105,6 @@ def plain_of(start: Request, after: int | None, at: int | None) -> Plain | None:
     due = at if after is None else stamp.received + after
     if due is None or due > LAST_TIME or action is None or action.has_masks:
         return None
-    is_anonymous = start.sender is ON_THE_BUS and not (command.by or command.reason)
-    author = None if is_anonymous else start.author()
+    is_signed = command.by or command.reason or command.traceparent
+    author = start.author() if is_signed or start.sender is not ON_THE_BUS else None
     return Plain(stamp, after, due, action.spec, start.payload, start.tags, author)

@@ -34,6 +34,8 @@ Name = Annotated[
 Remark = Annotated[StrictStr, Field(max_length=MAX_REMARK)]
 Note = Annotated[StrictStr, Field(max_length=MAX_NOTE)]
 Tags = Annotated[tuple[Name, ...], Field(max_length=MAX_TAGS)]
+#: One that is malformed is dropped, and the command applies.
+TracePart = Annotated[Any, WithJsonSchema({"description": "W3C Trace Context."})]
 
 
 class Command(Input):
@@ -45,6 +47,8 @@ class Command(Input):
     by: Remark | None = None
     reason: Remark | None = None
     if_version: Remark | None = None
+    traceparent: TracePart = None
+    tracestate: TracePart = None
 
 
 class Restore(Input):
@@ -94,9 +98,9 @@ class Modify(Command):
 
 
 class Control(Command):
-    """Cancels, pauses or resumes one timer, or all with a tag."""
+    """Cancels, erases, pauses or resumes one timer, or all with a tag."""
 
-    type: Literal["cancel", "pause", "resume"]
+    type: Literal["cancel", "erase", "pause", "resume"]
     tag: Name | None = None
 
     @model_validator(mode="after")
@@ -134,4 +138,5 @@ COMMANDS: dict[str, type[Command]] = {
     "pause": Control,
     "resume": Control,
     "trigger": Trigger,
+    "erase": Control,
 }

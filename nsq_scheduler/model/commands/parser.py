@@ -257,6 +257,7 @@ class _Sender(msgspec.Struct):
     id: Raw = _NULL
     reply_to: Raw = _NULL
     ref: Raw = _NULL
+    traceparent: Raw = _NULL
 
 
 def _salvage(text: bytes) -> Command:
@@ -265,7 +266,7 @@ def _salvage(text: bytes) -> Command:
     with suppress(ValueError, RecursionError):
         sender = msgspec.json.decode(text.decode(), type=_Sender)
     values: dict[str, Any] = {"type": None, "ref": sender.ref}
-    for name in ("type", "id", "reply_to"):
+    for name in ("type", "id", "reply_to", "traceparent"):
         with suppress(ValueError, RecursionError):
             value = _read_narrow(getattr(sender, name))
             attempt = Command.model_validate({"type": "", name: value})

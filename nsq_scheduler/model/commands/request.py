@@ -15,6 +15,7 @@ from ..ordering.stamp import Stamp
 from ..shapes import Status as Status
 from ..shapes import TimerShape
 from ..timers.plain import ON_THE_BUS, Plain
+from ..traces import read_trace
 from .common import CommonCommand
 from .fields import Command, Modify, Start
 from .instants import instants_in
@@ -81,13 +82,20 @@ class Request(Struct, gc=False):
 
     def author(self) -> Author:
         command, sender = self.command, self.sender
-        if not (command.by or command.reason):
+        if not (command.by or command.reason or command.traceparent):
             return sender
-        return Author(sender.via, command.by or "", command.reason or "", sender.token)
+        by, reason = command.by or "", command.reason or ""
+        return Author(sender.via, by, reason, sender.token, self.trace())
+
+    def trace(self) -> str:
+        """Its own, or else that of the HTTP request."""
+        return read_trace(self.command.traceparent, self.command.tracestate) or self.sender.trace
 
     def instruction(self, stamp: Stamp, action: Action | None) -> Instruction:
         """For any command but a trigger. `action` is its own, with the secrets unmasked."""
         new = self._instruction(stamp, action)
+        if new.author and self.command.type in ("start", "modify"):
+            new.trace = new.author.trace
         if (schedule := new.schedule) and (schedule.start_at or schedule.end_at):
             new.instants = instants_in(self.text, schedule)
         return new
@@ -98,6 +106,8 @@ class Request(Struct, gc=False):
             tag = self.tag
             if command.type == "cancel":
                 return Instruction(stamp, "cancel", tag=tag, author=author)
+            if command.type == "erase":
+                return Instruction(stamp, "erase", tag=tag, author=author)
             paused = command.type == "pause"
             return Instruction(stamp, "modify", paused=paused, tag=tag, author=author)
         spec = action.spec if action else None

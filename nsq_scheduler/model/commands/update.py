@@ -98,7 +98,7 @@ def _modify(timer: Timer, wanted: Instruction, with_schedule: bool) -> Instructi
         modify.paused = wanted.paused
     if modify == Instruction(wanted.stamp, "modify"):
         return "unchanged"
-    modify.author = wanted.author
+    modify.author, modify.trace = wanted.author, wanted.trace
     return modify
 
 

@@ -57,6 +57,8 @@ class Definition(Struct, array_like=True, gc=False):
     wall_reached: int = 0
     #: If not 0, `max_wait` counts from here and not from `created`: it has fired or repeated since.
     waiting_since: int = 0
+    #: Of the latest start or modify. See `model.traces`.
+    trace: str = ""
 
     @property
     def planned(self) -> Stamp:

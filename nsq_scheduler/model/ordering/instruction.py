@@ -9,14 +9,14 @@ from .stamp import Stamp
 
 #: `keep` is a start that leaves a live timer alone. A pause or resume is a `modify` of `paused`.
 #: `done` and `failed` are not commands: they record when a schedule ran out.
-Kind = Literal["start", "keep", "modify", "cancel", "done", "failed"]
+Kind = Literal["start", "keep", "modify", "cancel", "erase", "done", "failed"]
 #: What a modify can set. The payload goes with the action.
-PARTS = ("schedule", "action", "tags", "notify", "note", "paused", "owner")
+PARTS = ("schedule", "action", "tags", "notify", "note", "paused", "owner", "trace")
 #: A `start_at` and an `end_at`.
 Bounds = tuple[int | None, int | None]
 
 
-class Author(Struct, frozen=True, array_like=True, gc=False):
+class Author(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     """Who gave a command, and why."""
 
     #: `bus`, `table`, `http` or `task`.
@@ -25,6 +25,8 @@ class Author(Struct, frozen=True, array_like=True, gc=False):
     reason: str = ""
     #: The name of the API token.
     token: str = ""
+    #: See `model.traces`.
+    trace: str = ""
 
 
 class Instruction(Struct, array_like=True, gc=False):
@@ -54,3 +56,4 @@ class Instruction(Struct, array_like=True, gc=False):
     instants: Bounds | None = None
     #: With `max_wait`: the last time that had fired when the command arrived.
     last_due: int = 0
+    trace: str | None = None

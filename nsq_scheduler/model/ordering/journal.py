@@ -45,7 +45,7 @@ class Journal(Struct, array_like=True, gc=False):
     #: The last run count that was put back to 0, and the start that it was counted from. It is
     #: added again if a late command shows that the timer had not been cancelled after all.
     dropped_runs: tuple[int, Stamp] | None = None
-    #: Of a cancel by id. No command up to it can matter, so none of them is kept.
+    #: Of an erase, or a cancel by id. No command up to it can matter, so none of them is kept.
     floor: Stamp | None = None
 
     def newest(self) -> Stamp | None:
@@ -101,6 +101,39 @@ class Journal(Struct, array_like=True, gc=False):
             self._fold(recent.pop(0))
         if self.base and self.base.owed:
             self.base.owed = tuple(s for s in self.base.owed if (s.schedule.end_at or 0) > reached)
+
+    def definition_at(self, stamp: Stamp) -> Definition | None:
+        """As far as it can tell, and not to be stored: its action may be elided."""
+        definition = self.base if self.base and self.base.stamp < stamp else None
+        for each in self.recent[: bisect(self.recent, stamp, key=by_stamp)]:
+            definition = after(definition, each)
+        return definition
+
+    def last_received_before(self, stamp: Stamp) -> int:
+        """When the last of the commands that are ordered before this one came."""
+        return max((each.stamp.received for each in self.recent if each.stamp < stamp), default=0)
+
+    def forget_up_to(self, stamp: Stamp) -> None:
+        """Call it after `insert`, which has brought back the folded commands that are newer."""
+        if not (self.base and self.base.stamp > stamp):
+            self.base, self.folded, self.folded_to, self.dropped_runs = None, {}, None, None
+        self.recent = [each for each in self.recent if each.stamp > stamp]
+        self.floor = max(stamp, self.floor or stamp)
+
+    def latest_action_after(self, stamp: Stamp) -> tuple[str, bytes] | None:
+        """For a finished timer, whose own may be a stand-in from an older command.
+
+        That happens if a modify has replaced it, and a late cancel then comes between the two.
+        """
+        for each in self._with_actions():
+            if isinstance(each, Instruction) and each.kind != "keep" and each.stamp > stamp:
+                return (each.action, each.payload) if each.action else None
+        return None
+
+    def drop_replaced_actions(self) -> None:
+        """With no definition left, nothing else removes the stand-ins of `_restore_actions`."""
+        for each in [each for each in self.recent if each.action is not None][:-1]:
+            each.action, each.payload = None, b""
 
     def forbid_replay(self, current: Definition) -> None:
         """If a command has replaced a schedule, fold them all and take `current` as the result."""

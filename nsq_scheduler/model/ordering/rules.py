@@ -25,6 +25,8 @@ def after(old: Definition | None, command: Instruction) -> Definition | None:
         return old
     if kind == "modify":
         return _modify(old, command)
+    if kind == "erase":
+        return None
     if kind == "cancel":
         return _cancel(old, command.stamp)
     assert command.ran_out
@@ -54,6 +56,7 @@ def _first(start: Instruction) -> Definition:
         bool(start.paused),
     )
     new.restored_runs, new.owner, new.instants = start.runs, start.owner or "", start.instants
+    new.trace = start.trace or ""
     return new
 
 
@@ -64,7 +67,7 @@ def _start_live(old: Definition, start: Instruction) -> Definition:
     new.created_by, new.counted_by = old.created, old.counted
     new.stamp, new.action, new.payload = start.stamp, start.action, start.payload
     new.tags, new.notify, new.note = start.tags or (), start.notify or "", start.note or ""
-    new.owner = start.owner or old.owner
+    new.owner, new.trace = start.owner or old.owner, start.trace or ""
     timing.set_schedule(new, old, start)
     if new.planned_by == start.stamp:
         new.restored_runs = max(old.restored_runs, start.runs)
@@ -107,6 +110,8 @@ def _modify(old: Definition, modify: Instruction) -> Definition:
         new.note = modify.note
     if modify.owner is not None:
         new.owner = modify.owner
+    if modify.trace is not None:
+        new.trace = modify.trace
     if modify.paused is not None:
         timing.set_paused(new, modify.paused, modify.stamp.received)
     return new

@@ -18,13 +18,14 @@ class Commanded(Struct, array_like=True, gc=False):
     tag: str = ""
 
 
-class Fired(Struct, tag=0, array_like=True, gc=False):
+class Fired(Struct, tag=0, array_like=True, omit_defaults=True, gc=False):
     at: int
     due_at: int
     #: False for a message that was published, which leaves no run.
     has_run: bool = False
     #: As in `Fire`.
     trigger: bytes = b""
+    trace_id: str = ""
 
 
 class Missed(Struct, tag=1, array_like=True, gc=False):

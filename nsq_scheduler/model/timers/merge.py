@@ -11,14 +11,18 @@ from ..ordering.rules import after
 from ..ordering.stamp import newer
 from ..ordering.timing import meant_schedule
 from ..shapes import Status
-from . import progress
+from . import erasure, progress
 from .history import Commanded, Verb
 from .timer import Timer
 from .triggers import MAX_WAITING, PendingTrigger, Triggers
 
 
 def apply(timer: Timer, new: Instruction) -> Status:
-    """A start, modify, pause, resume or cancel. Raises Invalid, and then changes nothing."""
+    """A start, modify, pause, resume, cancel or erase. Raises Invalid, and then changes nothing."""
+    if not newer(new.stamp, timer.work.erased_by):
+        return "unchanged" if new.kind == "erase" else "stale"
+    if new.kind == "erase":
+        return _erase(timer, new)
     old = timer.definition
     journal = timer.journal or _implied_journal(old, new)
     late = journal is not None and not newer(new.stamp, journal.newest())
@@ -64,6 +68,8 @@ def apply(timer: Timer, new: Instruction) -> Status:
 
 def trigger(timer: Timer, new: PendingTrigger, key: str = "") -> Status:
     """Raises Invalid, and then changes nothing. A trigger with a `key` seen lately is a repeat."""
+    if not newer(new.stamp, timer.work.erased_by):
+        return "stale"
     triggers = timer.triggers or Triggers()
     status: Status = "stale"
     counts = timer.live and new.stamp > timer.defined.created
@@ -81,6 +87,16 @@ def trigger(timer: Timer, new: PendingTrigger, key: str = "") -> Status:
     return status if timer.live else "not_found"
 
 
+def _erase(timer: Timer, new: Instruction) -> Status:
+    journal = timer.journal or _implied_journal(timer.definition, new)
+    assert journal
+    if new.tag and not erasure.has_tag_at(timer, journal, new):
+        return "unchanged"
+    status: Status = "applied" if timer.state else "unchanged" if journal.floor else "not_found"
+    erasure.erase(timer, journal, new.stamp)
+    return status
+
+
 def _implied_journal(only: Definition | None, new: Instruction) -> Journal | None:
     """No journal is stored for a first start, since the definition has all that it said."""
     if only is None:
@@ -89,7 +105,7 @@ def _implied_journal(only: Definition | None, new: Instruction) -> Journal | Non
     start = Instruction(only.stamp, "start", only.action, only.payload, only.schedule)
     start.tags, start.notify, start.note = only.tags or None, only.notify or None, only.note or None
     start.paused, start.owner = only.paused or None, only.owner or None
-    start.instants = only.instants
+    start.instants, start.trace = only.instants, only.trace or None
     journal = Journal([start], 1, only.stamp.received)
     if only.ending:
         progress.record_end(journal, only)

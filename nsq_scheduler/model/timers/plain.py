@@ -79,7 +79,10 @@ class Plain(Struct, array_like=True, gc=False):
         return self.due if self.due * NS_PER_MS >= self.stamp.received_ns else self.stamp.received
 
     def fire(self, timer_id: str, now: int) -> Fire:
-        return Fire(timer_id, self.due, now, self.stamp.received, 1, True, self.payload)
+        fire = Fire(timer_id, self.due, now, self.stamp.received, 1, True, self.payload)
+        if self.author:
+            fire.trace = self.author.trace
+        return fire
 
     def timer(self, timer_id: str) -> Timer:
         """The same timer as the merge would have made of its commands."""
@@ -93,9 +96,11 @@ class Plain(Struct, array_like=True, gc=False):
             Progress(first.due),
             History([Commanded(first.stamp.received, "started", first.author or ON_THE_BUS)]),
         )
+        timer.defined.trace = (first.author or ON_THE_BUS).trace
         for earlier, start in zip(self.superseded, starts[1:], strict=True):
             reset = Instruction(start.stamp, "start", self.action, self.payload, _schedule(start))
             reset.tags, reset.author = self.tags or None, start.author or ON_THE_BUS
+            reset.trace = reset.author.trace
             merge.apply(timer, reset)
             if earlier.had_other_action:
                 timer.history.commands[-1].changed += ("action",)

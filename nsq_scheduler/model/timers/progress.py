@@ -1,5 +1,7 @@
 """Moves a timer along its schedule. Every function changes the timer in place."""
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
 from ...schedules import Schedule
@@ -8,6 +10,7 @@ from ..ordering.definition import Definition
 from ..ordering.instruction import Instruction
 from ..ordering.journal import Journal
 from ..ordering.stamp import IN_TIME_MS, Stamp
+from ..traces import trace_id
 from .history import Fired, Missed, Why
 from .timer import Progress, Timer
 from .triggers import PendingTrigger
@@ -139,11 +142,18 @@ def wakes_at(timer: Timer) -> int | None:
 
 
 def take_due(
-    timer: Timer, until: int, now: int, most: int, as_runs: bool = False, backfill_room: int = 0
+    timer: Timer,
+    until: int,
+    now: int,
+    most: int,
+    as_runs: bool = False,
+    backfill_room: int = 0,
+    on_traced: Callable[[Fire, bool], None] | None = None,
 ) -> list[Fire]:
     """Consume up to `most` of the triggers and scheduled times that are due by `until`.
 
     The runs of backfills have a queue of their own, so up to `backfill_room` of them come on top.
+    `on_traced` may change a fire's trace. It is told whether the fire should begin one of its own.
     """
     fires: list[Fire] = []
     if timer.triggers:
@@ -159,7 +169,10 @@ def take_due(
         if fire := _take_scheduled(timer, until, now):
             fires.append(fire)
     for fire in fires:
-        timer.history.fires.append(Fired(now, fire.due_at, as_runs, fire.trigger))
+        if fire.trace and on_traced:
+            on_traced(fire, timer.schedule.repeats and fire.trace == timer.defined.trace)
+        entry = Fired(now, fire.due_at, as_runs, fire.trigger, trace_id(fire.trace))
+        timer.history.fires.append(entry)
         if not as_runs:
             timer.progress.error = ""
     return fires
@@ -257,7 +270,9 @@ def _take_triggers(
             break
         unique = b"%d.%b.%d" % (stamp.received_ns, stamp.source, stamp.position)
         room = most - len(fires)
-        fires += [_fire(timer, time, now, unique, bool(trigger.span)) for time in times[:room]]
+        for time in times[:room]:
+            fires.append(fire := _fire(timer, time, now, unique, bool(trigger.span)))
+            fire.trace = trigger.author.trace or fire.trace
         del times[:room]
         if times:
             break
@@ -268,7 +283,7 @@ def _take_triggers(
 def note_refused(timer: Timer, fire: Fire, reason: str) -> None:
     """For a message that nsqd can never take. It is recorded as a failed run."""
     for entry in timer.history.fires:
-        if entry == Fired(fire.fired_at, fire.due_at, False, fire.trigger):
+        if entry == Fired(fire.fired_at, fire.due_at, False, fire.trigger, trace_id(fire.trace)):
             assert isinstance(entry, Fired)
             entry.has_run = True
     timer.progress.error = reason
@@ -331,6 +346,5 @@ def _fire(timer: Timer, due: int, now: int, trigger: bytes = b"", backfill: bool
     definition, progress = timer.defined, timer.progress
     progress.last_fired_at = now
     completed, started = progress.next_at is None, definition.began.received
-    return Fire(
-        timer.id, due, now, started, progress.runs, completed, definition.payload, trigger, backfill
-    )
+    facts = timer.id, due, now, started, progress.runs, completed
+    return Fire(*facts, definition.payload, trigger, backfill, definition.trace)

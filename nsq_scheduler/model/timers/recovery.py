@@ -27,6 +27,7 @@ def pull_back_stamps(timer: Timer, command: Stamp, now: int) -> None:
         )
         old.stamp, old.ended_at = pulled(old.stamp), min(old.ended_at, now)
     timer.work.called_off_before = min(timer.work.called_off_before, now)
+    timer.work.erased_by = timer.work.erased_by and pulled(timer.work.erased_by)
     if triggers := timer.triggers:
         triggers.fired = [stamp for stamp in triggers.fired if stamp.order <= limit]
         triggers.floor = triggers.floor and pulled(triggers.floor)

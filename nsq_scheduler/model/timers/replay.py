@@ -25,4 +25,4 @@ def published_fires(timer: Timer, entries: Sequence[Fired | Missed]) -> Iterator
         if not entry.has_run:
             run, completed = max(done.runs - to_come, 0), not to_come and done.next_at is None
             facts = entry.due_at, entry.at, started_at, run, completed
-            yield Fire(timer.id, *facts, timer.payload, entry.trigger)
+            yield Fire(timer.id, *facts, timer.payload, entry.trigger, trace=timer.defined.trace)

@@ -7,7 +7,7 @@ from ..ordering.definition import Definition, Ending
 from ..ordering.journal import Journal
 from ..ordering.stamp import Stamp
 from ..shapes import State as State
-from .history import History
+from .history import Fired, History
 from .triggers import PendingTrigger, Triggers
 
 
@@ -35,6 +35,15 @@ class Progress(Struct, array_like=True, gc=False):
         return max(self.last_due, self.passed)
 
 
+class Erasing(Struct, array_like=True, gc=False):
+    """What is left to do after an erase. Stored: see `record`."""
+
+    #: The runs and unsent messages of the fires before this time are to be deleted.
+    before: int
+    #: If it was live and its cancel is yet to be announced: its `notify`, which may be empty.
+    notify: str | None
+
+
 class Workload(Struct, array_like=True, gc=False):
     """What the timer knows of its runs. Stored: see `record`."""
 
@@ -49,11 +58,15 @@ class Workload(Struct, array_like=True, gc=False):
     has_failed_runs: bool = False
     #: Runs that fired before this are called off too: a late cancel lies between them and the rest.
     called_off_before: int = 0
+    #: Of the latest erase. No command up to it is stored.
+    erased_by: Stamp | None = None
+    erasing: Erasing | None = None
 
 
 class Timer(Struct, gc=False):
     id: str
-    #: None if there are only commands that arrived before their start, or if it cannot be read.
+    #: None if there are only commands that arrived before their start, if it was erased, or if
+    #: it cannot be read.
     definition: Definition | None = None
     progress: Progress = field(default_factory=Progress)
     history: History = field(default_factory=History)
@@ -139,6 +152,13 @@ class Timer(Struct, gc=False):
     def version(self) -> str:
         """The time is in it so that a later timer with the same id has other versions."""
         return f"{self.updated_at:x}.{self.journal.changes if self.journal else 1}"
+
+    def has_filed_history_or_runs(self) -> bool:
+        """It errs towards True."""
+        history = self.history
+        if history.fires_filed or history.commands_filed or self.work.erasing:
+            return True
+        return any(isinstance(each, Fired) and each.has_run for each in history.fires)
 
     def waiting_triggers(self) -> list[PendingTrigger]:
         return self.triggers.since(self.defined.created) if self.triggers and self.live else []

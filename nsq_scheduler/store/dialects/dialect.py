@@ -52,6 +52,8 @@ class Dialect(ABC):
     errors: ClassVar[tuple[type[Exception], ...]]
     #: The statements that open a transaction.
     begin: ClassVar[tuple[str, ...]] = ()
+    #: After a commit, these remove what it deleted from the database's own log.
+    drop_copies: ClassVar[tuple[str, ...]] = ()
     #: Before an INSERT, makes it fail at once on a locked row. None if the server cannot do that.
     insert_without_waiting: str | None = ""
     #: Reads the database's clock, if it has one of its own.

@@ -28,6 +28,7 @@ class SQLite(Dialect):
     max_connections = 1
     errors = (sqlite3.Error, OSError, RuntimeError)
     begin = (_BEGIN,)
+    drop_copies = ("PRAGMA wal_checkpoint(TRUNCATE)",)
 
     def __init__(self, path: str) -> None:
         self.address = f"sqlite:///{path}"
@@ -88,6 +89,7 @@ def _make_durable(connection: Any, _record: object) -> None:
     cursor = connection.cursor()
     cursor.execute("PRAGMA journal_mode = WAL")
     cursor.execute("PRAGMA synchronous = FULL")
+    cursor.execute("PRAGMA secure_delete = ON")
     cursor.close()
 
 

@@ -1,10 +1,12 @@
-"""Deletes timers that have long been over, with their tags and history."""
+"""Deletes timers that have long been over, with their tags, history and runs."""
 
 from collections.abc import Sequence
 
-from sqlalchemy import Delete, case, or_, select
+from sqlalchemy import Delete, Update, case, or_, select, update
 
 from ...model.timers.record import decode_plain
+from ..erasure import Erasure
+from ..runs.rows import Runs
 from ..statements import Query, delete_through_key, slot, slots, through
 from ..tables import Tables
 from ..transaction import Transaction
@@ -14,6 +16,8 @@ from .records import Records, is_newer
 from .rows import SHORT_BYTES, Lane, stored_row
 
 _LANES = (Lane.FIRED, Lane.CANCELLED, Lane.DONE, Lane.FAILED, Lane.UNSTARTED)
+#: The most runs that one transaction deletes.
+BATCH_RUNS = 2000
 
 
 class Purge:
@@ -22,7 +26,7 @@ class Purge:
         self._history = history
 
     async def timers(self, before: int, limit: int, reached: dict[int, int]) -> int:
-        """Delete some that have been over since `before`. Returns how many.
+        """Delete some that have been over since `before`. Returns about how many; 0 at the end.
 
         Give the same `reached`, at first empty, to each call of a series. It saves InnoDB from
         passing again over the rows just deleted.
@@ -34,26 +38,37 @@ class Purge:
             old = await self._tx.rows(_over, lane=lane, since=since, before=before, most=limit)
             reached[lane] = old[-1][1] if old else before
             if old:
-                deleted = await self._delete(lane, old)
-                if deleted < len(old):  # Some were too long to read with the rest.
+                deleted = await self._delete(lane, old, before)
+                if deleted < len(old):  # Some were too long to read with the rest, or have runs.
                     reached[lane] = old[0][1]
-                return deleted
+                return max(deleted, 1)
         return 0
 
-    async def _delete(self, lane: Lane, old: Sequence[tuple[int, int, bytes | None]]) -> int:
+    async def _delete(
+        self, lane: Lane, old: Sequence[tuple[int, int, bytes | None]], before: int
+    ) -> int:
         """A timer comes with its key only if it has rows in other tables. Only then is it read."""
         tx = self._tx
         serials = [serial for serial, _, key in old if key is None]
         if len(serials) < len(old):
             stored, _ = await Records(tx).read_records([key for _, _, key in old if key])
-            pairs, full = [], []
+            plains = {each[1]: decode_plain(each[4]) for each in stored}
+            full = [key for key, plain in plains.items() if plain is None]
+            if not await Erasure(tx).purge_runs(full, BATCH_RUNS):
+                return 0
+            # A cancel lets an attempt end, and its timer waits for that.
+            running = await Runs(tx).open_runs([key.decode(errors="replace") for key in full])
+            if waiting := {name.encode() for name in running}:
+                await tx.post(_postpone, ids=waiting, until=before)
+                stored = [each for each in stored if each[1] not in waiting]
+                full = [key for key in full if key not in waiting]
+            pairs = []
             for each in stored:
-                if plain := decode_plain(each[4]):
+                if plain := plains[each[1]]:
                     tags = plain.tags
                 else:
                     row = stored_row(*each)
                     tags = row.tags + row.former_tags
-                    full.append(row.key)
                 pairs += [(tag.encode(), each[1]) for tag in tags]
             await tx.delete(tx.tables.tags, pairs)
             await self._history.forget(full)
@@ -67,6 +82,11 @@ class Purge:
 
 def _delete(tables: Tables) -> Delete:
     return delete_through_key(tables.timers).where(tables.timers.c.serial.in_(slots("serials")))
+
+
+def _postpone(tables: Tables) -> Update:
+    by_id = through(update(tables.timers), tables.timers, "id")
+    return by_id.where(tables.timers.c.id.in_(slots("ids"))).values(at=slot("until"))
 
 
 def _over(tables: Tables) -> Query:

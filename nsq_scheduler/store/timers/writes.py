@@ -122,7 +122,7 @@ class Timers(TimerReads):
             elif len(old) > SHORT_BYTES:
                 were_long.append(row.serial)
             row.lane, row.at, row.record = lane, at, record
-            attached = row.tags or row.former_tags or history.fires_filed or history.commands_filed
+            attached = row.tags or row.former_tags or timer.has_filed_history_or_runs()
             cells = (row.serial, row.key, lane, at, record, 1 if attached else 0)
             (new if old is None else changed).append(cells)
         await self._insert(new)

@@ -11,7 +11,7 @@ from pydantic import Field, RootModel
 
 from ...errors import Invalid
 from ...model.commands.parser import MAX_ARRAY, MAX_COMMAND
-from ...model.commands.request import Status
+from ...model.commands.request import Request, Status
 from ...model.views import View
 from ...validation import Input
 from ..calls import Call, Refused, Route
@@ -52,8 +52,15 @@ async def commands(call: Call) -> View | list[View]:
         cause = "this needs write access, and the token has read, which allows only a dry run"
         raise Refused(403, "Authorization", cause)
     _check_length(body)
+
+    def admit(requests: list[Request]) -> None:
+        access = call.caller.access
+        if access != "admin" and any(each.command.type == "erase" for each in requests):
+            cause = f"an erase needs admin access, and the token has {access}"
+            raise Refused(403, "Authorization", cause)
+
     requests = await call.engine.intake.apply_now(
-        call.body, query.timers, query.dry_run, call.author, hide_secrets=may_only_read
+        call.body, query.timers, query.dry_run, call.author, hide_secrets=may_only_read, admit=admit
     )
     replies = [request.reply() for request in requests]
     if not query.timers:

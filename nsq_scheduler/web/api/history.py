@@ -54,6 +54,7 @@ class CommandEntry(Output):
     token: Annotated[str | None, Field(description="The name of the API token.")]
     changed: Annotated[list[str], Field(description="The parts of a live timer that it changed.")]
     tag: Annotated[str | None, Field(description="If the command was for a tag.")]
+    trace_id: str | None
 
 
 class FiredEntry(Output):
@@ -63,6 +64,7 @@ class FiredEntry(Output):
     fire_id: str
     manual: bool
     run: Run | None
+    trace_id: str | None
 
 
 class MissedEntry(Output):

@@ -25,6 +25,7 @@ class PausesQuery(Input):
 class Tagged(Output):
     timers: dict[State, int]
     complete: Annotated[bool, Field(description="If false, counting stopped and there are more.")]
+    erasing: Annotated[bool, Field(description="True until an erase by this tag is done.")]
     as_of: Annotated[
         datetime, Field(description="As a command's `sent_at`, it spares what has changed since.")
     ]
@@ -47,8 +48,9 @@ class PausePage(Output):
 
 async def tagged(call: Call) -> View:
     as_of = format_time(call.engine.clock.now())
+    erasing = await call.engine.store.transact(lambda s: s.erasure.is_under_way(call.id))
     counts, complete = await call.queries.count(TimerFilter(tag=call.id), COUNT_FOR_SECONDS)
-    return {"timers": counts, "complete": complete, "as_of": as_of}
+    return {"timers": counts, "complete": complete, "erasing": erasing, "as_of": as_of}
 
 
 async def pauses(call: Call) -> View:

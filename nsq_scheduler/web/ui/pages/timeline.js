@@ -67,11 +67,13 @@ function drawEntry(entry, zone) {
   const at = stamp(entry.at, zone);
   if (entry.kind === "fired") return drawFire(entry, zone);
   const words = entry.kind === "missed" ? missWords(entry, zone) : commandWords(entry);
-  return h("div.entry", badge(entry.kind), at, h("span.words", words));
+  return h("div.entry", badge(entry.kind), at, h("span.words", words, traceWords(entry.trace_id)));
 }
 
-function drawFire({ at, due_at, fire_id, manual, run }, zone) {
-  const words = [manual && h("span.tag", run?.backfill ? "backfill" : "manual"), "Due ", stamp(due_at, zone), `, fired ${between(due_at, at)} later`, run && h("span.note", runOutcome(run, zone))];
+const traceWords = (id) => id && h("span.note", "Trace ", h("code", id));
+
+function drawFire({ at, due_at, fire_id, manual, run, trace_id }, zone) {
+  const words = [manual && h("span.tag", run?.backfill ? "backfill" : "manual"), "Due ", stamp(due_at, zone), `, fired ${between(due_at, at)} later`, run && h("span.note", runOutcome(run, zone)), traceWords(trace_id)];
   const summary = [run ? runState(run) : badge("fired"), stamp(at, zone), h("span.words", words)];
   return entryRow(summary, run ? runDetails(run, zone) : facts([["Fire id", h("code", fire_id)]]), run && runButtons(run));
 }

@@ -7,6 +7,7 @@ import { jsonBlock, members } from "../lib/json.js";
 import { stamp, timeList, zoneOf } from "../lib/time.js";
 import { isEditable, isLive, nextTimes, repeats } from "../lib/timers.js";
 import { commandById } from "./commands.js";
+import { eraseButton } from "./erase.js";
 import { drawOpenRuns, readOpenRuns } from "./open-runs.js";
 import { timeline } from "./timeline.js";
 import { backfill, runNow } from "./triggers.js";
@@ -45,6 +46,7 @@ function drawHeading(timer) {
     ],
     isEditable(timer) && editor("edit", "Edit"),
     isLive(timer) ? actionButton("button.danger", "Cancel", () => commandById("cancel", timer)) : editor("new", "Start again"),
+    eraseButton(timer),
   ];
   return h(
     "div.heading",

@@ -5,6 +5,7 @@ import { actionButton, badge, empty, h, slot, table } from "../lib/dom.js";
 import { link, number, tagLinks, target, timerLink } from "../lib/format.js";
 import { countWords, filters, forPage, keepCurrent, PAGE_SIZE, pager, stateTabs } from "../lib/lists.js";
 import { stamp, when, zoneOf } from "../lib/time.js";
+import { eraseByTagButton } from "./erase.js";
 import { commandByTag } from "./tags.js";
 
 const STATES = ["scheduled", "paused", "done", "failed", "cancelled"];
@@ -45,6 +46,7 @@ const drawByTag = (tag) =>
     actionButton("button", "Pause by tag", () => commandByTag("pause", tag)),
     actionButton("button", "Resume by tag", () => commandByTag("resume", tag)),
     actionButton("button.danger", "Cancel by tag", () => commandByTag("cancel", tag)),
+    eraseByTagButton(tag),
   ];
 
 function draw(query, page) {
