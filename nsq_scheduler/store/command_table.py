@@ -134,7 +134,7 @@ class CommandTable:
     """`name` must be a `TableName`, since it goes into statements as it is."""
 
     def __init__(self, database: UserDatabase, name: str) -> None:
-        self._engine = database.writer()
+        self._engine, self._poller = database.writer(), database.poller()
         self._name, self._dialect = name, self._engine.dialect.name
         sql = self._sql = SQL[self._dialect]
         self.precision_ns = sql.precision_ns
@@ -142,6 +142,7 @@ class CommandTable:
 
     def close(self) -> None:
         self._engine.dispose()
+        self._poller.dispose()
 
     def inspect(self) -> None:
         """Check that the table is of the right shape, and that we may lock and delete its rows."""
@@ -157,7 +158,7 @@ class CommandTable:
                 )
 
     def read(self) -> Reading:
-        with _reported(), self._engine.connect() as connection:
+        with _reported(), self._poller.connect() as connection:
             asked_ns = time.monotonic_ns()
             ((now_us, lowest, highest),) = _run(connection, self._read)
             ids = None if lowest is None else (lowest, highest)

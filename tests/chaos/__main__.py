@@ -28,8 +28,9 @@ FREEZE_PROMISE = 15_000
 @click.option("--keep", type=click.Path(path_type=Path), help="A new folder for logs and record.")
 @click.option("--galera", is_flag=True, help="Three nodes; every other fault kills the writer.")
 @click.option("--nsqds", default=3, type=click.IntRange(2), help="How many nsqd.")
+@click.option("--table", is_flag=True, help="Send half of the commands through a command table.")
 @click.option("--only", multiple=True, metavar="KIND", help="Inject no other kind of fault.")
-def main(seed, faults, timers, longest, keep, galera, nsqds, only):
+def main(seed, faults, timers, longest, keep, galera, nsqds, table, only):
     gc.disable()  # A pass over millions of records would stall the proxies.
     sys.setswitchinterval(0.0005)  # They are threads, and each hop waits for the GIL.
     began = time.monotonic()
@@ -40,7 +41,7 @@ def main(seed, faults, timers, longest, keep, galera, nsqds, only):
 
     with (
         tempfile.TemporaryDirectory(prefix="chaos-") as scratch,
-        Rig(keep or scratch, galera, nsqds) as rig,
+        Rig(keep or scratch, galera, nsqds, table) as rig,
     ):
         rig.start()
         record = run(rig, seed, faults, timers, longest, only, progress)

@@ -11,6 +11,7 @@ from tests.support.service import now_ms
 from tests.support.waiting import until
 
 from .record import Fault
+from .sender import has_locked_rows, uncommitted
 
 #: Seconds. Longer than every deadline that the daemon puts on a silent connection.
 LONGEST_STALL = 7
@@ -56,6 +57,12 @@ class Saboteur:
             }
         if rig.lookupd:
             self._kinds["kill nsqlookupd"] = self._kill_lookupd
+        if rig.has_table:
+            self._kinds |= {
+                "kill a sender in a transaction": self._kill_sender,
+                "kill daemons that hold rows": self._kill_daemons_with_rows,
+                "kill database in transactions": self._kill_database_in_transactions,
+            }
         if only:
             self._kinds = {kind: self._kinds[kind] for kind in only}
         self._round = []
@@ -102,6 +109,46 @@ class Saboteur:
     def _kill_database(self):
         self._rig.mariadb.kill()
         self._rig.mariadb.start()
+
+    def _kill_sender(self):
+        with self._open_transaction():
+            self._linger()
+
+    def _kill_daemons_with_rows(self):
+        with self._frozen_with_rows():
+            for daemon in self._rig.daemons:
+                daemon.kill()
+        self._linger()
+        for daemon in self._rig.daemons:
+            daemon.start(wait=False)
+
+    def _kill_database_in_transactions(self):
+        with self._open_transaction(), self._frozen_with_rows():
+            self._kill_database()
+
+    def _open_transaction(self):
+        """If its commands took effect, the checker would find timers lost, or fired unasked."""
+        count = len(self._traffic.record.timers)
+        newest = range(max(count - 100, 0), count)
+        commands = [{"type": ("cancel", "trigger")[n % 2], "id": n} for n in newest]
+        return uncommitted(self._rig.table_url, commands)
+
+    @contextmanager
+    def _frozen_with_rows(self):
+        """All the daemons, caught while one has locked rows of the table and not deleted them."""
+
+        def catch():
+            for daemon in self._rig.daemons:
+                daemon.freeze()
+            return has_locked_rows(self._rig.table_url) or thaw()
+
+        def thaw():
+            for daemon in self._rig.daemons:
+                daemon.thaw()
+
+        until(catch, 60)
+        yield
+        thaw()
 
     def _restart_nsqd(self):
         with self._stopped(*self._rig.nsqds):

@@ -6,6 +6,7 @@ The last daemon finds the nsqd through nsqlookupd. The others have their address
 from contextlib import ExitStack
 from typing import NamedTuple
 
+from nsq_scheduler.store.command_table import SQL
 from tests.support.daemon import Daemon
 from tests.support.galera import Galera
 from tests.support.process import find_program
@@ -22,10 +23,12 @@ class Link(NamedTuple):
 
 
 class Rig(ExitStack):
-    def __init__(self, directory, galera=False, nsqds=2):
+    def __init__(self, directory, galera=False, nsqds=2, table=False):
         super().__init__()
         self._directory = directory
         self.galera = galera
+        #: The command table is on the store's server, so every fault of the database hits it too.
+        self.has_table, self.table_url = table, None
         self.nsqds = [any_nsqd(directory) for _ in range(nsqds)]
         self.bus_is_durable = isinstance(self.nsqds[0], Nsqd)
         self.lookupd = Lookupd(directory) if find_program("nsqlookupd") else None
@@ -42,8 +45,13 @@ class Rig(ExitStack):
             (Galera if self.galera else MariaDB)(self._directory, "--innodb-buffer-pool-size=512M")
         )
         buses = self._start_bus()
+        if self.has_table:
+            self._make_table()
         for connections, bus in zip((1, 2, 4), buses, strict=True):
             database = self.enter_context(Proxy(self.mariadb.port))
+            if self.has_table:
+                url = self.table_url.replace(f":{database.target_port}/", f":{database.port}/")
+                settings["COMMAND_TABLE"] = [{"url": url}]
             daemon = Daemon(
                 self._directory,
                 SQL_HOST="127.0.0.1",
@@ -71,7 +79,14 @@ class Rig(ExitStack):
 
     def _reads_every_nsqd(self, daemon):
         stats = daemon.request("GET", "/stats")[1]
-        return not stats["away"] and len(stats["connections"]["consumer"]) == len(self.nsqds)
+        sources = len(self.nsqds) + self.has_table
+        return not stats["away"] and len(stats["connections"]["consumer"]) == sources
+
+    def _make_table(self):
+        self.table_url = self.mariadb.url("shop")
+        create = SQL[self.table_url.partition(":")[0]].create.format(table="scheduler_commands")
+        self.mariadb.query("CREATE DATABASE shop")
+        self.mariadb.query(create, database="shop")
 
     def _start_bus(self):
         """Returns the settings of each daemon."""

@@ -20,7 +20,7 @@ def run(rig, seed, faults, timers, longest, only=(), on_fault=lambda record: Non
     seconds_per_fault = 1.75 + longest / 5  # With the recovery from it, roughly.
     rate = timers / (faults * seconds_per_fault)
     addresses = [nsqd.tcp_address for nsqd in rig.nsqds]
-    with Traffic(addresses, Random(seed), rate, int(longest * 1000)) as traffic:
+    with Traffic(addresses, Random(seed), rate, int(longest * 1000), rig.table_url) as traffic:
         record = traffic.record
         saboteur = Saboteur(rig, traffic, Random(seed), longest, only)
         while len(record.faults) < faults:

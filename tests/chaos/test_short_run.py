@@ -10,6 +10,11 @@ from .run import run
 
 KINDS = ["kill", "freeze", "terminate", "kill database", "pause channel", "cut off from every nsqd"]
 KINDS += [f"{harm} {part}" for harm in ("cut", "stall", "slow") for part in ("database", "bus")]
+TABLE_KINDS = [
+    "kill a sender in a transaction",
+    "kill daemons that hold rows",
+    "kill database in transactions",
+]
 NEED_REAL_NSQD = ["restart nsqd"]
 
 
@@ -35,3 +40,14 @@ def test_a_short_run_passes_and_a_wronged_record_of_it_does_not(tmp_path):
     twice.fires.append(replace(twice.fires[0], fire_id="another"))
     wrongs = (checker.LOST, checker.EARLY, checker.CANCELLED, checker.CHANGED_ID)
     assert checker.check(record) - counts == dict.fromkeys(wrongs, 1)
+
+
+@pytest.mark.own_mariadb
+@pytest.mark.timeout(300)
+def test_a_command_table_loses_nothing_whoever_is_killed(tmp_path):
+    with Rig(tmp_path, table=True) as rig:
+        rig.start()
+        record = run(rig, seed=1, faults=3, timers=1000, longest=1.5, only=TABLE_KINDS)
+        assert not any("Traceback" in daemon.log for daemon in rig.daemons)
+    counts = checker.check(record)
+    assert checker.passed(counts), counts

@@ -15,6 +15,7 @@ from tests.support.waiting import until
 
 from .checker import IN_TIME_MS, unanswered
 from .record import Command, Fire, Record, Timer
+from .sender import DATABASE_ERRORS, TableSender
 
 TICK = 0.02
 #: In ms: see `is_on_time`.
@@ -44,13 +45,15 @@ class Traffic(ExitStack):
     """Starts `rate` timers a second, each due between one second and `reach` ms later.
 
     Each batch of commands goes to the next nsqd, so a cancel often takes another than its start.
+    A command table takes every other batch.
     """
 
-    def __init__(self, addresses, random, rate, reach):
+    def __init__(self, addresses, random, rate, reach, table_url=None):
         super().__init__()
         self.record = Record()
         self._random, self._rate, self._reach = random, rate, reach
-        self._addresses, self._avoided = cycle(addresses), None
+        ways = [way for address in addresses for way in (address, table_url) if way]
+        self._addresses, self._avoided, self._table_url = cycle(ways), None, table_url
         self._sending = threading.Lock()
         self._fired, self._replies = (
             [self.enter_context(Tap(address, topic, buffered=True)) for address in addresses]
@@ -139,9 +142,10 @@ class Traffic(ExitStack):
         while bodies and self._open:
             if (address := next(self._addresses)) == self._avoided:
                 continue
-            with suppress(OSError, NsqError):
+            with suppress(OSError, NsqError, *DATABASE_ERRORS):
                 if address not in self._publishers:
-                    self._publishers[address] = Publisher(address)
+                    connect = TableSender if address == self._table_url else Publisher
+                    self._publishers[address] = connect(address)
                 self._publishers[address].mpub("scheduler", bodies)
                 accepted = now_ms()
                 for command, _ in commands:

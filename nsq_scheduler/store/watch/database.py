@@ -21,7 +21,7 @@ Kind = Literal["wall", "utc", "number", "text", "any"]
 #: A value that `where` asks for.
 Wanted = str | bool | int | float
 #: What a connection is for: see the methods of `UserDatabase`.
-Use = Literal["reader", "writer", "models"]
+Use = Literal["reader", "writer", "poller", "models"]
 
 
 class Unreadable(SchedulerError):
@@ -55,8 +55,13 @@ class UserDatabase(ABC):
         return self._engine("reader", pool_size=1, max_overflow=0, pool_pre_ping=True)
 
     def writer(self) -> Engine:
-        """Two connections with a reader's deadlines, which lock only the rows that they take."""
-        return self._engine("writer", pool_size=2, max_overflow=0)
+        """Connections with a reader's deadlines, which lock only the rows that they take."""
+        return self._engine("writer", pool_size=1, max_overflow=1, pool_pre_ping=True)
+
+    def poller(self) -> Engine:
+        """One connection on which a query is a single round trip: no transaction, no settings."""
+        alone = {"isolation_level": "AUTOCOMMIT", "skip_autocommit_rollback": True}
+        return self._engine("poller", pool_size=1, max_overflow=0, **alone)
 
     def for_models(self) -> Engine:
         """Ordinary connections, for a user's own code."""

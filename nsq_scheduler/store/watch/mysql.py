@@ -72,9 +72,10 @@ class MySql(UserDatabase):
 
     def _engine(self, use: Use, **options: Any) -> Engine:
         engine = create_engine("mysql+pymysql://", creator=lambda: self._connect(use), **options)
-        event.listen(engine, "begin", lambda connection: _begin(connection, use))
-        event.listen(engine, "commit", _restore_variables)
-        event.listen(engine, "rollback", _restore_variables)
+        if use != "poller":
+            event.listen(engine, "begin", lambda connection: _begin(connection, use))
+            event.listen(engine, "commit", _restore_variables)
+            event.listen(engine, "rollback", _restore_variables)
         return engine
 
     def _connect(self, use: Use) -> pymysql.Connection:

@@ -74,7 +74,8 @@ class Postgres(UserDatabase):
             "postgresql+psycopg://", creator=lambda: self._connect(use), **options
         )
         settings = _SETTINGS if use == "models" else f"{_SETTINGS}; {_DEADLINES}"
-        event.listen(engine, "begin", lambda connection: connection.exec_driver_sql(settings))
+        if use != "poller":
+            event.listen(engine, "begin", lambda connection: connection.exec_driver_sql(settings))
         return engine
 
     def _connect(self, use: Use) -> psycopg.Connection[Any]:
