@@ -58,7 +58,7 @@ def pytest_generate_tests(metafunc):
 def pytest_collection_modifyitems(config, items):
     def server_of(item):
         given = item.callspec.params if hasattr(item, "callspec") else {}
-        named = {"postgres": "postgresql", "mariadb": "mariadb"}
+        named = {"postgres": "postgresql", "mariadb": "mariadb", "chosen_server": wanted[0]}
         used = next((kind for name, kind in named.items() if name in item.fixturenames), None)
         shops = {"postgres_shop": "postgresql", "mysql_shop": "mariadb"}
         return given.get("store_kind") or shops.get(given.get("shop"), used)
@@ -119,6 +119,13 @@ def postgres(tmp_path_factory):
     need("postgresql", programs())
     with Postgres(tmp_path_factory.mktemp("postgres")) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def chosen_server(request, pytestconfig):
+    """For fixtures that outlast a test. It is never behind PgBouncer."""
+    is_postgres = pytestconfig.getoption("database") in POSTGRES_KINDS
+    return request.getfixturevalue("postgres" if is_postgres else "mariadb")
 
 
 @pytest.fixture

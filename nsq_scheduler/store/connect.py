@@ -58,9 +58,7 @@ def with_tls_files(url: URL, settings: Settings) -> URL:
         return url
     if "sslmode" in url.query:  # It could turn the checks off.
         raise Misconfigured("SQL_URL: leave out sslmode, which SQL_CA and SQL_VERIFY_NAME decide")
-    files = {}
-    if settings.sql_ca:
-        files["ssl_ca"] = lasting_file(settings.sql_ca)
+    files = {"ssl_ca": lasting_file(settings.sql_ca) if settings.sql_ca else "system"}
     if cert := settings.sql_client_cert:
         key = settings.sql_client_key and settings.sql_client_key.get_secret_value()
         files["ssl_cert"] = files["ssl_key"] = lasting_file(cert, key or None)

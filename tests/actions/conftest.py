@@ -17,11 +17,11 @@ def home(tmp_path_factory):
 
 
 @pytest.fixture(scope="package")
-def team(home, nsqd, mariadb):
-    """Two daemons on MariaDB that tests share. Only `a` has the tasks; each has its own scripts."""
+def team(home, nsqd, chosen_server):
+    """Two daemons that tests share. Only `a` has the tasks; each has its own scripts."""
     name = unique_name()
-    mariadb.query(f"CREATE DATABASE {name}")
-    with Service(home, nsqd, mariadb.url(name), name) as service:
+    chosen_server.query(f"CREATE DATABASE {name}")
+    with Service(home, nsqd, chosen_server.url(name), name) as service:
         service.settings |= {
             "RUN_LEASE": f"{LEASE}s",
             "POLL_EVERY": 500,
@@ -50,7 +50,7 @@ def team(home, nsqd, mariadb):
         team.failed = service.tap(f"{name}.failed")
         team.events = service.tap(f"{name}.events")
         yield team
-    mariadb.query(f"DROP DATABASE {name}")
+    chosen_server.drop(name)
 
 
 @pytest.fixture

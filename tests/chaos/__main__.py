@@ -12,7 +12,7 @@ import click
 import msgspec
 
 from . import checker
-from .rig import Rig
+from .rig import DATABASES, Rig
 from .run import idle_start_up_delay, run
 from .timing import Timing
 
@@ -26,11 +26,16 @@ FREEZE_PROMISE = 15_000
 @click.option("--timers", default=50_000, type=click.IntRange(1), help="At least this many.")
 @click.option("--longest", default=16.0, type=click.FloatRange(1), help="Of a freeze, in seconds.")
 @click.option("--keep", type=click.Path(path_type=Path), help="A new folder for logs and record.")
-@click.option("--galera", is_flag=True, help="Three nodes; every other fault kills the writer.")
+@click.option(
+    "--database",
+    default="mariadb",
+    type=click.Choice(DATABASES),
+    help="Galera has three nodes, and every other fault kills the writer.",
+)
 @click.option("--nsqds", default=3, type=click.IntRange(2), help="How many nsqd.")
 @click.option("--table", is_flag=True, help="Send half of the commands through a command table.")
 @click.option("--only", multiple=True, metavar="KIND", help="Inject no other kind of fault.")
-def main(seed, faults, timers, longest, keep, galera, nsqds, table, only):
+def main(seed, faults, timers, longest, keep, database, nsqds, table, only):
     gc.disable()  # A pass over millions of records would stall the proxies.
     sys.setswitchinterval(0.0005)  # They are threads, and each hop waits for the GIL.
     began = time.monotonic()
@@ -41,7 +46,7 @@ def main(seed, faults, timers, longest, keep, galera, nsqds, table, only):
 
     with (
         tempfile.TemporaryDirectory(prefix="chaos-") as scratch,
-        Rig(keep or scratch, galera, nsqds, table) as rig,
+        Rig(keep or scratch, database, nsqds, table) as rig,
     ):
         rig.start()
         record = run(rig, seed, faults, timers, longest, only, progress)
@@ -51,7 +56,6 @@ def main(seed, faults, timers, longest, keep, galera, nsqds, table, only):
         (keep / "record.json").write_bytes(msgspec.json.encode(record))
 
     bus = f"{nsqds} nsqd" if rig.bus_is_durable else f"{nsqds} stand-in nsqd, never restarted"
-    database = "Galera" if galera else "MariaDB"
     print(f"seed {seed}, {time.monotonic() - began:.0f} s, three daemons, {database}, {bus}")
     counts = checker.check(record)
     _table("Sent and received", _traffic(record))
@@ -87,7 +91,7 @@ def _timings(timing, start_up):
         ("takeover after a kill", timing.takeovers("kill"), 5000),
         ("other timers wait after a freeze", timing.stoppages("freeze"), 5000),
         ("takeover after a freeze", timing.takeovers("freeze", FREEZE_PROMISE), FREEZE_PROMISE),
-        ("work resumes after MariaDB's return", timing.resumptions("kill database"), 3000),
+        ("work resumes after the database's return", timing.resumptions("kill database"), 3000),
         ("work resumes after nsqd's return", timing.resumptions("restart nsqd"), 3000),
         ("timers wait after an idle nsqd exits", timing.stoppages("stop idle nsqd"), 1000),
         ("first fire after an idle start-up", [start_up], 1000),

@@ -107,8 +107,8 @@ class Saboteur:
         assert code == 0, f"a daemon answered SIGTERM with exit code {code}"
 
     def _kill_database(self):
-        self._rig.mariadb.kill()
-        self._rig.mariadb.start()
+        self._rig.database.kill()
+        self._rig.database.start()
 
     def _kill_sender(self):
         with self._open_transaction():

@@ -7,12 +7,16 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 from nsq_scheduler.store.command_table import SQL
+from tests.faults.tools import through
 from tests.support.daemon import Daemon
 from tests.support.galera import Galera
+from tests.support.postgres import PgBouncer, Postgres
 from tests.support.process import find_program
 from tests.support.proxy import Proxy
-from tests.support.servers import Lookupd, MariaDB, Nsqd, any_nsqd
+from tests.support.servers import Lookupd, MariaDB, MySQL, Nsqd, any_nsqd
 from tests.support.waiting import until
+
+DATABASES = ("mariadb", "galera", "mysql", "postgresql", "pgbouncer")
 
 
 class Link(NamedTuple):
@@ -23,10 +27,11 @@ class Link(NamedTuple):
 
 
 class Rig(ExitStack):
-    def __init__(self, directory, galera=False, nsqds=2, table=False):
+    def __init__(self, directory, database="mariadb", nsqds=2, table=False):
         super().__init__()
         self._directory = directory
-        self.galera = galera
+        self._database_kind = database
+        self.galera = database == "galera"
         #: The command table is on the store's server, so every fault of the database hits it too.
         self.has_table, self.table_url = table, None
         self.nsqds = [any_nsqd(directory) for _ in range(nsqds)]
@@ -41,23 +46,18 @@ class Rig(ExitStack):
         return [proxy for links in self.links for link in links for proxy in link]
 
     def start(self, **settings):
-        self.mariadb = self.enter_context(
-            (Galera if self.galera else MariaDB)(self._directory, "--innodb-buffer-pool-size=512M")
-        )
+        entrance = self._start_database()
         buses = self._start_bus()
         if self.has_table:
             self._make_table()
         for connections, bus in zip((1, 2, 4), buses, strict=True):
-            database = self.enter_context(Proxy(self.mariadb.port))
+            database = self.enter_context(Proxy(entrance.port))
             if self.has_table:
-                url = self.table_url.replace(f":{database.target_port}/", f":{database.port}/")
+                url = through(database, self.table_url)
                 settings["COMMAND_TABLE"] = [{"url": url}]
             daemon = Daemon(
                 self._directory,
-                SQL_HOST="127.0.0.1",
-                SQL_PORT=database.port,
-                SQL_USER=self.mariadb.user,
-                SQL_PASSWORD=self.mariadb.password,
+                SQL_URL=through(database, entrance.url("scheduler")),
                 SQL_MAX_CONNECTIONS=connections,
                 **bus,
                 **settings,
@@ -77,16 +77,30 @@ class Rig(ExitStack):
                 error.add_note(daemon.log[-4000:])
                 raise
 
+    def _start_database(self):
+        """Returns what the daemons connect to."""
+        kind, directory = self._database_kind, self._directory
+        if kind in ("postgresql", "pgbouncer"):
+            server = Postgres(directory, "--fsync=on", "--shared_buffers=512MB")
+        else:
+            program = {"mariadb": MariaDB, "galera": Galera, "mysql": MySQL}[kind]
+            server = program(directory, "--innodb-buffer-pool-size=512M")
+        self.database = self.enter_context(server)
+        if kind == "pgbouncer":
+            server.query("CREATE DATABASE scheduler")
+            return self.enter_context(PgBouncer(directory, server, pool_size=10))
+        return server
+
     def _reads_every_nsqd(self, daemon):
         stats = daemon.request("GET", "/stats")[1]
         sources = len(self.nsqds) + self.has_table
         return not stats["away"] and len(stats["connections"]["consumer"]) == sources
 
     def _make_table(self):
-        self.table_url = self.mariadb.url("shop")
+        self.table_url = self.database.url("shop")
         create = SQL[self.table_url.partition(":")[0]].create.format(table="scheduler_commands")
-        self.mariadb.query("CREATE DATABASE shop")
-        self.mariadb.query(create, database="shop")
+        self.database.query("CREATE DATABASE shop")
+        self.database.query(create, database="shop")
 
     def _start_bus(self):
         """Returns the settings of each daemon."""

@@ -2,7 +2,10 @@
 
 import asyncio
 import re
+import shutil
+import tempfile
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import pytest
 
@@ -128,3 +131,20 @@ async def test_a_login_that_cannot_work_is_a_wrong_setting(sql_url, tmp_path):
         with pytest.raises(Misconfigured, match=re.escape(words)):
             async with opened(url, **settings):
                 pass
+
+
+async def test_tls_checks_the_authority_and_the_name(postgres, sql_url, tmp_path):
+    need("pgbouncer", find_program("pgbouncer"))
+    right, wrong = Authority(tmp_path), Authority(tmp_path, "wrong")
+    with tempfile.TemporaryDirectory() as public:  # PgBouncer cannot enter pytest's directories.
+        Path(public).chmod(0o755)
+        cert, key = (shutil.copy(each, public) for each in right.server(addresses=()))
+        tls = f"client_tls_sslmode = require\nclient_tls_cert_file = {cert}\n"
+        with PgBouncer(tmp_path, postgres, more=f"{tls}client_tls_key_file = {key}\n") as pooler:
+            url = pooler.url(database_name(sql_url))
+            async with opened(url, sql_ca=right.cert.read_text(), sql_verify_name=False):
+                pass
+            for ca, verify_name in ((right, True), (wrong, False)):
+                with pytest.raises(Misconfigured, match="certificate"):
+                    async with opened(url, sql_ca=str(ca.cert), sql_verify_name=verify_name):
+                        pass

@@ -97,14 +97,14 @@ class Postgres(Server):
 class PgBouncer(Server):
     """In transaction mode. By default all clients of a database share one server connection."""
 
-    def __init__(self, directory, postgres, pool_size=1):
+    def __init__(self, directory, postgres, pool_size=1, more=""):
         super().__init__(directory)
         self._config = self.directory / f"pgbouncer-{self.port}.ini"
         self._config.write_text(
             f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=tester\n"
             f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
             f"auth_type = any\npool_mode = transaction\ndefault_pool_size = {pool_size}\n"
-            "server_login_retry = 1\n"
+            f"server_login_retry = 1\n{more}"
         )
 
     def command(self):

@@ -77,7 +77,6 @@ def conninfo(url: URL, verify_name: bool, **defaults: Any) -> str:
     given = {_TLS_OPTIONS.get(name, name): v[-1] for name, v in url.normalized_query.items()}
     if url.query.keys() & _TLS_OPTIONS:
         defaults["sslmode"] = "verify-full" if verify_name else "verify-ca"
-        defaults["sslrootcert"] = "system"
     place = url.translate_connect_args(username="user", database="dbname")
     try:
         # No application_name: PgBouncer would leave it in force for a client that sends none.

@@ -12,7 +12,7 @@ from ...model.timers.plain import Plain
 from ...model.timers.record import encode, encode_plain, rewrite_plain
 from ...model.timers.timer import Timer
 from ..runs.rows import Runs
-from ..statements import Cells, Query, slot, slots
+from ..statements import Cells, Query, slot, slots, through
 from ..tables import Tables
 from ..transaction import Transaction
 from .counts import Counts
@@ -175,7 +175,7 @@ def _fail_if_held(tables: Tables) -> Query:
 
 def _mark_fired(tables: Tables) -> Update:
     timers = tables.timers
-    by_key = update(timers).with_hint("FORCE INDEX (PRIMARY)", dialect_name="mysql")
+    by_key = through(update(timers), timers)
     return by_key.where(timers.c.serial.in_(slots("serials"))).values(lane=FIRED, at=slot("at"))
 
 
