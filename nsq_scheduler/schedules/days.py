@@ -7,34 +7,14 @@ midnight and each bit is a second.
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date
 from functools import cache, lru_cache
-from typing import TypeVar
 
 from . import bits
 from .units import DAY, SECOND, date_of, day_of, weekday_of
 
-K = TypeVar("K")
-V = TypeVar("V")
-
 DAY_SECONDS = DAY // SECOND
 ALL_TIMES = bits.span(0, DAY_SECONDS)
-_ANSWERS_KEPT = 8
 
 _examples: dict[tuple[int, ...], int] = {}
-
-
-class Recent(dict[K, V]):
-    """A function's latest answers. It is much cheaper to make than an `lru_cache`."""
-
-    __slots__ = ("_work_out",)
-
-    def __init__(self, work_out: Callable[[K], V]) -> None:
-        self._work_out = work_out
-
-    def __missing__(self, key: K) -> V:
-        if len(self) >= _ANSWERS_KEPT:
-            self.clear()
-        value = self[key] = self._work_out(key)
-        return value
 
 
 def year_of(day: int) -> int:

@@ -9,8 +9,9 @@ import msgspec
 
 from ..validation import kept_property
 from . import bits
-from .days import Recent, across_years, by_year, has_day, on_weekdays, year_of, year_span
+from .days import across_years, by_year, has_day, on_weekdays, year_of, year_span
 from .public_holidays import holidays_in, makes_up_days
+from .recent import keep_recent
 from .units import day_of, weekday_of
 from .words import DAY_NAMES, SHORT_DAY_NAMES
 
@@ -112,18 +113,12 @@ class OpenDays(msgspec.Struct, dict=True):
     def _listed_open(self) -> dict[int, int]:
         return by_year(map(day_of, self.open))
 
-    @kept_property
-    def _open_in(self) -> Callable[[int], int]:
-        return Recent(self._find_open).__getitem__
+    @keep_recent(8)
+    def _may_be_open_in(self, year: int) -> int:
+        return self._all_but(0 if self.has_make_up_days else self._weekends(year), year)
 
-    @kept_property
-    def _may_be_open_in(self) -> Callable[[int], int]:
-        def find(year: int) -> int:
-            return self._all_but(0 if self.has_make_up_days else self._weekends(year), year)
-
-        return Recent(find).__getitem__
-
-    def _find_open(self, year: int) -> int:
+    @keep_recent(8)
+    def _open_in(self, year: int) -> int:
         closed = self._weekends(year) & ~self._made_up(year)
         for region in self.regions:
             closed |= holidays_in(region, year).days

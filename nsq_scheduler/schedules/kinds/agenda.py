@@ -8,8 +8,9 @@ from operator import or_
 from typing import NamedTuple
 
 from .. import bits
-from ..days import ALL_TIMES, DAY_SECONDS, Recent, across_years, year_of, year_span
+from ..days import ALL_TIMES, DAY_SECONDS, across_years, year_of, year_span
 from ..open_days import HOLIDAY_YEARS, roll_forward
+from ..recent import keep_recent
 from ..terms import Terms
 from ..units import DAY, SECOND
 from .series import SEARCH_YEARS
@@ -78,15 +79,13 @@ class Agenda:
         self._business, self._window = schedule.open_days, schedule.open_hours
         self._opening = 1 << (self._window.opens // SECOND) if self._window else 0
         self._times = self._same_day(pattern.times)
-        self._years = Recent(self._plan)
-        self._from_special = Recent(self._gather)
 
     def first_from(self, wall: int) -> int | None:
         """The first reading at or after `wall`."""
         today, second = divmod(-(-wall // SECOND), DAY_SECONDS)
         start, lost_to_holidays = year_of(today), 0
         for year in range(start, start + SEARCH_YEARS + 1):
-            first, usual, reopened, special = plan = self._years[year]
+            first, usual, reopened, special = plan = self._plan(year)
             firing = usual | reopened | special
             days = firing >> (today - first) << (today - first) if year == start else firing
             while days:
@@ -104,7 +103,7 @@ class Agenda:
         """How many readings are at or after `start` and before `end`."""
         total = 0
         for year, days, times in pieces(start, end):
-            first, usual, reopened, special = plan = self._years[year]
+            first, usual, reopened, special = plan = self._plan(year)
             for day in bits.members(days & special, first):
                 total += (self._times_on(day, plan) & times).bit_count()
             for alike in (usual & reopened, usual & ~reopened, reopened & ~usual):
@@ -116,7 +115,7 @@ class Agenda:
     def between(self, start: int, end: int, most: int) -> Iterator[int]:
         """Those readings themselves, with `most` of them a day at most."""
         for year, days, times in pieces(start, end):
-            first, usual, reopened, special = plan = self._years[year]
+            first, usual, reopened, special = plan = self._plan(year)
             listed, seconds = 0, []
             for day in bits.members(days & (usual | reopened | special), first):
                 if (own := self._times_on(day, plan)) != listed:
@@ -124,12 +123,13 @@ class Agenda:
                 for second in seconds:
                     yield day * DAY + second * SECOND
 
+    @keep_recent(4)
     def _plan(self, year: int) -> _Year:
         first, end = year_span(year)
         business, pattern = self._business, self._pattern
         if business is None and self._window is None:
             special = pattern.special_days_in(year)
-            return _Year(first, self._usual_days_in(year), 0, special)
+            return _Year(first, pattern.days_in(year) & ~special, 0, special)
         margin = 1 + (business.longest_roll_days if business else 0)
         if not (pattern.days_in(year) or self._all_days(first - margin, end + margin)):
             return _Year(first, 0, 0, 0)  # With no holidays loaded.
@@ -148,9 +148,10 @@ class Agenda:
         times = self._times if plan.usual & bit else 0
         if plan.reopened & bit:
             times |= self._opening
-        return times | self._from_special[day] if plan.special & bit else times
+        return times | self._from_special(day) if plan.special & bit else times
 
-    def _gather(self, day: int) -> int:
+    @keep_recent(1)
+    def _from_special(self, day: int) -> int:
         """The times that this day gets from special days."""
         low, high = self._business.sources(day, day + 1) if self._business else (day, day + 1)
         times = self._same_day(

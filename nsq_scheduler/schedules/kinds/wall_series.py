@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterator
 
 from ...validation import kept_property
-from ..days import Recent
+from ..recent import keep_recent
 from ..terms import Terms
 from ..units import SECOND
 from ..zones import WIDEST_CHANGE_MS
@@ -17,9 +17,6 @@ class WallSeries(Series):
         """With `fixed_time`, each reading fires once, even if the clocks skip or repeat it."""
         self._schedule, self._zone = schedule, schedule.zone
         self._fixed_time = fixed_time
-        # Times are whole seconds, so the timers that ask within a second share one answer.
-        self._nexts = Recent(self._find_fixed if fixed_time else self._find_real)
-        self._counts = Recent(self._count)
 
     @abstractmethod
     def _pattern(self) -> Pattern: ...
@@ -30,10 +27,12 @@ class WallSeries(Series):
         return Agenda(self._pattern(), self._schedule)
 
     def next(self, after: int, grid: int) -> int | None:
-        return self._nexts[after - after % SECOND]
+        # Times are whole seconds, so the timers that ask within a second share one answer.
+        find = self._find_fixed if self._fixed_time else self._find_real
+        return find(after - after % SECOND)
 
     def count(self, after: int, until: int, grid: int) -> int:
-        return self._counts[after - after % SECOND, until - until % SECOND]
+        return self._count((after - after % SECOND, until - until % SECOND))
 
     def between(self, after: int, until: int, grid: int, most: int) -> Iterator[int]:
         for start, end, offset, as_one in self._spans(after, until):
@@ -43,10 +42,12 @@ class WallSeries(Series):
             elif self._agenda.count(start, end):
                 yield end - 1 - offset
 
+    @keep_recent(8)
     def _find_fixed(self, after: int) -> int | None:
         wall = self._agenda.first_from(self._zone.reached(after) + 1)
         return None if wall is None else self._zone.instant(wall)
 
+    @keep_recent(8)
     def _find_real(self, after: int) -> int | None:
         start = after + 1
         while True:
@@ -65,6 +66,7 @@ class WallSeries(Series):
                 # The changes on the way matter only in that they leave a different offset.
                 start = max(near, wall - offset - WIDEST_CHANGE_MS)
 
+    @keep_recent(8)
     def _count(self, span: tuple[int, int]) -> int:
         total = 0
         for start, end, _, as_one in self._spans(*span):

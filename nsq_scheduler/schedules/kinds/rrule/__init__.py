@@ -47,10 +47,11 @@ class RuleSeries(WallSeries):
             raise Invalid("business_days.roll", only_skips)
         if rule.drifts and schedule.open_hours and not schedule.open_hours.skips:
             raise Invalid("window.roll", only_skips)
-        years = self._count_years
-        # One with no time at all is refused as that.
-        if rule.limit and self._near_last is None and self._nth(1, years) is not None:
-            raise ValueError(f"COUNT is not reached within {years} years; leave it out")
+        if rule.limit and self._near_last is None:
+            years = self._count_years
+            # Where it is quick to tell, one with no time at all is refused as that.
+            if years < COUNT_YEARS or self._nth(1, years) is not None:
+                raise ValueError(f"COUNT is not reached within {years} years; leave it out")
         if rule.rdates:
             self._check_added()
 

@@ -5,22 +5,22 @@ They are worked out for any year on its own, so a rule is never walked from its 
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache, lru_cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, lru_cache, partial
+from itertools import accumulate, repeat
 from typing import NamedTuple
 
-from ....validation import kept_property
 from ... import bits
 from ...days import (
     ALL_TIMES,
     DAY_SECONDS,
-    Recent,
     across_years,
     month_starts,
     times_of,
     year_of,
     year_span,
 )
+from ...recent import keep_recent
 from ...units import DAY, HOUR, MINUTE, SECOND, date_of
 from ..agenda import Pattern, pieces
 from .days import Days, first_week, indexes
@@ -78,14 +78,13 @@ class Recurrence(Pattern):
         """`start` is a reading. A day with no time among those `allowed` may be left out."""
         self._rule, self._days, self._clock, self._start = rule, days, clock, start
         self._allowed = allowed
-        self._years = Recent(self._find_days)
-        self._picks: dict[int, _Picked] = {}
         self.times = clock.times(rule.bysetpos if rule.period <= DAY else ())
         if rule.period < DAY and rule.interval > 1 and not rule.drifts:
             self.times &= self._in_step(0)
 
+    @keep_recent(4)
     def days_in(self, year: int) -> int:
-        return self._years[year] if self.times else 0
+        return self._find_days(year) if self.times else 0
 
     def special_days_in(self, year: int) -> int:
         return self.days_in(year) if self.is_uneven else 0
@@ -100,31 +99,27 @@ class Recurrence(Pattern):
                     day = first + bits.lowest(days)
                     size = days and (self.times_on(day) & times).bit_count()
                 elif self.is_uneven:
-                    size = sum(map(self._size_on, bits.members(days, first)))
+                    size = sum(self._sizes(days, first))
                 else:
                     size = days.bit_count() * usual
                 if count > size:
                     count -= size
                     continue
                 if times is ALL_TIMES:
-                    day, count = self._nth_day(count, days, first, usual)
+                    day, count = self._nth_day(count, days, first)
                 second = bits.nth(self.times_on(day) & times, count - 1)
                 return day * DAY + second * SECOND - offset
         return None
 
-    def _nth_day(self, count: int, days: int, first: int, usual: int) -> tuple[int, int]:
+    def _nth_day(self, count: int, days: int, first: int) -> tuple[int, int]:
         """The day that has the time with this number, and its number within that day."""
-        if not self.is_uneven:
-            index, before = divmod(count - 1, usual)
-            return first + bits.nth(days, index), before + 1
-        for day in bits.members(days, first):
-            if count <= (size := self._size_on(day)):
-                break
-            count -= size
-        return day, count
+        before = [0, *accumulate(self._sizes(days, first))]
+        index = bisect_left(before, count) - 1
+        return first + bits.nth(days, index), count - before[index]
 
-    def _size_on(self, day: int) -> int:
-        return self.times_on(day).bit_count()
+    def _sizes(self, days: int, first: int) -> Iterator[int]:
+        """How many times each of these days of a year has."""
+        return repeat(self.times.bit_count(), days.bit_count())
 
     def _phase(self, day: int) -> int:
         """How many seconds after this midnight a period that INTERVAL counts begins."""
@@ -190,13 +185,10 @@ class Recurrence(Pattern):
         """What BYSETPOS chooses in each period that touches the year, by its first day."""
         if not (periods := self._periods(*year_span(year))):
             return
-        first, picks = periods[0][0], self._picks
+        first, pick = periods[0][0], _picker(self._clock, self._rule.bysetpos, self._allowed)
         all_days = across_years(self._days.in_year, first, periods[-1][1])
         for low, high in periods:
-            days = all_days >> (low - first) & (1 << (high - low)) - 1
-            if days not in picks:
-                picks[days] = _pick(days, self._clock, self._rule.bysetpos, self._allowed)
-            yield low, picks[days]
+            yield low, pick(all_days >> (low - first) & (1 << (high - low)) - 1)
 
 
 class _Drifting(Recurrence):
@@ -207,33 +199,17 @@ class _Drifting(Recurrence):
     def times_on(self, day: int) -> int:
         return self.times & self._in_step(day)
 
-    def _size_on(self, day: int) -> int:
-        return self._sizes(self._phase(day))
-
-    @kept_property
-    def _sizes(self) -> Callable[[int], int]:
-        """By phase. To count in a slice of text is much quicker than in all the bits of a day."""
-        period, starts = self._clock.period // SECOND, self._period_starts(self.times)
-        each = (self.times >> (starts.find("1") * period) & bits.span(0, period)).bit_count()
-        interval = self._rule.interval
-        return cache(lambda phase: each * starts[phase // period :: interval].count("1"))
-
-    @kept_property
-    def _has_times(self) -> Callable[[int], bool]:
-        """By phase."""
-        period, interval = self._clock.period // SECOND, self._rule.interval
-        starts = self._period_starts(self.times & self._allowed)
-        return cache(lambda phase: "1" in starts[phase // period :: interval])
+    def _sizes(self, days: int, first: int) -> Iterator[int]:
+        size_of = _sizes_by_phase(self.times, self._clock.period // SECOND, self._rule.interval)
+        return map(size_of, map(self._phase, bits.members(days, first)))
 
     def _find_days(self, year: int) -> int:
-        first, has_times = year_span(year)[0], self._has_times
-        step = self._clock.period // SECOND * self._rule.interval
-        phases = range(self._phase(first), -366 * DAY_SECONDS, -DAY_SECONDS)[:366]
-        days = "".join(["01"[has_times(phase % step)] for phase in reversed(phases)])
+        period, interval = self._clock.period // SECOND, self._rule.interval
+        size_of = _sizes_by_phase(self.times & self._allowed, period, interval)
+        phase, step = self._phase(year_span(year)[0]), period * interval
+        phases = range(phase - 365 * DAY_SECONDS, phase + 1, DAY_SECONDS)  # From the last day.
+        days = "".join(["1" if size_of(each % step) else "0" for each in phases])
         return int(days, 2) & self._days.in_year(year)
-
-    def _period_starts(self, times: int) -> str:
-        return _periods_with(times, self._clock.period // SECOND)
 
 
 class _Positioned(Recurrence):
@@ -242,23 +218,19 @@ class _Positioned(Recurrence):
     is_uneven = True
 
     def times_on(self, day: int) -> int:
-        return bits.of(self._seconds_on(day))
+        return bits.of(self._seconds_in(year_of(day))[day])
 
-    def _size_on(self, day: int) -> int:
-        return len(self._seconds_on(day))
+    def _sizes(self, days: int, first: int) -> Iterator[int]:
+        seconds = self._seconds_in(year_of(first))
+        return (len(seconds[day]) for day in bits.members(days, first))
 
-    def _seconds_on(self, day: int) -> list[int]:
-        return self._seconds_in[year_of(day)][day]
-
-    @kept_property
-    def _seconds_in(self) -> Mapping[int, dict[int, list[int]]]:
-        return Recent(
-            lambda year: {
-                low + day: seconds
-                for low, pick in self._picks_in(year)
-                for day, seconds in pick.seconds.items()
-            }
-        )
+    @keep_recent(2)
+    def _seconds_in(self, year: int) -> dict[int, list[int]]:
+        return {
+            low + day: seconds
+            for low, pick in self._picks_in(year)
+            for day, seconds in pick.seconds.items()
+        }
 
 
 def recurrence(rule: Rule, days: Days, clock: Clock, start: int, allowed: int) -> Recurrence:
@@ -276,7 +248,12 @@ class _Picked(NamedTuple):
     seconds: dict[int, list[int]]
 
 
-def _pick(days: int, clock: Clock, positions: tuple[int, ...], allowed: int) -> _Picked:
+@lru_cache(maxsize=16)
+def _picker(clock: Clock, positions: tuple[int, ...], allowed: int) -> Callable[[int], _Picked]:
+    return cache(partial(_pick, clock, positions, allowed))
+
+
+def _pick(clock: Clock, positions: tuple[int, ...], allowed: int, days: int) -> _Picked:
     """What BYSETPOS chooses among these days of one period."""
     listed, seconds = list(bits.members(days)), defaultdict(list)
     for index in indexes(positions, len(listed) * clock.size):
@@ -292,10 +269,14 @@ def _comb(period: int, interval: int) -> int:
     return bits.repeated(bits.span(0, period), period * interval, DAY_SECONDS)
 
 
-@lru_cache(maxsize=32)
-def _periods_with(times: int, period: int) -> str:
-    """For each second, minute or hour of the day, "1" if it has any of these times, else "0"."""
-    seconds = f"{times:0{DAY_SECONDS}b}"[::-1]
-    if period == 1:
-        return seconds
-    return "".join(["01"["1" in seconds[at : at + period]] for at in range(0, DAY_SECONDS, period)])
+@lru_cache(maxsize=16)
+def _sizes_by_phase(times: int, period: int, interval: int) -> Callable[[int], int]:
+    """How many of these times a day has. A slice of text is much quicker to count than its bits."""
+    if not times:
+        return lambda _: 0
+    periods = seconds = f"{times:0{DAY_SECONDS}b}"[::-1]
+    if period > 1:
+        starts = range(0, DAY_SECONDS, period)
+        periods = "".join(["1" if "1" in seconds[at : at + period] else "0" for at in starts])
+    each = times.bit_count() // periods.count("1")
+    return cache(lambda phase: each * periods[phase // period :: interval].count("1"))
