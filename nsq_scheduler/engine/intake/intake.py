@@ -6,7 +6,8 @@ A batch is whatever has arrived by the time a connection is free, so nothing wai
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import count
 
 from ...bugs import report_bug
@@ -36,6 +37,10 @@ ANSWER_BYTES = 32 * 1024 * 1024
 PARK_AFTER_MS = 300
 #: The same for a caller that waits for the answer, counted from the last progress.
 PARK_DIRECT_AFTER_SECONDS = 1.0
+#: Every timer waits while a message is read, so what is left of an array after this is parked.
+READ_SECONDS = 0.2
+#: Every timer waits for this many commands that may each take milliseconds, over HTTP.
+PART_COMMANDS = 100
 RETRY_EVERY_SECONDS = 0.01
 _HTTP = Author("http")
 
@@ -55,6 +60,16 @@ class _Submission:
         self.is_over = asyncio.Event()
 
 
+def _parts(requests: list[Request]) -> Iterator[list[Request]]:
+    """The commands of a caller that waits are not parked for their cost, so they go in parts."""
+    start = slow = 0
+    for end, request in enumerate(requests, 1):
+        slow += not request.plain and request.command.type != "cancel"
+        if slow == PART_COMMANDS or end == len(requests):
+            yield requests[start:end]
+            start, slow = end, 0
+
+
 class Intake:
     def __init__(
         self,
@@ -70,7 +85,8 @@ class Intake:
         self._parking = parking
         self._replies = replies
         self._applier = applier
-        self.parse = parser.parse
+        self._parser = parser
+        self.parse = partial(parser.parse, seconds=READ_SECONDS)
         #: Applies requests by id in the caller's own transaction.
         self.apply_within = applier.apply_within
         self._batch_size = batch_size
@@ -108,7 +124,7 @@ class Intake:
             raise Unavailable("the clocks disagree, and no nsqd can say which of them is right")
         source, received_ns = b"%x" % next(self._serial), self._clock.latest_ns()
         requests, time_slice = [], TimeSlice()
-        for request in self.parse(body, received_ns, source, sender):
+        for request in self._parser.parse(body, received_ns, source, sender):
             request.direct, request.wants_timer = True, wants_timer
             request.hides_secrets = dry_run and hide_secrets
             if request.command.reply_to and not request.error:
@@ -122,7 +138,10 @@ class Intake:
         if dry_run:
             await rehearse(self._applier, requests)
         else:
-            await self.apply(requests, received_ns // NS_PER_MS)
+            sent_at = received_ns // NS_PER_MS
+            for part in _parts(requests):
+                await self.apply(part, sent_at)
+                sent_at = max(sent_at, self._clock.now() - PARK_AFTER_MS)
         if parked := next((request for request in requests if request.parked), None):
             raise Contended(
                 f"{parked.id or parked.tag!r} cannot be changed just now; the command is stored, "
@@ -201,7 +220,9 @@ class Intake:
             try:
                 if ahead:
                     await asyncio.wait(ahead)
-                valid = [request for request in requests if request.error is None]
+                valid = [r for r in requests if r.error is None and not r.is_unread]
+                if len(valid) < len(requests):
+                    await self._parking.park([request for request in requests if request.is_unread])
                 await self._apply_or_park(valid, submissions[0].received_at)
             finally:
                 self._writers.release()
