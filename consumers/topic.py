@@ -35,10 +35,11 @@ class TopicConsumer(Consumer):
             host.cluster, settings.scheduler_topic, settings.scheduler_channel, self._receive
         )
         host.store.on_change.append(self._pause_or_resume)
+        host.admission.on_granted.append(self._pause_or_resume)
 
     @property
     def problem(self) -> str | None:
-        return self._subscriber.problem
+        return self._subscriber.problem or self.host.admission.problem
 
     def connections(self) -> dict[str, bool]:
         return self._subscriber.connections()
@@ -59,7 +60,7 @@ class TopicConsumer(Consumer):
 
     def _pause_or_resume(self) -> None:
         # Without the database, this node leaves the commands to one that can still store them.
-        is_unable = self._stopping or self.host.store.problem
+        is_unable = self._stopping or self.host.store.problem or not self.host.admission.is_granted
         (self._subscriber.pause if is_unable else self._subscriber.resume)()
 
     def _receive(self, messages: list[Message]) -> None:

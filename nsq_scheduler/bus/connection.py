@@ -253,6 +253,10 @@ def user_agent(config: BusConfig, address: Address) -> str:
     return f"{versions} ({config.instance} to {host_and_port(address)})"
 
 
+def instance_of(user_agent: str) -> str:
+    return user_agent.partition("(")[2].partition(" ")[0]
+
+
 def _resolve(future: asyncio.Future[None]) -> None:
     if not future.done():
         future.set_result(None)

@@ -96,6 +96,15 @@ class Monitor:
         named = self._cluster.config.nsqd
         return {host_and_port(at): x.url for at, x in self._nsqds.items() if at not in named}
 
+    @property
+    def subscribed(self) -> dict[Address, str]:
+        """The HTTP URL of each nsqd that this node is subscribed to."""
+        return {at: each.url for at, each in self._nsqds.items() if each.is_subscribed}
+
+    @property
+    def is_subscribed_to_all(self) -> bool:
+        return all(each.is_subscribed for each in self._nsqds.values())
+
     def remember(self, discovered: Mapping[str, str]) -> None:
         """Wait also for the nsqd known before this start. nsqlookupd lists none that is down."""
         if self._lookupds:

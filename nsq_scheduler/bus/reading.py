@@ -12,6 +12,12 @@ class Client(Struct):
     message_count: int
     finish_count: int
     user_agent: str = ""
+    ready_count: int = 0
+
+    @property
+    def is_taking(self) -> bool:
+        """Whether it asks for messages, or has had some."""
+        return self.ready_count > 0 or self.message_count > 0
 
 
 class Queue(Struct):

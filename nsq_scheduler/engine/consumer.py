@@ -12,6 +12,7 @@ from ..errors import SchedulerError
 from ..settings import Settings
 from ..store.store import Store
 from .clock import Clock
+from .cluster.admission import Admission
 from .cluster.clocks import Clocks
 from .committer import Committer
 from .intake.intake import Intake
@@ -32,6 +33,7 @@ class Host:
     cluster: Cluster
     publisher: Publisher
     clocks: Clocks
+    admission: Admission
     #: For one whose commands wait outside the node, so that timers must wait for them there.
     monitor: Monitor
     #: For one that fires without a timer: `count_fires(kind=3)`.

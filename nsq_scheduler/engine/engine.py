@@ -1,7 +1,6 @@
 """One node: its loops, and the order in which they start and stop."""
 
 import asyncio
-import secrets
 import time
 from contextlib import suppress
 
@@ -23,6 +22,7 @@ from ..store.store import Store
 from ..tasks import find_hooks
 from ..tls import client_context
 from .clock import Clock
+from .cluster.admission import Admission
 from .cluster.capabilities import Capabilities
 from .cluster.clocks import Clocks
 from .cluster.heartbeat import Heartbeat
@@ -70,7 +70,7 @@ class Engine:
         self.committer = committer = Committer(store, events, wakeups)
 
         node = Node(settings.node, __version__, clock.now(), settings.node_roles)
-        node.instance = secrets.token_hex(4)
+        node.instance = self.cluster.config.instance
         capabilities = Capabilities(node, catalog, settings)
 
         applier, parser = (
@@ -104,6 +104,7 @@ class Engine:
             metrics,
             lambda: self.problems,
         )
+        self._admission = Admission(settings, store, self.monitor, heartbeat)
         self.firing = Firing(
             settings,
             clock,
@@ -152,6 +153,7 @@ class Engine:
             self.cluster,
             publisher,
             self.clocks,
+            self._admission,
             self.monitor,
             metrics.fires.update,
         )
@@ -191,13 +193,16 @@ class Engine:
             loop.start()
         for consumer in self.consumers:
             consumer.start()
+        self._admitting = asyncio.create_task(self._admission.run())
         self.heartbeat.alarm.set()
         self.sweep.start()
 
     async def watch(self) -> None:
-        """Wait until the node stops. Raises Misconfigured if the store refuses its settings."""
+        """Wait until the node stops. Raises Misconfigured if its store or topic cannot be used."""
         assert self.heartbeat.task
-        await asyncio.shield(self.heartbeat.task)
+        vital = (self.heartbeat.task, self._admitting)
+        done, _ = await asyncio.wait(vital, return_when=asyncio.FIRST_COMPLETED)
+        done.pop().result()
 
     async def drain(self, until: int) -> None:
         """Wait until the commands and timers up to then, and the runs now due, are dealt with."""
@@ -221,6 +226,7 @@ class Engine:
     async def stop(self, forget: bool = False) -> None:
         """Finish the batches under way, and give runs SHUTDOWN_GRACE. See `Heartbeat.leave`."""
         self.sweep.stop()
+        self._admitting.cancel()
         await self.firing.stop()  # First: with no consumer it would miss a cancel.
         self.worker.last_time = 0
         await asyncio.gather(*(consumer.stop() for consumer in self.consumers))

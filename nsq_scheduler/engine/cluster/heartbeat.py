@@ -44,6 +44,8 @@ class Heartbeat(Loop):
         self._problems = problems
         #: The other live nodes, as of the last heartbeat.
         self.others: list[Node] = []
+        #: Of the process whose heartbeat, under the same name, this one's first wrote over.
+        self.replaced_instance = node.instance
         self._was_open = False
 
     async def step(self, wanted_at: int) -> int:
@@ -98,6 +100,8 @@ class Heartbeat(Loop):
             for earlier in known:
                 if last_seen_at - earlier.seen_at < LIVE_FOR_MS:
                     self._monitor.remember(earlier.nsqds)
+                if earlier.name == node.name and earlier.instance != node.instance:
+                    self.replaced_instance = earlier.instance
                 is_recent = earlier.seen_at >= now - MINUTES_KEPT * MINUTE_MS
                 if earlier.name == node.name and is_recent and not self._minutes:
                     self._minutes += earlier.minutes
