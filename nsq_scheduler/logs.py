@@ -2,7 +2,9 @@
 
 import atexit
 import logging
+import os
 import sys
+import syslog
 import threading
 from collections import Counter
 from collections.abc import Iterator
@@ -13,6 +15,12 @@ import structlog
 from .settings import Settings
 
 _LEVELS = {"warn": logging.WARNING, "trace": logging.DEBUG}
+_PRIORITIES = {
+    "critical": syslog.LOG_CRIT,
+    "error": syslog.LOG_ERR,
+    "warning": syslog.LOG_WARNING,
+    "debug": syslog.LOG_DEBUG,
+}
 #: The most lines of one kind in a window. One more line then counts those left out.
 MAX_LINES = 200
 WINDOW_SECONDS = 60.0
@@ -62,11 +70,14 @@ def configure_logging(settings: Settings) -> None:
             exception_formatter=structlog.dev.plain_traceback,
         )
     )
+    if _is_journal():
+        renderer = _with_priority(renderer)
     stamp: list[structlog.typing.Processor] = [
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso", utc=True),
-        *([structlog.processors.format_exc_info] if as_json else []),
     ]
+    if as_json:
+        stamp += [structlog.processors.format_exc_info, _event_first]
     gate = FloodGate()
     atexit.register(gate.end_window)
     structlog.configure(
@@ -83,6 +94,31 @@ def configure_logging(settings: Settings) -> None:
     logging.basicConfig(handlers=[handler], level=others, force=True)
     for name in ("sqlalchemy", "aiosqlite", "aiomysql"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
+
+
+def _event_first(
+    _logger: object, _level: str, line: structlog.typing.EventDict
+) -> structlog.typing.EventDict:
+    """A pager cuts off the end of a long line."""
+    return {"event": line["event"], "level": line["level"], **line}
+
+
+def _is_journal() -> bool:
+    """The variable alone does not tell, as a child whose stderr is redirected inherits it."""
+    if not (stream := os.environ.get("JOURNAL_STREAM")):
+        return False
+    stderr = os.fstat(2)
+    return stream == f"{stderr.st_dev}:{stderr.st_ino}"
+
+
+def _with_priority(renderer: structlog.typing.Processor) -> structlog.typing.Processor:
+    """The journal takes a line's priority from a prefix such as <3>, and removes the prefix."""
+
+    def render(logger: object, level: str, line: structlog.typing.EventDict) -> str:
+        prefix = f"<{_PRIORITIES.get(line['level'], syslog.LOG_INFO)}>"
+        return prefix + str(renderer(logger, level, line)).replace("\n", f"\n{prefix}")
+
+    return render
 
 
 def silence_logging() -> None:

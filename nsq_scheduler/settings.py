@@ -24,6 +24,7 @@ from pydantic import (
 
 from .errors import Invalid, Misconfigured
 from .schedules import Timezone, parse_duration, parse_offset, parse_time
+from .schedules.durations import MS_AS_A_NUMBER
 from .validation import AnyCase, Input, TableName, Topic
 
 NSQD_PORT = 4150
@@ -44,7 +45,10 @@ def _duration(value: object) -> int:
     written = str(value).strip()
     if re.fullmatch(r"[0-9.]+", written) and written != "0":
         raise ValueError(f'{written} has no unit; write "{written}s", or "{written}ms"')
-    return _duration_or_ms(value)
+    try:
+        return _duration_or_ms(value)
+    except ValueError as error:
+        raise ValueError(str(error).replace(MS_AS_A_NUMBER, "")) from None
 
 
 def _duration_or_ms(value: object) -> int:

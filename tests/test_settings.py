@@ -95,6 +95,8 @@ def test_http_addresses_that_cannot_be_right_are_refused(load, given, words):
     [
         ({"PORT": "http"}, "^PORT: "),
         ({"POLL_EVERY": "soon"}, "^POLL_EVERY: cannot read"),
+        ({"KEEP_FINISHED": "soon"}, "^KEEP_FINISHED: cannot read 'soon'; expected text such as"),
+        ({"text": "keep_failed = true"}, "^KEEP_FAILED: .*; expected text such as"),
         ({"CATCH_UP_LIMIT": "300"}, '^CATCH_UP_LIMIT: 300 has no unit; write "300s"'),
         ({"text": "shutdown_grace = 60"}, "^SHUTDOWN_GRACE: 60 has no unit"),
         ({"text": "shutdown_grace = 1.5"}, "^SHUTDOWN_GRACE: 1.5 has no unit"),

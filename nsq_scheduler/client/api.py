@@ -149,6 +149,8 @@ class Api:
         with suppress(msgspec.DecodeError):
             fault = msgspec.json.decode(response.read(65536), type=_Refusal).error
             match response.status:
+                case 401 if fault.field == "Authorization" and "Authorization" not in self._headers:
+                    return Misconfigured(f"API_TOKEN: not set, and {self.url} needs a token")
                 case 401 | 403 if fault.field == "Authorization":
                     return Misconfigured(f"API_TOKEN: {fault.message}")
                 case 404:

@@ -42,7 +42,9 @@ _MAX_LENGTH = 100
 _NS_PER_SECOND = 10**9
 #: Over three years as milliseconds, and 100 seconds as nanoseconds.
 _SURELY_NS = 10**11
-_EXPECTED = 'expected milliseconds as a number, or text such as "90s", "1h30m" or "2 days"'
+#: A caller that takes no bare number removes this from the message.
+MS_AS_A_NUMBER = "milliseconds as a number, or "
+_EXPECTED = f'expected {MS_AS_A_NUMBER}text such as "90s", "1h30m" or "2 days"'
 
 
 def parse_duration(value: object) -> int:

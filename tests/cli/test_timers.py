@@ -147,6 +147,7 @@ def test_mistakes_get_a_cause(shared_cli, line, code, words):
 
 def test_a_wrong_token_and_an_absent_daemon(shared_cli):
     assert "API_TOKEN: the token is wrong" in shared_cli("list", code=2, API_TOKEN="no").stderr
+    assert "API_TOKEN: not set, and http" in shared_cli("list", code=2, API_TOKEN="").stderr
     url = f"http://127.0.0.1:{free_port()}"
     assert f"{url}: Connection refused" in shared_cli("list --url", url, code=1).stderr
 
