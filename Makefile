@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(abspath $(VENV))/bin
 
-.PHONY: run test test-postgres test-mysql lint bench chaos
+.PHONY: run test test-postgres test-mysql test-systemd lint bench chaos
 
 run: $(VENV)/installed
 	$(BIN)/nsq-scheduler dev $(ARGS)
@@ -18,6 +18,10 @@ test-postgres: $(VENV)/installed-dev
 # Needs MySQL's own mysqld on PATH, or a server at TEST_SQL_URL.
 test-mysql: $(VENV)/installed-dev
 	$(BIN)/python -m pytest -n 3 --dist worksteal --database mysql $(ARGS)
+
+# Needs root on Debian, debootstrap, QEMU and nsqd.
+test-systemd:
+	$(PYTHON) -m tests.systemd $(ARGS)
 
 # actions/ and consumers/ import as parts of the package, so the checkers read a copy of the
 # source that is laid out as it is installed.

@@ -229,3 +229,14 @@ def test_edits_are_not_overwritten(convert):
     assert "A=1" not in script.read_text()
     convert("A=1\n@daily /srv/job\n", "--timezone UTC --force")
     assert "A=1" in script.read_text()
+
+
+def test_the_drop_in_names_the_owner_and_each_home_directory(convert):
+    text = '@daily a\nHOME=/srv/50% "off"\n@daily b\nHOME=/\n@daily c\n'
+    convert(text, "--timezone UTC --user shop-owner")
+    lines = Path("jobs.conf").read_text().splitlines()
+    assert {"User=shop-owner", "UMask=0022", "ProtectHome=tmpfs"} <= set(lines)
+    assert [line for line in lines if line.startswith("BindPaths")] == [
+        'BindPaths="-/home/shop-owner"',
+        r'BindPaths="-/srv/50%% \"off\""',
+    ]

@@ -103,7 +103,7 @@ async def test_the_watchdog_is_fed_in_a_backlog_and_an_outage_but_not_when_stuck
                 await asyncio.to_thread(dump.query, "LOCK TABLES scheduler WRITE")
                 await until_async(lambda: "Firing: another" in engine.problems.get("progress", ""))
                 waiting = "SELECT id FROM information_schema.processlist WHERE db = DATABASE()"
-                assert dump.query(waiting) <= 2
+                assert dump.query(waiting) <= settings.sql_max_connections + 1
             await until_async(lambda: not engine.problems)
 
             await engine.firing.stop()

@@ -12,7 +12,7 @@ from nsq_scheduler.settings import Settings
 from .paths import DEPLOY
 
 UNITS = DEPLOY / "systemd"
-SERVICES = ["nsq-scheduler.service", "nsq-scheduler-run-due.service"]
+SERVICES = ["nsq-scheduler.service", "nsq-scheduler-run-due.service", "nsq-scheduler@.service"]
 
 needs_systemd = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")
 
@@ -47,13 +47,21 @@ def test_exposure_is_under_two_out_of_ten(name):
 
 
 def test_run_due_has_the_daemons_sandbox_and_runs_get_their_grace():
-    daemon, run_due = map(directives, SERVICES)
+    daemon, run_due, _ = map(directives, SERVICES)
     assert {name for name, _ in run_due.items() - daemon.items()} == {
         "Description",
         "Type",
         "ExecStart",
     }
     assert int(daemon["TimeoutStopSec"]) * 1000 > Settings().shutdown_grace
+
+
+def test_a_team_has_the_daemons_unit_with_a_user_and_files_of_its_own():
+    daemon, _, team = map(directives, SERVICES)
+    own = {name for name, value in team.items() if "nsq-scheduler-%i" in value}
+    assert own >= {"User", "SupplementaryGroups", "ExecStart", "EnvironmentFile", "StateDirectory"}
+    differing = {name for name, _ in team.items() ^ daemon.items()}
+    assert differing - own == {"Description", "Environment"}
 
 
 @pytest.mark.parametrize("name", SERVICES)

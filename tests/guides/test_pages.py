@@ -1,6 +1,5 @@
 """The commands of the tutorial and the how-tos work, and print what the pages say."""
 
-import getpass
 import re
 from contextlib import ExitStack
 
@@ -58,10 +57,10 @@ def test_keep_timers_in_git(scheduler, tmp_path):
 
 def test_move_a_crontab(scheduler, tmp_path):
     (tmp_path / "uploads").mkdir()
-    reader = Reader(scheduler, tmp_path, SCRIPTS_DIR=str(tmp_path / "installed"))
-    # The job starts in its owner's home, which a test must leave alone.
-    reader.swaps["install -m"] = (
-        f"sed -i 's|=~{getpass.getuser()}|={tmp_path}|' scripts/*; install -m"
+    reader = Reader(scheduler, tmp_path)
+    # `make test-systemd` installs the scripts as the page says. Here they get a home of their own.
+    reader.swaps["nsq-scheduler apply"] = (
+        f"sed -i 's|=~shop|={tmp_path}|' scripts/*; cp scripts/* installed; nsq-scheduler apply"
     )
     reader.follow("how-to/move-a-crontab.md")
     assert len(list(tmp_path.glob("uploads-*-*-*.tgz"))) == 1
@@ -100,3 +99,8 @@ def test_find_a_missing_fire(scheduler, tmp_path):
     )
     assert [fire.id for fire in scheduler.fires] == ["backup", "report"]
     assert [run.state for run in client.runs()] == ["succeeded"]
+
+
+def test_run_on_kubernetes(scheduler, tmp_path):
+    Reader(scheduler, tmp_path).follow("how-to/run-on-kubernetes.md")
+    assert scheduler.client.get("nightly-report").state == "scheduled"

@@ -14,6 +14,7 @@ from ...schedules.zones import parse_timezone
 from ..files.yaml_writing import yaml_entry
 from ..text import count, plain
 from .converting import Conversion
+from .drop_in import drop_in_text
 from .reading import Job, Variable, possible_user, read_crontab, split_user
 from .scripts import slug
 
@@ -53,7 +54,7 @@ def crontab(
     scripts_dir: Path,
     force: bool,
 ) -> None:
-    """Write a crontab as a file of timers, and a script for each job.
+    """Write a crontab as a file of timers, a script for each job, and a systemd drop-in.
 
     It needs no daemon, and lists the lines that it cannot carry over. FILE may be - for stdin.
     """
@@ -78,16 +79,19 @@ def crontab(
     output = output or Path(f"{name}.yaml")
     timers = b"\n".join(yaml_entry(msgspec.json.encode(timer)) for timer in conversion.timers)
     scripts = {scripts_dir / name: os.fsencode(text) for name, text in conversion.scripts.items()}
+    drop_in = output.with_name(f"{name}.conf")
+    public = {output: timers, drop_in: os.fsencode(drop_in_text(name, user, conversion.homes))}
     if not force:
-        _refuse_to_overwrite({output: timers, **scripts})
+        _refuse_to_overwrite(public | scripts)
     # A crontab is private, and its commands and variables may hold passwords.
     for script, text in scripts.items():
         _write(script, text, 0o700)
-    _write(output, timers, 0o666)
+    for written, text in public.items():
+        _write(written, text, 0o666)
     click.echo(
         f"Wrote {count(len(scripts), 'timer')} to {output}, and their scripts to {scripts_dir}."
     )
-    click.echo(f"They will run as the daemon's user, in the home directory of {user}.")
+    click.echo(f"Wrote {drop_in}, a systemd drop-in that lets them run as {user}.")
 
 
 def _read(file: str) -> str:

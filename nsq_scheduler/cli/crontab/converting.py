@@ -33,6 +33,8 @@ class Conversion:
         self.timers: list[dict[str, Any]] = []
         #: The text of each, by name.
         self.scripts: dict[str, str] = {}
+        #: What the jobs have as HOME, where the crontab sets it. None stands for the user's own.
+        self.homes: set[str | None] = set()
         #: A line's number, and why it was left behind.
         self.left: list[tuple[int, str]] = []
         #: The line of each timer, by id.
@@ -65,6 +67,7 @@ class Conversion:
             )
         origin = f"A job of the crontab {self._name}"
         self.scripts[name] = script_text(command, job.variables, self._user, origin)
+        self.homes.add(job.variables.get("HOME"))
         note = job.note.encode(errors="surrogateescape").decode(errors="replace")[:MAX_NOTE]
         self.timers.append(
             {

@@ -10,6 +10,7 @@ from ...engine.engine import Engine
 from ...errors import Misconfigured, SchedulerError, Unavailable
 from ...settings import Settings
 from ..text import plain, print_json
+from .installed import refuse_root_owned_store
 
 #: Seconds. Longer than a connection to nsqd or a question to nsqlookupd may take.
 BUS_WAIT = 2.5
@@ -45,6 +46,7 @@ async def run_check(load: Callable[[], Settings], as_json: bool) -> int:
 
 async def _store(engine: Engine) -> str:
     database = engine.store
+    refuse_root_owned_store(engine.settings)
     try:
         is_current = await database.probe()
     except Unavailable as error:

@@ -80,6 +80,7 @@ def migrate(**flags: Any) -> None:
     """Create or upgrade the tables, as serve does at start-up."""
     from ...store.schema import REVISION
     from ...store.store import Store
+    from .installed import refuse_root_owned_store
 
     async def upgrade() -> None:
         try:
@@ -89,7 +90,9 @@ def migrate(**flags: Any) -> None:
 
     silence_logging()
     structlog.configure(processors=[_show_progress])
-    database = Store(settings_from(flags))
+    settings = settings_from(flags)
+    refuse_root_owned_store(settings)
+    database = Store(settings)
     uvloop.run(upgrade())
     click.echo(f"The tables at {database.dialect.address} are at revision {REVISION}.")
 
