@@ -59,6 +59,11 @@ class Store:
         """About the most that one row can hold. It travels as hex."""
         return self.dialect.max_statement_bytes // 2 - 4096
 
+    @property
+    def has_free_connection(self) -> bool:
+        """Whether a transaction that is not urgent would begin at once."""
+        return not self._shared.locked()
+
     async def open(self, first: Callable[[Session], Awaitable[None]] | None = None) -> None:
         """Connect, check the server and migrate. Call it again after an outage.
 

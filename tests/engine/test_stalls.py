@@ -1,5 +1,6 @@
 """Troubles of the store that concern some commands or timers do not hold up the others."""
 
+import asyncio
 import json
 import sqlite3
 from contextlib import suppress
@@ -99,6 +100,26 @@ async def test_a_resume_is_walked_before_other_tags_and_beside_a_larger_one(node
     first_other = min(n for n, tag in enumerate(walked) if tag not in sizes)
     last = {tag: n for n, tag in enumerate(walked)}
     assert last["small"] < last["large"] < first_other
+
+
+async def test_a_burst_needs_no_connection_but_the_one_kept_for_firing(mysql_node):
+    node = mysql_node
+    await node.start(poll_every=HOUR, scheduler_batch_size=10)
+    await node.send(*(start(f"t{n}", {"after": "1h"}) for n in range(50)))
+    await node.send(start("later", {"after": HOUR + 500}))
+    store, release = node.engine.store, asyncio.Event()
+    holders = [
+        asyncio.create_task(store.transact(lambda _: release.wait()))
+        for _ in range(store.shared_connections)
+    ]
+    await until_async(lambda: not store.has_free_connection)
+    node.clock.advance(HOUR + 10)
+    node.engine.firing.alarm.set()
+    try:
+        await until_async(lambda: len(node.fires) == 51, 5)
+    finally:
+        release.set()
+        await asyncio.gather(*holders)
 
 
 async def test_a_full_disk_does_not_send_a_batch_again(tmp_path):

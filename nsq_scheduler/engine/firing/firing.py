@@ -17,12 +17,13 @@ from ...model.catalog import Catalog
 from ...model.fire import Fire
 from ...model.timers import progress
 from ...settings import Settings
+from ...store.store import Store
 from ...store.timers import Cursor, Stored
 from ..clock import Clock
 from ..committer import Committer, TimerTransaction
 from ..containment import contain
 from ..horizon import Horizon
-from ..loop import AT_ONCE, Loop
+from ..loop import AT_ONCE, TICK_SECONDS, Loop
 from ..metrics import Metrics
 from ..send_once import SendOnce
 from .batch import Batch
@@ -47,7 +48,7 @@ MAX_CLAIMERS = 3
 BAD_TIMER_EVERY_MS = 60_000
 
 
-class _Overtaken(Exception):
+class _CommandArrived(Exception):
     """A command came in between an early claim and the due time."""
 
 
@@ -58,7 +59,7 @@ class _Outcome(NamedTuple):
     #: The next due time, if there is one. It is read along with the commit.
     next_rows: Sequence[tuple[int]] = ()
     #: If none fired: a timer due by this time would have, but for another node's lock.
-    free_until: int = 0
+    claimable_until: int = 0
 
     @property
     def earliest(self) -> int | None:
@@ -76,7 +77,7 @@ class Firing(Loop):
         metrics: Metrics,
         horizon: Horizon,
         quiet: Callable[[], bool],
-        connections: int,
+        store: Store,
     ) -> None:
         super().__init__(committer.wakeups.timer_due)
         self._settings = settings
@@ -88,7 +89,7 @@ class Firing(Loop):
         self._horizon = horizon
         self.alarm.on_set = horizon.expect
         self._quiet = quiet
-        self._claimers = min(connections, MAX_CLAIMERS)
+        self._store = store
         #: Told of each fire once it is committed.
         self.on_fire: list[Callable[[Action, Fire], None]] = []
         self._batch_size = self._settings.scheduler_batch_size
@@ -99,6 +100,7 @@ class Firing(Loop):
         #: The due time at which this step began, and how far its claims have come.
         self._since, self._cursor = 0, (0, 0)
         self._burst_seconds: float = BURST_SECONDS
+        self._burst_is_over = True
         #: Whether this step has skipped timers that wait for a parked command. It does not go back
         #: to them: each claim would lock them, and so keep that command from being applied.
         self._met_parked = False
@@ -124,18 +126,20 @@ class Firing(Loop):
         self._burst_seconds = BURST_SECONDS
         try:
             first = await self._batch(now)
-        except _Overtaken:
+        except _CommandArrived:
             return wanted_at
         if first.more_are_due:
-            claimers = (self._follow_burst(urgent=n == 0) for n in range(self._claimers))
+            self._burst_is_over, most = False, min(self._store.max_connections, MAX_CLAIMERS)
+            claimers = (self._follow_burst(urgent=n == 0) for n in range(most))
             for error in await asyncio.gather(*claimers, return_exceptions=True):
                 if error:
                     raise error
-            return (self._next_due or self._cursor[0]) if self._met_parked else wanted_at
-        if 0 < (first.earliest or 0) <= first.free_until:
+            goes_on = self._met_parked and self._burst_seconds == BURST_SECONDS
+            return (self._next_due or self._cursor[0]) if goes_on else wanted_at
+        if 0 < (first.earliest or 0) <= first.claimable_until:
             self._horizon.ask(clock.now())  # For the timers that fall due behind it.
             await asyncio.sleep(LOOK_AGAIN_SECONDS)
-        elif wanted_at == AT_ONCE and (first.earliest or now + 1) > now:
+        elif wanted_at == AT_ONCE and not self._met_parked and (first.earliest or now + 1) > now:
             self._sender.forget()
         return first.earliest
 
@@ -148,10 +152,18 @@ class Firing(Loop):
         return None
 
     async def _follow_burst(self, urgent: bool) -> None:
+        """A claimer that is not urgent never queues for a connection, since the step waits for it."""
         began_at = time.monotonic()
-        while not self.stopping and time.monotonic() < began_at + self._burst_seconds:
-            if not (await self._batch(urgent=urgent)).more_are_due:
-                break
+        try:
+            while not (self._burst_is_over or self.stopping):
+                if time.monotonic() > began_at + self._burst_seconds:
+                    break
+                if not (urgent or self._store.has_free_connection):
+                    await asyncio.sleep(TICK_SECONDS)
+                elif not (await self._batch(urgent=urgent)).more_are_due:
+                    break
+        finally:
+            self._burst_is_over |= urgent
 
     async def _batch(self, at_least: int = 0, urgent: bool = True) -> _Outcome:
         """`at_least` is the time to go by, if the clock has yet to reach it."""
@@ -160,10 +172,11 @@ class Firing(Loop):
             outcome = await self._committer.commit(
                 lambda tx: self._claim_and_fire(tx, after, at_least), urgent=urgent
             )
-        except (Unavailable, Misconfigured, _Overtaken):
+        except (Unavailable, Misconfigured, _CommandArrived):
             raise
         except Exception:
-            if not await self._find_bad_timer(after, max(self._clock.now(), at_least)):
+            await self._clock.sleep_until(at_least)
+            if not await self._find_bad_timer(after, self._clock.now()):
                 raise
             outcome = _Outcome(True)
         self.liveness.moved()
@@ -193,8 +206,8 @@ class Firing(Loop):
         if more_are_due:
             return _Outcome(True)
         since = until + 1 if self._met_parked else self._since
-        free_until = 0 if batch else min(allowed, target)
-        return _Outcome(False, await timers.prefetch_earliest_due(since), free_until)
+        claimable_until = 0 if batch else min(allowed, target)
+        return _Outcome(False, await timers.prefetch_earliest_due(since), claimable_until)
 
     async def _fire(
         self, tx: TimerTransaction, claimed: list[Stored], until: int, any_parked: bool = True
@@ -221,7 +234,7 @@ class Firing(Loop):
         if is_early:
             await clock.sleep_until(until)
             if self._horizon.until(clock.now()) < latest:
-                raise _Overtaken
+                raise _CommandArrived
         refused = await batch.publish(self._sender)
         batch.sent_at, refused_ids = clock.now(), {fire.timer_id for fire, _ in refused}
         if refused:

@@ -10,7 +10,7 @@ from ...model.ordering.stamp import Stamp
 
 #: A command whose transaction has lost its connection this often is parked, and then tried alone.
 LOSSES_TO_PARK = 2
-#: The database has then taken the command's parking and several leases, so it is not at fault.
+#: Between these losses the database has accepted other writes, so the command is at fault.
 LOSSES_TO_REJECT = 5
 #: Those that another node goes on to apply are never cleared, so all are forgotten at this many.
 MAX_REMEMBERED = 100_000
