@@ -71,11 +71,11 @@ class TimerTransaction:
         """Gives a traced fire its span, if spans are exported. See `Tracer.fire`."""
         return partial(spans.tracer.fire, self) if spans.tracer else None
 
-    def is_watched(self, timer: Timer) -> bool:
+    def has_events(self, timer: Timer) -> bool:
         return self.has_all_events or bool(timer.notify)
 
     def announce(self, timer: Timer, name: str, at: int, **facts: Any) -> None:
-        if self.is_watched(timer):
+        if self.has_events(timer):
             self.announce_id(timer.id, timer.notify, name, at, **facts)
 
     def announce_id(self, timer_id: str, notify: str, name: str, at: int, **facts: Any) -> None:
@@ -122,7 +122,7 @@ class TimerTransaction:
 
 class Committer:
     def __init__(self, store: Store, events: Events, wakeups: Wakeups) -> None:
-        self._store = store
+        self.store = store
         self._events = events
         self.wakeups = wakeups
 
@@ -141,7 +141,7 @@ class Committer:
 
         is_committed = False
         try:
-            result = await self._store.transact(attempt, **options)
+            result = await self.store.transact(attempt, **options)
             is_committed = True
             return result
         finally:

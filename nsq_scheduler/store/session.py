@@ -1,5 +1,8 @@
 """All that the rest of the program can do in one transaction, in the model's words."""
 
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
 from .erasure import Erasure
 from .nodes import Nodes
 from .outbox import Outbox
@@ -19,28 +22,41 @@ from .timers.writes import Timers
 from .transaction import Transaction
 from .watch.marks import Marks
 
+T = TypeVar("T")
+
+
+class _Part(Generic[T]):
+    """Makes its part of a session only if it is asked for, since most transactions need few."""
+
+    def __init__(self, make: Callable[[Transaction], T]) -> None:
+        self._make = make
+
+    def __get__(self, session: "Session", owner: type) -> T:
+        return self._make(session.sql)
+
 
 class Session:
-    def __init__(self, tx: Transaction, keep_finished_ms: int) -> None:
+    history = _Part(History)
+    counts = _Part(Counts)
+    timers = _Part(Timers)
+    purge = _Part(Purge)
+    search = _Part(Search)
+    may_have_fired = _Part(MayHaveFired)
+    tags = _Part(Tags)
+    runs = _Part(Runs)
+    lines = _Part(Lines)
+    limiters = _Part(Limiters)
+    run_bulk = _Part(BulkBatches)
+    run_search = _Part(RunSearch)
+    erasure = _Part(Erasure)
+    nodes = _Part(Nodes)
+    outbox = _Part(Outbox)
+    parked = _Part(Parked)
+    marks = _Part(Marks)
+
+    def __init__(self, tx: Transaction) -> None:
         #: For the store's own modules and tests.
         self.sql = tx
-        self.history = History(tx, keep_finished_ms)
-        self.counts = Counts(tx)
-        self.timers = Timers(tx, self.history)
-        self.purge = Purge(tx, self.history)
-        self.search = Search(tx)
-        self.may_have_fired = MayHaveFired(tx)
-        self.tags = Tags(tx)
-        self.runs = Runs(tx)
-        self.lines = Lines(tx)
-        self.limiters = Limiters(tx)
-        self.run_bulk = BulkBatches(tx)
-        self.run_search = RunSearch(tx)
-        self.erasure = Erasure(tx)
-        self.nodes = Nodes(tx)
-        self.outbox = Outbox(tx)
-        self.parked = Parked(tx)
-        self.marks = Marks(tx)
 
     def leave_no_copies(self) -> None:
         """Have the database drop its own copies of what this transaction deletes, if it can."""

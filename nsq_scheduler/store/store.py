@@ -196,10 +196,12 @@ class Store:
                 pooled = await greenlet_spawn(pool.connect)
         except self.dialect.errors as error:
             raise DBAPIError(None, None, error) from error
-        transaction = Transaction(pooled.driver_connection, self.dialect, self.tables, wait)
+        transaction = Transaction(
+            pooled.driver_connection, self.dialect, self.tables, self._keep_finished_ms, wait
+        )
         is_reusable = False
         try:
-            result = await work(Session(transaction, self._keep_finished_ms))
+            result = await work(Session(transaction))
             await transaction.commit()
             is_reusable = True
             return result

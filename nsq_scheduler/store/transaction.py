@@ -45,9 +45,12 @@ class Transaction:
     So an error in a write is raised by a later call, at the latest by `commit`.
     """
 
-    def __init__(self, connection: Any, dialect: Dialect, tables: Tables, wait: bool) -> None:
+    def __init__(
+        self, connection: Any, dialect: Dialect, tables: Tables, keep_finished_ms: int, wait: bool
+    ) -> None:
         self.dialect = dialect
         self.tables = tables
+        self.keep_finished_ms = keep_finished_ms
         #: The longest that one round trip took, in seconds.
         self.slowest = 0.0
         #: Statements that must run outside the transaction.

@@ -17,7 +17,6 @@ from ...model.catalog import Catalog
 from ...model.fire import Fire
 from ...model.timers import progress
 from ...settings import Settings
-from ...store.store import Store
 from ...store.timers import Cursor, Stored
 from ..clock import Clock
 from ..committer import Committer, TimerTransaction
@@ -77,7 +76,7 @@ class Firing(Loop):
         metrics: Metrics,
         horizon: Horizon,
         quiet: Callable[[], bool],
-        store: Store,
+        connections: int,
     ) -> None:
         super().__init__(committer.wakeups.timer_due)
         self._settings = settings
@@ -89,7 +88,7 @@ class Firing(Loop):
         self._horizon = horizon
         self.alarm.on_set = horizon.expect
         self._quiet = quiet
-        self._store = store
+        self._claimers = min(connections, MAX_CLAIMERS)
         #: Told of each fire once it is committed.
         self.on_fire: list[Callable[[Action, Fire], None]] = []
         self._batch_size = self._settings.scheduler_batch_size
@@ -129,8 +128,8 @@ class Firing(Loop):
         except _CommandArrived:
             return wanted_at
         if first.more_are_due:
-            self._burst_is_over, most = False, min(self._store.max_connections, MAX_CLAIMERS)
-            claimers = (self._follow_burst(urgent=n == 0) for n in range(most))
+            self._burst_is_over = False
+            claimers = (self._follow_burst(urgent=n == 0) for n in range(self._claimers))
             for error in await asyncio.gather(*claimers, return_exceptions=True):
                 if error:
                     raise error
@@ -152,13 +151,13 @@ class Firing(Loop):
         return None
 
     async def _follow_burst(self, urgent: bool) -> None:
-        """A claimer that is not urgent never queues for a connection, since the step waits for it."""
+        """Only the urgent claimer may queue for a connection, since the step waits for all."""
         began_at = time.monotonic()
         try:
             while not (self._burst_is_over or self.stopping):
                 if time.monotonic() > began_at + self._burst_seconds:
                     break
-                if not (urgent or self._store.has_free_connection):
+                if not (urgent or self._committer.store.has_free_connection):
                     await asyncio.sleep(TICK_SECONDS)
                 elif not (await self._batch(urgent=urgent)).more_are_due:
                     break
@@ -265,7 +264,7 @@ class Firing(Loop):
             timers = tx.session.timers
             rows, _ = await timers.as_full(await timers.claim_keys([key]), lock_tags=True)
             for row in rows:
-                progress.set_aside(row.timer, reason, self._clock.now())
+                progress.fail(row.timer, reason, self._clock.now())
             await tx.save(rows)
 
         async def give_up(key: bytes, fault: Invalid) -> None:

@@ -85,7 +85,7 @@ class FullFires:
             run = refused_run(row.timer, fire, action, reason, self._settings.node)
             self._planner.record(row, run)
             tx.announce_failed(run)
-            if tx.is_watched(row.timer):
+            if tx.has_events(row.timer):
                 self._batch.announce(fire, row.timer.notify, reason)
         await tx.save([rows[name] for name in {fire.timer_id for fire, _ in refused}])
         await self._planner.save()
@@ -107,7 +107,7 @@ class FullFires:
             fires = progress.take_due(
                 timer, batch.until, batch.now, most, on_traced=batch.tx.on_traced
             )
-            if batch.tx.is_watched(timer):
+            if batch.tx.has_events(timer):
                 self._watched += fires
         batch.missed += timer.progress.missed - missed
         if fires:

@@ -1,5 +1,6 @@
 """Applies a batch of requests: those by tag in one transaction, and those by id in another."""
 
+import time
 from collections import Counter
 
 from ...errors import Contended, Disconnected, Invalid
@@ -21,6 +22,8 @@ NEVER_REJECTED = ("cancel", "erase", "pause")
 #: Most starts have new ids, so they are inserted without a read. Once an id has turned out to
 #: exist, this many batches read first.
 READ_FIRST_BATCHES = 20
+#: Once one try has lost this long to other transactions, it leaves the rest for the next.
+MAX_CONTENDED_SECONDS = 0.25
 
 
 class Applier:
@@ -32,7 +35,7 @@ class Applier:
         self._plain = PlainTimers(catalog, capabilities, clock)
         self._full = FullTimers(catalog, capabilities, clock)
         self._batches_to_read_first = 0
-        self._suspects = Suspects()
+        self.suspects = Suspects()
 
     async def try_all(
         self, requests: list[Request], wait: bool = True, are_parked: bool = False
@@ -43,16 +46,19 @@ class Applier:
         that fails is halved until the request at fault is alone.
         """
         left: list[Request] = []
+        lost_seconds = 0.0
 
         async def commit(some: list[Request]) -> None:
-            nonlocal wait
-            has_begun = False
+            nonlocal wait, lost_seconds
+            if lost_seconds > MAX_CONTENDED_SECONDS:
+                return left.extend(some)
+            has_begun, began_at = False, time.monotonic()
 
             async def work(tx: TimerTransaction) -> list[Request]:
                 nonlocal has_begun
                 has_begun = True
                 if some[0].id:
-                    return await self.by_id(tx, some, hope_new=wait)
+                    return await self.by_id(tx, some, hope_new=wait)  # Only until a try has failed.
                 return await self.by_tag(tx, some, requests)
 
             try:
@@ -60,12 +66,13 @@ class Applier:
             except NewerRecord as error:  # A node of a later release will take it.
                 raise Contended(str(error)) from None
             except Contended:
+                lost_seconds += time.monotonic() - began_at
                 wait, self._batches_to_read_first = False, READ_FIRST_BATCHES
                 raise
             except Disconnected:
-                self._suspects.blame(some if has_begun else [])
+                self.suspects.blame(some if has_begun else [])
                 raise
-            self._suspects.clear(some)
+            self.suspects.clear(some)
 
         async def reject(request: Request, fault: Invalid) -> None:
             if request.command.type in NEVER_REJECTED:
@@ -73,7 +80,7 @@ class Applier:
             else:
                 request.reject(fault)
 
-        usual, suspects = self._suspects.split(requests)
+        usual, suspects = self.suspects.split(requests)
         # Those by tag go apart, so that no timer stays locked while they wait for the tag lock.
         by_tag = [request for request in usual if not request.id]
         await contain(by_tag, commit, reject, left.append)
@@ -82,7 +89,7 @@ class Applier:
         for request in suspects:
             if not are_parked:
                 left.append(request)
-            elif self._suspects.is_at_fault(request) and request.command.type not in NEVER_REJECTED:
+            elif self.suspects.is_at_fault(request) and request.command.type not in NEVER_REJECTED:
                 request.reject(Invalid("", "storing it breaks the connection to the database"))
             else:
                 await contain([request], commit, reject, left.append)
@@ -109,8 +116,8 @@ class Applier:
             await session.tags.lock_shared()
         # The plain road takes one command for each timer. The merge deals with more.
         repeated = _repeated_ids(requests)
-        unsure = [r.id for r in requests if not (hope_new and r.plain) or r.id in repeated]
-        keys, to_insert = dict.fromkeys(map(str.encode, unsure)), set()
+        must_read = [r.id for r in requests if not (hope_new and r.plain) or r.id in repeated]
+        keys, to_insert = dict.fromkeys(map(str.encode, must_read)), set()
         if self._batches_to_read_first:
             self._batches_to_read_first -= 1
             to_insert = {r.id.encode() for r in requests}.difference(keys)
@@ -143,7 +150,7 @@ class Applier:
         for request in requests:
             known = stored.setdefault(request.tag, [])
             new = request.instruction(request.stamp, None)
-            recovery.pull_back_orders(known, new.stamp, self._clock.latest_ns() // NS_PER_MS)
+            recovery.pull_back_tag_commands(known, new.stamp, self._clock.latest_ns() // NS_PER_MS)
             if request.direct and request.command.sent_at is None:
                 new.stamp = new.stamp.later_than(tag_commands.latest(known, new.kind))
             request.status = tag_commands.add(known, new)

@@ -70,7 +70,12 @@ class Parking(Loop):
                 requests[serial] = self._request(records[serial])
                 if time_slice.is_over():
                     await time_slice.pass_on()
-            await self._apply(requests)
+            # A suspect may break the connection, so those before it are finished first.
+            _, suspects = self._applier.suspects.split(list(requests.values()))
+            serial_of = {id(request): serial for serial, request in requests.items()}
+            alone = [{serial_of[id(each)]: requests.pop(serial_of[id(each)])} for each in suspects]
+            for group in filter(None, (requests, *alone)):
+                await self._apply(group)
 
         async def leave(serial: int, fault: Invalid) -> None:
             log.error("parked command cannot be applied", serial=serial, cause=str(fault))

@@ -8,7 +8,7 @@ from ...model.timers.plain import ON_THE_BUS, Plain
 from ...model.timers.tag_commands import TagCommands
 from ...model.views import show_timer
 from ...store.timers import PlainRow, Stored
-from ...store.timers.reads import is_overtaken
+from ...store.timers.reads import has_later_command
 from ..clock import Clock
 from ..cluster.capabilities import Capabilities
 from ..committer import TimerTransaction
@@ -35,19 +35,19 @@ class PlainTimers:
             rows = {each[1].decode(): None for each in full} | {row.id: row for row in found}
         new: dict[str, Plain] = {}
         changed: list[PlainRow] = []
-        rest, now_ns, is_watched = [], self._clock.latest_ns(), tx.has_all_events
+        rest, now_ns, has_events = [], self._clock.latest_ns(), tx.has_all_events
         for request in requests:
             name, plain, action = request.id, request.plain, request.action
             if name in not_plain or (action and action.type in self._types_to_check):
                 plain = None
             elif name in rows:
                 row = rows[name]
-                if row and (plain := _after(row.plain, request, now_ns)):
+                if row and (plain := _apply_to(row.plain, request, now_ns)):
                     row.plain = plain
                     changed.append(row)
                 else:
                     plain = None
-            elif plain and not (commands and is_overtaken(plain.stamp, plain.tags, commands)):
+            elif plain and not (commands and has_later_command(plain.stamp, plain.tags, commands)):
                 new[name] = plain
             else:
                 plain = None
@@ -57,14 +57,14 @@ class PlainTimers:
             request.status = "applied"
             if request.wants_timer and len(plain.payload) <= request.max_shown_bytes:
                 request.timer = show_timer(plain.timer(name), self._catalog)
-            if is_watched:
+            if has_events:
                 event = "timer:cancelled" if plain.cancel else "timer:started"
                 tx.announce_id(name, "", event, request.stamp.received)
         await tx.save_plain(new, changed)
         return rest
 
 
-def _after(plain: Plain, request: Request, now_ns: int) -> Plain | None:
+def _apply_to(plain: Plain, request: Request, now_ns: int) -> Plain | None:
     """What a command makes of a live plain timer, or None if only the merge can tell."""
     # A timer from the future was stored by a wrong clock, and the merge repairs it.
     if request.stamp <= plain.stamp or plain.stamp.received_ns > now_ns:

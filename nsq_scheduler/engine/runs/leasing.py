@@ -243,7 +243,7 @@ class Leasing:
             if is_too_late:
                 too_late.append(run)
                 continue
-            if tx.is_watched(timer):
+            if tx.has_events(timer):
                 facts = {"fire_id": run.job.fire.id, "attempt": run.attempts}
                 tx.announce(timer, "task:start", start_at, **facts)
             starting.append((run, start_at))

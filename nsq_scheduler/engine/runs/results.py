@@ -116,7 +116,7 @@ class Results:
             elif run.state is RunState.RETRYING and run.job.action != result.run.job.action:
                 run.at = result.at  # It was corrected during the attempt.
         run.report_to(timer)
-        if tx.is_watched(timer):
+        if tx.has_events(timer):
             facts = {"fire_id": fire.id, "attempt": run.attempts}
             facts["duration_ms"] = max(result.at - run.job.history[-1].started_at, 0)
             if failure:

@@ -331,7 +331,7 @@ def close_journal(timer: Timer, newest: Stamp | None) -> None:
     timer.journal = Journal([], changes, timer.updated_at if base else 0, base, newest)
 
 
-def set_aside(timer: Timer, reason: str, now: int) -> None:
+def fail(timer: Timer, reason: str, now: int) -> None:
     """Fail a timer that cannot be fired, so that it delays no other."""
     timer.progress.error = reason
     if timer.definition is None:

@@ -34,7 +34,7 @@ def pull_back_stamps(timer: Timer, command: Stamp, now: int) -> None:
     progress.close_journal(timer, pulled(newest))
 
 
-def pull_back_orders(commands: TagCommands, command: Stamp, now: int) -> None:
+def pull_back_tag_commands(commands: TagCommands, command: Stamp, now: int) -> None:
     """The same for a tag, whose commands from the future would overrule every new start."""
     for each in commands:
         if each.stamp.order > now + FAR_AHEAD_MS >= command.order:

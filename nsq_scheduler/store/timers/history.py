@@ -32,9 +32,9 @@ Fires = list[tuple[int, Fired | Missed]]
 
 
 class History:
-    def __init__(self, tx: Transaction, keep_ms: int) -> None:
+    def __init__(self, tx: Transaction) -> None:
         self._tx = tx
-        self._keep_ms = keep_ms
+        self._keep_ms = tx.keep_finished_ms
         self._unsaved: defaultdict[int, list[tuple[bytes, int, int, int, int, bytes]]]
         self._unsaved = defaultdict(list)
 

@@ -21,9 +21,8 @@ BATCH_RUNS = 2000
 
 
 class Purge:
-    def __init__(self, tx: Transaction, history: History) -> None:
+    def __init__(self, tx: Transaction) -> None:
         self._tx = tx
-        self._history = history
 
     async def timers(self, before: int, limit: int, reached: dict[int, int]) -> int:
         """Delete some that have been over since `before`. Returns about how many; 0 at the end.
@@ -71,7 +70,7 @@ class Purge:
                     tags = row.tags + row.former_tags
                 pairs += [(tag.encode(), each[1]) for tag in tags]
             await tx.delete(tx.tables.tags, pairs)
-            await self._history.forget(full)
+            await History(tx).forget(full)
             long = [each[:1] for each in stored if len(each[4]) > SHORT_BYTES]
             await tx.delete(tx.tables.long_records, long)
             serials += [each[0] for each in stored]

@@ -69,7 +69,9 @@ class TimerReads(Records):
         unchanged = []
         for row in rows:
             tags = row.plain.tags
-            if newer.isdisjoint(tags) and not is_overtaken(row.plain.first_stamp, tags, commands):
+            if newer.isdisjoint(tags) and not has_later_command(
+                row.plain.first_stamp, tags, commands
+            ):
                 unchanged.append(row)
             else:
                 rest.append(row.stored)
@@ -108,7 +110,9 @@ class TimerReads(Records):
         return await tags.readable_commands(names)
 
 
-def is_overtaken(start: Stamp, tags: Iterable[str], commands: Mapping[str, TagCommands]) -> bool:
+def has_later_command(
+    start: Stamp, tags: Iterable[str], commands: Mapping[str, TagCommands]
+) -> bool:
     """Whether one of these tags has a command that is later than the start."""
     return any(commands[tag][-1].stamp > start for tag in tags if commands.get(tag))
 

@@ -71,7 +71,7 @@ class Row(Struct, gc=False):
     #: How the timer had ended, if it had, so that a new ending is announced once.
     ending: Ending | None = None
     former_tags: tuple[str, ...] = ()
-    #: True if a command for one of its tags has been applied since it was read.
+    #: True if one of its tags has commands, which reading it has applied.
     obeyed: bool = False
 
 
@@ -81,7 +81,7 @@ def stored_row(serial: int, key: bytes, lane: int, at: int, record: bytes) -> Ro
         timer = decode(key.decode(), record)
     except (ValueError, RecursionError) as error:
         timer = Timer(key.decode(errors="replace"))
-        progress.set_aside(timer, f"the stored timer cannot be read: {error}", max(at, 1))
+        progress.fail(timer, f"the stored timer cannot be read: {error}", max(at, 1))
         return Row(timer, key, record, serial, lane, at)
     try:
         if lane == FIRED:
@@ -90,7 +90,7 @@ def stored_row(serial: int, key: bytes, lane: int, at: int, record: bytes) -> Ro
         elif (definition := timer.definition) and definition.schedule.repeats and timer.next_at:
             definition.schedule.check()
     except Exception as error:  # Its zone may be gone, say. Find out here, not mid-batch.
-        progress.set_aside(timer, f"the stored schedule cannot be read: {error!r}", max(at, 1))
+        progress.fail(timer, f"the stored schedule cannot be read: {error!r}", max(at, 1))
         ending = None
     else:
         ending = timer.ending

@@ -14,7 +14,6 @@ from ...model.timers.timer import Timer
 from ..runs.rows import Runs
 from ..statements import Cells, Query, slot, slots, through
 from ..tables import Tables
-from ..transaction import Transaction
 from .counts import Counts
 from .history import CHUNK_ENTRIES, History
 from .reads import TimerReads
@@ -57,10 +56,6 @@ class _Changes:
 
 
 class Timers(TimerReads):
-    def __init__(self, tx: Transaction, history: History) -> None:
-        super().__init__(tx)
-        self._history = history
-
     async def add_plain(self, starts: Mapping[str, Plain]) -> int:
         """Insert timers by id, which fails if one exists. Returns when the first is due."""
         plains, keys = starts.values(), list(map(str.encode, starts))
@@ -98,7 +93,7 @@ class Timers(TimerReads):
 
     async def save(self, rows: Iterable[Row], statement_rows: int = 10_000) -> int | None:
         """Write what has changed in these locked rows. Returns when the first is due."""
-        tx, changes = self._tx, _Changes()
+        tx, changes, older = self._tx, _Changes(), History(self._tx)
         new: list[Cells] = []
         changed: list[Cells] = []
         were_long, due_times = [], []
@@ -112,7 +107,7 @@ class Timers(TimerReads):
             changes.note(row, lane)
             history = timer.history
             if len(history.fires) > CHUNK_ENTRIES or len(history.commands) > CHUNK_ENTRIES:
-                self._history.file(row.key, history)
+                older.file(row.key, history)
             # A record that cannot be read stays as it is, for someone to look at.
             record = old if timer.definition is None and timer.ending and old else encode(timer)
             if record == old and lane == row.lane and at == row.at:
@@ -129,7 +124,7 @@ class Timers(TimerReads):
         await self._update(changed, were_long, statement_rows)
         await tx.delete(tx.tables.tags, changes.untagged)
         await tx.insert(tx.tables.tags, changes.tagged, update=("former",))
-        await self._history.save()
+        await older.save()
         await Counts(tx).move(changes.lanes)
         await Runs(tx).cancel_waiting(changes.cancelled)
         return min(due_times, default=None)
