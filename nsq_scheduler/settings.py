@@ -271,7 +271,7 @@ class Settings(Input):
     """How long runs may go on after SIGTERM."""
 
     sql_url: SecretStr | None = None
-    """mysql://user@host/db or sqlite:///file. Wins over the next five."""
+    """mysql:// or postgresql://user@host/db, or sqlite:///file. Wins over the next five."""
     sql_host: Host = "localhost"
     """MySQL's host."""
     sql_port: Port = 3306
@@ -284,13 +284,13 @@ class Settings(Input):
     sql_table: Annotated[str, Field(pattern=r"^[A-Za-z0-9_]{1,40}$")] = "scheduler"
     """The main table, and the prefix of the others."""
     sql_max_connections: Annotated[int, Field(ge=1, le=100)] = 4
-    """The most connections to MySQL."""
+    """The most connections to the database."""
     sql_ca: str | None = None
-    """The CA that signed MySQL's certificate. Turns TLS on."""
+    """The CA that signed the database's certificate. Turns TLS on."""
     sql_verify_name: bool = True
-    """Check that MySQL's certificate names SQL_HOST, besides its CA."""
+    """Check that the database's certificate names its host, besides its CA."""
     sql_client_cert: str | None = None
-    """A client certificate for MySQL."""
+    """A client certificate for the database."""
     sql_client_key: SecretStr | None = None
 
     node_name: Annotated[str | None, Field(max_length=100)] = None
