@@ -69,7 +69,7 @@ class TimerTransaction:
     @property
     def on_traced(self) -> Callable[[Fire, bool], None] | None:
         """Gives a traced fire its span, if spans are exported. See `Tracer.fire`."""
-        return partial(spans.tracer.fire, self) if spans.tracer else None
+        return partial(spans.tracer.fire, self.after_commit) if spans.tracer else None
 
     def has_events(self, timer: Timer) -> bool:
         return self.has_all_events or bool(timer.notify)

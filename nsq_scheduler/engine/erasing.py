@@ -9,7 +9,7 @@ from ..model.runs.run import Run
 from ..model.timers.timer import Timer
 from ..store.timers import Row
 from .committer import TimerTransaction
-from .runs.results import start_next_or_end
+from .run_queues import start_next_or_end
 
 #: The most runs that one transaction reads. Each may hold 50 KB of output.
 BATCH_RUNS = 500

@@ -1,6 +1,6 @@
 """The spans of traced commands, fires and attempts. It needs the extra `otel`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from opentelemetry.context import Context
@@ -24,7 +24,6 @@ from ..model.fire import Fire
 from ..model.runs.run import Run
 from ..model.traces import read_trace, trace_headers
 from ..schedules import format_time
-from .committer import TimerTransaction
 
 _W3C = TraceContextTextMapPropagator()
 
@@ -62,14 +61,16 @@ class Tracer:
                     span.set_status(StatusCode.ERROR)
                 span.end()
 
-    def fire(self, tx: TimerTransaction, fire: Fire, begins_trace: bool) -> None:
-        """Make the fire's span what it passes on. That is exported only if `tx` commits."""
+    def fire(
+        self, after_commit: Callable[[Callable[[], None]], None], fire: Fire, begins_trace: bool
+    ) -> None:
+        """Make the fire's span what it passes on. That is exported only if the fire commits."""
         context = _context(fire.trace)
         links = [Link(get_current_span(context).get_span_context())] if begins_trace else []
         parent = Context() if begins_trace else context
         span = self._start("timer fire", parent, SpanKind.PRODUCER, _facts(fire), links)
         fire.trace = _trace_of(span) or fire.trace
-        tx.after_commit(span.end)
+        after_commit(span.end)
 
     @contextmanager
     def attempt(self, run: Run, fire: Fire) -> Iterator[None]:

@@ -104,3 +104,9 @@ def test_find_a_missing_fire(scheduler, tmp_path):
 def test_run_on_kubernetes(scheduler, tmp_path):
     Reader(scheduler, tmp_path).follow("how-to/run-on-kubernetes.md")
     assert scheduler.client.get("nightly-report").state == "scheduled"
+
+
+def test_erasing_a_persons_data(scheduler, tmp_path):
+    Reader(scheduler, tmp_path).follow("how-to/erase-a-persons-data.md")
+    assert scheduler.client.get("reminder-1") is None
+    assert not scheduler.client.is_erasing("customer-7")

@@ -89,6 +89,7 @@ class Replies:
             if refusal.temporary:
                 body = write(request, min(limit, self._store.max_value_bytes))
                 about = request.id or request.command.id or ""
+                # `received` is rounded up, and an erase in the same millisecond must reach this.
                 later.append(Outgoing(topic, body, about, request.stamp.received - 1))
             elif self._publisher.max_msg_size < limit:  # nsqd takes less than we were told.
                 again.append(reply)

@@ -28,8 +28,8 @@ from ..clock import Clock
 from ..committer import Committer, TimerTransaction
 from ..following import action_of, follow
 from ..loop import AT_ONCE, Alarm, Loop
+from ..run_queues import start_next_or_end
 from .planning import MAX_OPEN_RUNS
-from .results import start_next_or_end
 
 #: Small, so that their timers are not locked for long.
 BATCH_RUNS = 100

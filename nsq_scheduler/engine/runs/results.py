@@ -1,7 +1,7 @@
 """Records how attempts ended: retries, the failed topic, the next queued run, the timer's end."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -15,12 +15,12 @@ from ...model.runs.run import LEASED, OPEN, Run, RunState, kept_error
 from ...model.timers import progress
 from ...model.timers.timer import Timer
 from ...model.traces import logged_trace
-from ...store.runs.rows import Lease, OpenRun
+from ...store.runs.rows import Lease
 from ...store.session import Session
-from ...store.timers import Row
 from ..clock import Clock
 from ..committer import TimerTransaction
 from ..metrics import Metrics
+from ..run_queues import start_next_or_end
 
 log = structlog.get_logger()
 
@@ -149,28 +149,6 @@ class Results:
 def _logged(run: Run) -> dict[str, object]:
     trace = logged_trace(run.job.fire.trace)
     return {"id": run.timer_id, "attempt": run.attempts, "cause": run.error, **trace}
-
-
-async def start_next_or_end(
-    tx: TimerTransaction, rows: Collection[Row], open_runs: Mapping[str, list[OpenRun]], now: int
-) -> None:
-    """Once runs of these locked timers have closed: start the next of each queue, or end them."""
-    next_ids = []
-    for row in rows:
-        runs = open_runs.get(row.timer.id)
-        if not runs:
-            row.timer.work.busy = False
-            progress.finish_if_idle(row.timer, now)
-            continue
-        taken = {run.queue for run in runs if run.state is not RunState.QUEUED}
-        for run in runs:
-            if run.queue not in taken:
-                taken.add(run.queue)
-                next_ids.append(run.id)
-    released = await tx.session.runs.lock(next_ids)
-    for next_run in released:
-        next_run.state = RunState.WAITING
-    await tx.save_runs(released)
 
 
 async def lease_to_fail(session: Session, ids: Collection[int], node: str, now: int) -> list[Run]:

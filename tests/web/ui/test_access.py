@@ -57,3 +57,31 @@ async def test_tokens_behind_a_proxy_with_a_prefix(start_api, user):
         await user.link("t").click()
         await expect(user.link("a/b")).to_be_visible()
         await expect(offered).to_have_count(0)
+
+
+async def test_only_an_admin_may_erase(start_api, user):
+    api = await start_api(api_tokens=TOKENS, api_token="owns")
+    traced = {"Authorization": "Bearer writes", "traceparent": f"00-{'a' * 32}-{'b' * 16}-01"}
+    for name in "abc":
+        await api("PUT", f"/api/timers/{name}", api.definition(tags=["t"]), **traced)
+    both = [{"type": "cancel", "id": "a"}, {"type": "erase", "id": "b"}]
+    assert (await api("POST", "/api/commands", both, **traced)).fault == (403, "Authorization")
+
+    async def left():
+        return [each["id"] for each in (await api("GET", "/api/timers", **traced)).json["timers"]]
+
+    await user.page.goto(f"{api.url}/#/timer?id=a")
+    await user.sign_in("writes")
+    await user.sees(f"Trace {'a' * 32}")
+    await expect(user.page.get_by_role("button", name="Erase")).to_have_count(0)
+    await user.press("Sign out")
+    await user.sign_in("owns")
+    await user.press("Erase")
+    await user.press("Erase timer")
+    await user.link("t").first.click()
+    assert await left() == ["b", "c"]
+    await user.press("Erase by tag")
+    await user.sees("Erase 2 timers?")
+    await user.press("Erase them")
+    await expect(user.link("b")).to_have_count(0)
+    assert await left() == []
