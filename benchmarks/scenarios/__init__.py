@@ -7,7 +7,7 @@ others are better low.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from . import bus, doors, heavy, horizon, life, parsing, runs, scale, ui, upgrade, variants
+from . import bus, doors, heavy, horizon, life, parsing, runs, scale, table, ui, upgrade, variants
 
 OURS = ("default", "tuned")
 PGQUEUER = ("pgqueuer", "pgqueuer-no-keys")
@@ -54,6 +54,9 @@ GROUPS = {
         Scenario(doors.async_client, 10_000),
         Scenario(doors.fixture, 365, ("default",)),
         Scenario(doors.cli, 1000),
+    ],
+    "tables": [
+        Scenario(table.table, 100_000, ("default",), repeat=1),
     ],
     "runs": [
         Scenario(runs.http_burst, 20_000),

@@ -17,6 +17,7 @@ _MODULES = {
     "run-due": "node.commands",
     "check": "node.commands",
     "migrate": "node.commands",
+    "command-table-sql": "node.commands",
     "start": "timers.writing",
     "modify": "timers.writing",
     "cancel": "timers.writing",

@@ -23,19 +23,27 @@ def node_command(directory):
     return ["node", EXAMPLES / "node/orders.js"]
 
 
-def go_command(directory):
+def go_command(directory, folder="go"):
     def go(modules, *arguments):
         environment = os.environ | {"GOPROXY": "off", "GO111MODULE": modules}
         return subprocess.run(
-            ["go", *arguments], cwd=EXAMPLES / "go", env=environment, capture_output=True, text=True
+            ["go", *arguments],
+            cwd=EXAMPLES / folder,
+            env=environment,
+            capture_output=True,
+            text=True,
         )
 
     for modules in ("on", "off") if shutil.which("go") else ():
-        if go(modules, "list", "-deps", "github.com/nsqio/go-nsq").returncode == 0:
+        if go(modules, "list", "-deps", "-buildvcs=false", ".").returncode == 0:
             built = go(modules, "build", "-buildvcs=false", "-o", directory / "orders")
             assert built.returncode == 0, built.stderr
             return [directory / "orders"]
-    pytest.skip("needs Go, and go-nsq: `go mod download` in examples/go, or in GOPATH")
+    pytest.skip(f"needs Go, and its libraries: `go mod tidy` in examples/{folder}, or in GOPATH")
+
+
+def go_table_command(directory):
+    return go_command(directory, "go/table")
 
 
 class OrderService(Process):
