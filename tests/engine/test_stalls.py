@@ -3,7 +3,7 @@
 import asyncio
 import json
 import sqlite3
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
 
@@ -51,7 +51,7 @@ async def test_a_command_that_keeps_breaking_its_connection_is_rejected(mysql_no
 
     await until_async(is_taken)
     await until_async(lambda: len(statuses()) == 3, 30)
-    assert statuses()["poison"] == "rejected"
+    assert statuses() == {"a": "applied", "poison": "rejected", "z": "applied"}
     await until_async(lambda: sorted(fire["id"] for fire in node.fires) == ["a", "z"])
     assert not node.engine.store.problem
 
@@ -120,6 +120,48 @@ async def test_a_burst_needs_no_connection_but_the_one_kept_for_firing(mysql_nod
     finally:
         release.set()
         await asyncio.gather(*holders)
+
+
+async def test_a_lock_on_the_whole_store_is_not_waited_for_once_for_each_command(tmp_path):
+    node = Node(f"sqlite:///{tmp_path}/timers.db")
+    await node.start(poll_every=HOUR)
+    applier, parse = node.engine.intake._applier, node.engine.intake.parse
+    requests = list(parse(*node.stamped([start(f"t{n}", {"after": 0}) for n in range(100)])))
+    with closing(sqlite3.connect(tmp_path / "timers.db", check_same_thread=False)) as other:
+        await asyncio.to_thread(other.execute, "BEGIN IMMEDIATE")
+        left = await asyncio.wait_for(applier.try_all(requests), 30)
+    await node.close()
+    assert left == requests
+
+
+async def test_a_command_by_tag_does_not_overtake_the_start_before_it(mysql_node):
+    node = mysql_node
+    for n in range(20):
+        tagged = start(f"t{n}", {"after": "1h"}, tags=[f"tag{n}"])
+        starting = asyncio.create_task(node.send(tagged))
+        await until_async(lambda: node.engine.intake._writing or starting.done())  # noqa: B023
+        cancel = {"type": "cancel", "tag": f"tag{n}", "reply_to": "replies"}
+        assert (await node.send(cancel), await starting) == (["applied"], ["applied"])
+
+
+async def test_a_caller_that_waits_does_not_wait_for_anothers_reply(node, monkeypatch):
+    publisher, release = node.engine.publisher, asyncio.Event()
+    publish = publisher.publish
+
+    async def slowly(messages):
+        await release.wait()
+        return await publish(messages)
+
+    monkeypatch.setattr(publisher, "publish", slowly)
+    replied = asyncio.create_task(node.send(start("a", {"after": "1h"}, reply_to="replies")))
+    try:
+        for kind in ("pause", "resume", "pause", "resume", "cancel"):
+            body = json.dumps({"type": kind, "id": "a"}).encode()
+            await asyncio.wait_for(node.engine.intake.apply_now(body), 10)
+    finally:
+        release.set()
+    await replied
+    assert (await node.timer("a"))["state"] == "cancelled"
 
 
 async def test_a_full_disk_does_not_send_a_batch_again(tmp_path):

@@ -33,7 +33,7 @@ MAX_SINGLE_COMMANDS = 800
 BATCH_BYTES = 2 * 1024 * 1024
 #: The most stored payload that the answer to one array shows. Each command has an equal share.
 ANSWER_BYTES = 32 * 1024 * 1024
-#: Every timer waits for a request, so one that cannot be applied is parked this long after it came.
+#: An unapplied request holds back all timers, so it is parked this long after it came.
 PARK_AFTER_MS = 300
 #: The same for a caller that waits for the answer, counted from the last progress.
 PARK_DIRECT_AFTER_SECONDS = 1.0
@@ -49,11 +49,16 @@ class _Submission:
     """Requests that were handed in together. They are parsed only as batches take them."""
 
     def __init__(
-        self, requests: Iterable[Request], sent_at: int, now: int, on_commit: Callable[[], None]
+        self,
+        requests: Iterable[Request],
+        sent_at: int,
+        now: int,
+        on_batch_end: Callable[[], None] | None,
     ) -> None:
         self.requests = iter(requests)
         self.sent_at, self.received_at = sent_at, now
-        self.on_commit = on_commit
+        #: None for a caller that takes its answers from the requests, and so needs no replies.
+        self.on_batch_end = on_batch_end
         #: Its batches that are not over, counting one for the requests still in the queue.
         self.open_batches = 1
         self.failure: Unavailable | None = None
@@ -96,8 +101,9 @@ class Intake:
         self._queue: deque[_Submission] = deque()
         self._unfinished: set[_Submission] = set()
         self._batcher: asyncio.Task[None] | None = None
-        #: The batches under way, with the ids in each.
-        self._batches: dict[asyncio.Task[None], set[str]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        #: The ids in each batch that is being written, by the event that marks its end.
+        self._writing: dict[asyncio.Event, set[str]] = {}
         self._serial = count()
         self.liveness = Liveness("Intake")
         self.liveness.moved_at = None
@@ -140,7 +146,7 @@ class Intake:
         else:
             sent_at = received_ns // NS_PER_MS
             for part in _parts(requests):
-                await self.apply(part, sent_at)
+                await self.apply(part, sent_at, None)
                 sent_at = max(sent_at, self._clock.now() - PARK_AFTER_MS)
         if parked := next((request for request in requests if request.parked), None):
             raise Contended(
@@ -153,15 +159,15 @@ class Intake:
         self,
         requests: Iterable[Request],
         sent_at: int | None = None,
-        on_commit: Callable[[], None] = lambda: None,
+        on_batch_end: Callable[[], None] | None = lambda: None,
     ) -> None:
         """Commit or park the requests, in order, and answer them. Raises Unavailable.
 
-        Timers due after `sent_at`, by default the present, wait for them. `on_commit` is called
-        after each batch.
+        Timers due after `sent_at`, by default the present, wait for them. `on_batch_end` is
+        called as each of their batches ends.
         """
         self.active_at, now = time.monotonic(), self._clock.now()
-        submission = _Submission(requests, sent_at or now, now, on_commit)
+        submission = _Submission(requests, sent_at or now, now, on_batch_end)
         self._queue.append(submission)
         self._unfinished.add(submission)
         self._batcher = self._batcher or asyncio.create_task(self._make_batches())
@@ -170,20 +176,16 @@ class Intake:
             raise submission.failure
 
     async def stop(self) -> None:
-        while self._unfinished:
-            await next(iter(self._unfinished)).is_over.wait()
+        while tasks := self._tasks | set(filter(None, [self._batcher])):
+            await asyncio.wait(tasks)
 
     async def _make_batches(self) -> None:
         while self._queue:
             await self._writers.acquire()
             self.liveness.moved()
-            requests, submissions = await self._next_batch()
-            # A batch waits for those that have any of its timers, so that replies are in order.
-            ids = {request.id for request in requests}
-            ahead = [task for task, theirs in self._batches.items() if not ids.isdisjoint(theirs)]
-            task = asyncio.create_task(self._write(requests, submissions, ahead))
-            self._batches[task] = ids
-            task.add_done_callback(self._batches.pop)
+            task = asyncio.create_task(self._write(*await self._next_batch()))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
             await asyncio.sleep(0)  # The database starts on this batch while we parse the next.
         self._batcher = None
 
@@ -209,31 +211,25 @@ class Intake:
             self._queue.popleft()
         return requests, submissions
 
-    async def _write(
-        self,
-        requests: list[Request],
-        submissions: list[_Submission],
-        ahead: list[asyncio.Task[None]],
-    ) -> None:
+    async def _write(self, requests: list[Request], submissions: list[_Submission]) -> None:
         failure = None
         try:
-            try:
-                if ahead:
-                    await asyncio.wait(ahead)
-                valid = [r for r in requests if r.error is None and not r.is_unread]
-                if len(valid) < len(requests):
-                    await self._parking.park([request for request in requests if request.is_unread])
-                await self._apply_or_park(valid, submissions[0].received_at)
-            finally:
-                self._writers.release()
+            await self._commit_in_order(requests, submissions[0].received_at)
+            self._end([each for each in submissions if not each.on_batch_end], None)
+            submissions = [each for each in submissions if each.on_batch_end]
             await self._replies.send(requests)
         except Unavailable as error:
             failure = error
         except Exception as error:
             failure = Unavailable(str(report_bug(error, "Intake")))
             await asyncio.sleep(1)  # The bus redelivers at once.
+        self._end(submissions, failure)
+
+    def _end(self, submissions: list[_Submission], failure: Unavailable | None) -> None:
+        """One batch of each is over."""
         for submission in submissions:
-            submission.on_commit()
+            if submission.on_batch_end:
+                submission.on_batch_end()
             submission.failure = submission.failure or failure
             submission.open_batches -= 1
             if not submission.open_batches:
@@ -241,6 +237,28 @@ class Intake:
                 submission.is_over.set()
         if not self._unfinished:
             self.liveness.moved_at = None
+
+    async def _commit_in_order(self, requests: list[Request], received_at: int) -> None:
+        """Wait for earlier batches that may have the same timers, so that replies are in order."""
+        # A command by tag has an empty id, and may concern any timer.
+        ids, is_written = {request.id for request in requests}, asyncio.Event()
+        ahead = [
+            event
+            for event, theirs in self._writing.items()
+            if "" in ids or "" in theirs or not ids.isdisjoint(theirs)
+        ]
+        self._writing[is_written] = ids
+        try:
+            for event in ahead:
+                await event.wait()
+            valid = [r for r in requests if r.error is None and not r.is_unread]
+            if len(valid) < len(requests):
+                await self._parking.park([request for request in requests if request.is_unread])
+            await self._apply_or_park(valid, received_at)
+        finally:
+            del self._writing[is_written]
+            is_written.set()
+            self._writers.release()
 
     async def _apply_or_park(self, requests: list[Request], received_at: int) -> None:
         """Try until each request has an outcome, or has waited so long that it is parked."""
