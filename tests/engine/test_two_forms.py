@@ -106,7 +106,9 @@ async def all_that_shows(node):
 
 async def play(node, rounds):
     for messages, wait in rounds:
-        await node.deliver(*messages)
+        intake = node.engine.intake
+        # Nothing fires meanwhile, as on the bus, so it does not matter how a batch is divided.
+        await intake.apply([each for m in messages for each in intake.parse(*m)], sent_at=1)
         node.engine.sweep.wake_all()
         while await node.engine.store.transact(lambda session: session.tags.is_walking()):
             pass
