@@ -17,7 +17,7 @@ ROW_BYTES = 1024 * 1024
 #: How each driver marks a parameter. All others, and Django, take `%s`.
 _MARKS = {"sqlalchemy": ":command", "sqlite3": "?", "aiosqlite": "?", "asyncpg": "$1"}
 #: A connection of these is async. Of SQLAlchemy's and psycopg's, only some are.
-_ASYNC_DRIVERS = {"aiosqlite", "aiomysql", "asyncmy"}
+_ASYNC_DRIVERS = {"aiosqlite", "aiomysql", "asyncmy", "asyncpg"}
 
 
 class OverTable(Transport):
