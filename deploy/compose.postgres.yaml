@@ -18,7 +18,6 @@ services:
 
   postgres:
     image: postgres:15
-    command: [postgres, -c, log_min_error_statement=panic]
     environment:
       POSTGRES_USER: scheduler
       POSTGRES_PASSWORD: ${SQL_PASSWORD:?choose a password for the database}

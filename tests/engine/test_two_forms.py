@@ -73,7 +73,7 @@ def make_rounds(seed, start):
     chance, now, sent = random.Random(seed), start, []
     for number in range(30):
         # New ids, ids that live for a few rounds, and a few that are reset time and again.
-        names = [f"t{chance.randrange(number * 15, number * 15 + 60)}" for _ in range(45)]
+        names = [f"t{chance.randrange(number * 25, number * 25 + 80)}" for _ in range(45)]
         messages = []
         for place, name in enumerate([*names, "t9000", "t9001"]):
             command = make_command(chance, name, now)
@@ -136,7 +136,7 @@ async def test_plain_timers_behave_as_full_ones(sql_url, seed, monkeypatch):
         assert shown[part] == expected[part], part
     assert not none
     assert sum(not (each.cancel or each.superseded) for each in plain) > 10
-    assert sum(bool(each.cancel) for each in plain) > 3
+    assert sum(bool(each.cancel) for each in plain) > 5
     assert sum(bool(each.superseded) for each in plain) > 10
     assert sum(bool(each.author and each.author.trace) for each in plain) > 10
     assert sum(b"traceparent" in body for body in shown["out"]) > 10

@@ -56,7 +56,7 @@ def test_both_ways_of_reading_agree():
     catalog, chance, common = Catalog(load_plugins("actions")), random.Random(1), 0
     usual, by_models = Parser(catalog, Settings()), Parser(catalog, Settings())
     by_models._common = lambda *_: None
-    for _ in range(10_000):
+    for _ in range(12_000):
         fields = {n: chance.choice(v) if chance.random() < 0.3 else v[0] for n, v in VALUES.items()}
         if fields["type"] in ("cancel", "pause", "resume") and chance.random() < 0.8:
             fields |= {"schedule": ..., "action": ...}
@@ -67,4 +67,4 @@ def test_both_ways_of_reading_agree():
         *_, expected = by_models.parse(body, NOW * 10**6, b"")
         assert (request.text, meaning(request)) == (text, meaning(expected))
         common += isinstance(request.command, CommonCommand)
-    assert common > 1800
+    assert common > 2000

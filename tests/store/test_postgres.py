@@ -75,6 +75,13 @@ async def test_an_old_open_transaction_does_not_stop_firing(node, postgres, sql_
             assert len(await node.advance(3_600_010)) == 1000
 
 
+async def test_a_start_for_an_id_that_exists_leaves_no_payload_in_the_log(node, postgres):
+    for _ in range(2):
+        assert await node.send(start("only-in-this-test", {"after": "1h"})) == ["applied"]
+    assert node.engine.store.retries == 1
+    assert b"only-in-this-test".hex() not in postgres.log
+
+
 async def test_a_command_by_tag_is_not_passed_by_later_starts(store):
     order = []
 

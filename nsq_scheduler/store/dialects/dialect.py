@@ -56,6 +56,9 @@ class Dialect(ABC):
     drop_copies: ClassVar[tuple[str, ...]] = ()
     #: Before an INSERT, makes it fail at once on a locked row. None if the server cannot do that.
     insert_without_waiting: str | None = ""
+    #: The driver's error for a duplicate key, if the server would log the statement that met one.
+    #: That holds payloads, so we then have the server skip duplicates, and raise this ourselves.
+    quiet_duplicate_error: ClassVar[type[Exception] | None] = None
     #: Reads the database's clock, if it has one of its own.
     time_us_query: ClassVar[str] = ""
     #: Has the server drop this connection after a second of silence, if it drops any.

@@ -163,6 +163,7 @@ class Postgres(Dialect):
     errors = (psycopg.Error, OSError)
     begin = (_BEGIN,)
     insert_without_waiting = _NO_WAIT
+    quiet_duplicate_error = psycopg.errors.UniqueViolation
     time_us_query = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::int8"
     shorten_idle_timeout = "SELECT set_config('idle_in_transaction_session_timeout', '1s', true)"
     literal = staticmethod(_literal)
@@ -272,7 +273,12 @@ class Postgres(Dialect):
         if update:
             changes = {name: insert.excluded[name] for name in update}
             return insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes)
-        return insert.on_conflict_do_nothing() if ignore else insert
+        if not ignore:
+            return insert
+        # Where ids are unique apart from the key, a clash of keys must still be an error.
+        for index in [each for each in table.indexes if each.unique]:
+            return insert.on_conflict_do_nothing(None, index.columns, _condition_for(index))
+        return insert.on_conflict_do_nothing()
 
     def delete_rows(self, table: Table) -> sa.Delete:
         # One lookup for each key. As a join, it could begin by reading the whole table.

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import count, repeat
 from typing import Any
 
-from sqlalchemy import Update, update
+from sqlalchemy import Update, func, select, update
+from sqlalchemy.exc import DBAPIError
 
 from ...model.timers.plain import Plain
 from ...model.timers.record import encode, encode_plain, rewrite_plain
@@ -138,10 +139,17 @@ class Timers(TimerReads):
 
         It fails at once, because every timer would wait with it.
         """
-        prefix = self._tx.dialect.insert_without_waiting
-        if prefix is None and rows:
-            await self._tx.post(_fail_if_held, ids=[row[1] for row in rows])
-        await self._write(rows, prefix=prefix or "")
+        if not rows:
+            return
+        tx = self._tx
+        prefix, error = tx.dialect.insert_without_waiting, tx.dialect.quiet_duplicate_error
+        if prefix is None:
+            await tx.post(_fail_if_held, ids=[row[1] for row in rows])
+        await self._write(rows, prefix=prefix or "", ignore=bool(error))
+        if error:
+            [(added,)] = await tx.rows(_count_between, first=rows[0][0], last=rows[-1][0])
+            if added != len(rows):
+                raise DBAPIError(None, None, error("a timer with this id exists"))
 
     async def _update(
         self, rows: list[Cells], were_long: list[int], statement_rows: int = 10_000
@@ -150,18 +158,23 @@ class Timers(TimerReads):
         for start in range(0, len(rows), statement_rows):
             await self._write(rows[start : start + statement_rows], update=_COLUMNS[2:])
 
-    async def _write(self, rows: list[Any], update: Sequence[str] = (), prefix: str = "") -> None:
+    async def _write(self, rows: list[Any], **options: Any) -> None:
         """Each row has the same first five or six of `_COLUMNS`."""
         tx, tables = self._tx, self._tx.tables
         long = [row for row in rows if len(row[4]) > SHORT_BYTES]
         if long:
             rows = [row for row in rows if len(row[4]) <= SHORT_BYTES]
             stubs = [(*r[:4], r[4][:1], sum(r[5:]), len(r[4])) for r in long]
-            await tx.insert(tables.timers, stubs, columns=_COLUMNS, update=update, prefix=prefix)
+            await tx.insert(tables.timers, stubs, columns=_COLUMNS, **options)
             await tx.insert(tables.long_records, [(r[0], r[4]) for r in long], update=("record",))
         if rows:
             columns = _COLUMNS[: len(rows[0])]
-            await tx.insert(tables.timers, rows, columns=columns, update=update, prefix=prefix)
+            await tx.insert(tables.timers, rows, columns=columns, **options)
+
+
+def _count_between(tables: Tables) -> Query:
+    serial = tables.timers.c.serial
+    return select(func.count()).where(serial.between(slot("first"), slot("last")))
 
 
 def _fail_if_held(tables: Tables) -> Query:
