@@ -3,7 +3,7 @@
 A timer that still has `work.erasing` when it is saved is left to the tag walker.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from ..model.runs.run import Run
 from ..model.timers.timer import Timer
@@ -39,19 +39,32 @@ async def delete_erased(tx: TimerTransaction, locked: Iterable[Row], now: int) -
     await session.limiters.save(limiters)
     await session.lines.tidy_routes(routes)
     await session.outbox.erase(before)
-    await session.history.forget([row.key for row in rows.values()])
+    await _delete_history(tx, rows.values(), now)
 
     failing = await session.runs.with_failures(rows)
     for name, row in rows.items():
         timer = row.timer
         announce_erased(tx, timer)
-        timer.history.commands_filed = timer.history.fires_filed = 0
         timer.work.has_failed_runs = name in failing
         if is_all:
             timer.work.erasing = None
     restarted = {name: row for name, row in rows.items() if row.timer.work.busy}
     await start_next_or_end(tx, restarted.values(), await session.runs.open_runs(restarted), now)
     session.leave_no_copies()
+
+
+async def _delete_history(tx: TimerTransaction, rows: Collection[Row], now: int) -> None:
+    """What is to stay of the filed history goes back into the timer, to be filed again."""
+    for row in rows:
+        history, erasing = row.timer.history, row.timer.work.erasing
+        assert erasing
+        if (since := erasing.history_since) is not None:
+            commands, fires = await tx.session.history.read(row.timer, now)
+            filed_commands, filed_fires = history.commands_filed, history.fires_filed
+            history.commands = [e for n, e in commands if n >= filed_commands or e.at >= since]
+            history.fires = [e for n, e in fires if n >= filed_fires or e.at >= since]
+        history.commands_filed = history.fires_filed = erasing.history_since = 0
+    await tx.session.history.forget([row.key for row in rows])
 
 
 async def _delete_runs(tx: TimerTransaction, before: dict[str, int]) -> tuple[list[Run], bool]:

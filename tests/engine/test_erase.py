@@ -239,6 +239,27 @@ async def test_a_late_erase_spares_the_runs_of_a_later_start(node, partner):
     assert (await runs(node), (await node.timer("a"))["state"]) == ({"a": 1}, "failed")
 
 
+async def test_a_late_erase_spares_the_filed_history_of_a_later_start(node):
+    async def start_and_modify(text):
+        await node.send(start("a", {"after": "1h"}, note=text, reason=text))
+        for number in range(45):
+            await node.send({"type": "modify", "id": "a", "note": f"{number}", "reason": text})
+        node.clock.advance(5)
+
+    async def reasons(session):
+        timer = (await session.timers.lock(["a"]))["a"].timer
+        commands, _ = await session.history.read(timer, node.clock.now())
+        return [each.author.reason for _, each in commands]
+
+    await start_and_modify(SECRET)
+    erase = node.stamped({"type": "erase", "id": "a"})
+    node.clock.advance(5)
+    await start_and_modify("babbage")
+    assert await node.deliver(erase) == ["applied"]
+    assert await tables_with(node, SECRET) == set()
+    assert await node.engine.store.transact(reasons) == ["babbage"] * 46
+
+
 async def test_the_answer_to_an_attempt_under_way_is_not_stored(node, partner):
     await node.send(start("a", {"after": 0}, action=webhook(partner, "400/slow")))
     await eventually(node, partial(is_attempting, node))

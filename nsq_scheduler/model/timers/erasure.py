@@ -32,6 +32,7 @@ def erase(timer: Timer, journal: Journal, stamp: Stamp) -> None:
         timer.triggers.waiting = [each for each in timer.triggers.waiting if each.stamp > stamp]
         timer.triggers.keys = []
 
+    history_since = None
     if new is None or new.stamp < stamp:
         before = max(stamp.received, (timer.progress.last_fired_at or 0) + 1)
         timer.definition, timer.progress = None, Progress()
@@ -44,11 +45,14 @@ def erase(timer: Timer, journal: Journal, stamp: Stamp) -> None:
         restarts = [command.stamp.received for command, _, after in steps if after]
         before = restarts[0] if restarts else stamp.order
         _keep_from(timer, new, before, max(before, last_received + 1))
+        if not work.erasing or work.erasing.history_since is not None:
+            history_since = max(before, last_received + 1, stamp.received + 1)
     journal.compact(timer.definition, timer.progress.reached)
     timer.work.erased_by = stamp
     timer.work.erasing = Erasing(
         max(before, work.erasing.before if work.erasing else 0),
         notify if was_live and not timer.live else None,
+        history_since,
     )
 
 

@@ -42,6 +42,8 @@ class Erasing(Struct, array_like=True, gc=False):
     before: int
     #: If it was live and its cancel is yet to be announced: its `notify`, which may be empty.
     notify: str | None
+    #: Filed history from this time on is of a later start, and stays. None if none of it is.
+    history_since: int | None = None
 
 
 class Workload(Struct, array_like=True, gc=False):
