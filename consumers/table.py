@@ -220,7 +220,9 @@ class TableSource(CommandSource):
 
     def _may_take(self) -> bool:
         host = self._host
-        return host.clocks.is_agreed and not (self._is_stopping or host.store.problem)
+        # A node that is about to be refused may have the wrong store, where rows would be lost.
+        is_ready = host.admission.is_granted and host.clocks.is_agreed
+        return is_ready and not (self._is_stopping or host.store.problem)
 
     async def _take(self) -> bool:
         """Apply and delete one batch. Returns whether more may be waiting."""

@@ -35,7 +35,7 @@ class Statistics:
             return reading
         raise NotListed(f"the statistics at {url} do not list our connection")
 
-    async def check(self, address: Address, url: str) -> None:
+    async def check(self, address: Address, url: str) -> Reading:
         """Subscribe, take no message, and read once. Raises Unavailable or Misconfigured."""
         name, command = host_and_port(address), protocol.subscribe(self._topic, self._channel)
         with closing(Connection(address, self._config)) as connection:
@@ -45,7 +45,7 @@ class Statistics:
                 kind = Misconfigured if connection.hung_up else Unavailable
                 raise kind(f"nsqd {name}: {connection.lost.result()}")
             try:
-                await self.read(address, url)
+                return await self.read(address, url)
             except Unavailable as error:
                 kind = Misconfigured if isinstance(error, NotListed) else Unavailable
                 is_named = address in self._config.nsqd

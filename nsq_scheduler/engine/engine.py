@@ -104,7 +104,7 @@ class Engine:
             metrics,
             lambda: self.problems,
         )
-        self._admission = Admission(settings, store, self.monitor, heartbeat)
+        self.admission = Admission(settings, store, self.monitor, heartbeat)
         self.firing = Firing(
             settings,
             clock,
@@ -153,7 +153,7 @@ class Engine:
             self.cluster,
             publisher,
             self.clocks,
-            self._admission,
+            self.admission,
             self.monitor,
             metrics.fires.update,
         )
@@ -193,7 +193,7 @@ class Engine:
             loop.start()
         for consumer in self.consumers:
             consumer.start()
-        self._admitting = asyncio.create_task(self._admission.run())
+        self._admitting = asyncio.create_task(self.admission.run())
         self.heartbeat.alarm.set()
         self.sweep.start()
 

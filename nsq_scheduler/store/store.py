@@ -107,6 +107,13 @@ class Store:
         await self._check_release()
         return is_current
 
+    async def peek(self, work: Callable[[Session], Awaitable[T]]) -> T:
+        """Read after `probe`, without opening the store. Raises Unavailable."""
+        try:
+            return await self._attempt(work)
+        except DBAPIError as error:
+            raise Unavailable(_cause(error)) from None
+
     async def _check_release(self) -> None:
         """Raise Misconfigured if a frozen node would keep its locks. It falls silent to see."""
 

@@ -70,6 +70,14 @@ def test_a_scheduler_on_anothers_topic_takes_no_command_and_stops_nobody(mysql_s
     assert {fire["id"] for fire in service.fired_by(now_ms() + 100)} == set(sent)
 
 
+def test_a_name_in_common_with_one_of_its_own_nodes_does_not_hide_a_stranger(mysql_service):
+    service = mysql_service
+    service.daemon(NODE_NAME="first")
+    other = {"SQL_TABLE": "other"}
+    service.daemon(NODE_NAME="first", SCHEDULER_TOPIC=f"{service.topic}-other", **other)
+    assert service.daemon(wait=False, NODE_NAME="second", **other).wait() == 2
+
+
 @pytest.fixture
 def auth_server():
     """Answers as the page says, to the secrets `TEAM scheduler` and `TEAM services`."""

@@ -200,6 +200,18 @@ def test_check_consumes_nothing_and_run_due_takes_what_waits(table):
     assert (ids(table.service.fires(1)), table.count()) == (["a"], 0)
 
 
+@on_sqlite
+def test_a_daemon_on_anothers_topic_fails_the_check_and_takes_no_row(table, tmp_path):
+    service, wrong = table.service, {"SQL_URL": f"sqlite:///{tmp_path}/other.db"}
+    service.daemon()
+    table.send(service.start("a", {"after": "1h"}))
+    rightful = service.daemon("check", wait=False)
+    for each in (table.daemon("check", wait=False, **wrong), table.daemon(wait=False, **wrong)):
+        assert each.wait() == 2
+        assert "SCHEDULER_TOPIC: another scheduler takes commands" in each.log
+    assert (rightful.wait(), table.count()) == (0, 1)
+
+
 def test_a_name_that_is_no_identifier_is_refused():
     entry = {"url": "sqlite:///shop.db", "table": "commands; DROP TABLE orders"}
     with pytest.raises(Misconfigured, match=r"COMMAND_TABLE.0.table: should be a table"):

@@ -6,9 +6,12 @@ from collections.abc import Callable
 
 import click
 
+from ...bus.reading import Client
 from ...engine.engine import Engine
 from ...errors import Misconfigured, SchedulerError, Unavailable
 from ...settings import Settings
+from ...store.nodes import Node
+from ...store.store import Store
 from ..text import plain, print_json
 from .installed import refuse_root_owned_store
 
@@ -31,9 +34,15 @@ async def run_check(load: Callable[[], Settings], as_json: bool) -> int:
         outcomes["settings"] = (
             f"node {engine.settings.node}, topic {engine.settings.scheduler_topic}"
         )
+        clients: list[Client] = []
         outcomes["store"], outcomes["bus"] = await asyncio.gather(
-            _store(engine), _bus(engine), return_exceptions=True
+            _store(engine), _bus(engine, clients), return_exceptions=True
         )
+        if isinstance(outcomes["store"], str) and any(each.is_taking for each in clients):
+            try:
+                engine.admission.check(clients, await _nodes(engine.store))
+            except Misconfigured as error:
+                outcomes["bus"] = error
         for consumer in engine.consumers:
             outcomes |= await consumer.check()
     faults = [outcome for outcome in outcomes.values() if not isinstance(outcome, str)]
@@ -57,7 +66,17 @@ async def _store(engine: Engine) -> str:
     return f"{database.address}, tables {state}"
 
 
-async def _bus(engine: Engine) -> str:
+async def _nodes(store: Store) -> list[Node]:
+    try:
+        return await store.peek(lambda session: session.nodes.read())
+    except Unavailable:  # It has just been probed, so its tables are yet to be made.
+        return []
+    finally:
+        await store.close()
+
+
+async def _bus(engine: Engine, clients: list[Client]) -> str:
+    """Adds the channel's clients to `clients`."""
     publisher, deadline = engine.publisher, time.monotonic() + BUS_WAIT
     engine.cluster.start()
     publisher.start()
@@ -72,7 +91,7 @@ async def _bus(engine: Engine) -> str:
         await publisher.check(filter(None, topics))
         # This subscribes to the real channel: any other could take a new topic's backlog from it.
         for address, url in engine.cluster.http_urls.items():
-            await engine.monitor.statistics.check(address, url)
+            clients += (await engine.monitor.statistics.check(address, url)).channel.clients
         return f"nsqd {', '.join(publisher.connections())}"
     finally:
         publisher.close()

@@ -6,7 +6,7 @@ each lose some. A client is of this scheduler if it has written a heartbeat to t
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 import structlog
@@ -17,6 +17,7 @@ from ...bus.monitor import Monitor
 from ...bus.reading import Client
 from ...errors import Misconfigured, Unavailable
 from ...settings import Settings
+from ...store.nodes import Node
 from ...store.store import Store
 from .heartbeat import Heartbeat
 
@@ -64,6 +65,11 @@ class Admission:
                 if taking := [each for each in strangers if each.is_taking]:
                     log.error("the topic is shared", cause=self._describe(taking))
 
+    def check(self, clients: list[Client], nodes: list[Node]) -> None:
+        """For the `check` command. Raises Misconfigured if another scheduler takes commands."""
+        if taking := [each for each in _split(clients, nodes)[1] if each.is_taking]:
+            raise Misconfigured(f"SCHEDULER_TOPIC: {self._describe(taking)}")
+
     async def _until_connected(self) -> None:
         while self._store.problem or self._monitor.is_cut_off:
             await asyncio.sleep(POLL_EVERY_SECONDS)
@@ -92,19 +98,12 @@ class Admission:
         """This scheduler's clients of the channel, and other schedulers'. Raises Unavailable."""
         readings = await asyncio.gather(*map(self._read, self._monitor.subscribed.items()))
         clients = [each for reading in readings for each in reading]
-        clients = [each for each in clients if each.user_agent.startswith("nsq_scheduler/")]
-        heartbeat = self._heartbeat
-        instances, names = {heartbeat.node.instance, heartbeat.replaced_instance}, set()
-        if any(instance_of(each.user_agent) not in instances for each in clients):
+        own = self._heartbeat.node.instance
+        instances, nodes = {own, self._heartbeat.replaced_instance}, []
+        if _split(clients, [], instances)[1]:
             # Read after the statistics: a node writes its heartbeat before it takes a command.
             nodes = await self._store.transact(lambda session: session.nodes.read())
-            instances |= {node.instance for node in nodes}
-            # Earlier versions show only their name.
-            names = {node.name for node in heartbeat.others}
-        ours = [
-            x for x in clients if instance_of(x.user_agent) in instances or x.client_id in names
-        ]
-        return ours, [each for each in clients if each not in ours]
+        return _split(clients, [node for node in nodes if node.instance != own], instances)
 
     async def _read(self, nsqd: tuple[Address, str]) -> list[Client]:
         try:
@@ -120,6 +119,22 @@ class Admission:
             f"which are not in the table {settings.sql_table} at {self._store.address}. "
             "Give each scheduler a topic of its own, or both the same store and SQL_TABLE"
         )
+
+
+def _split(
+    clients: list[Client], nodes: list[Node], instances: Iterable[str] = ()
+) -> tuple[list[Client], list[Client]]:
+    """The clients that are one of these nodes or instances, and those of other schedulers."""
+    known, names = {*instances, *(x.instance for x in nodes)}, {x.name for x in nodes}
+    ours: list[Client] = []
+    strangers: list[Client] = []
+    for client in clients:
+        if client.user_agent.startswith("nsq_scheduler/"):
+            # Version 0.2.0 shows only its name, which a node of another scheduler may have too.
+            instance = instance_of(client.user_agent)
+            is_ours = instance in known if instance else client.client_id in names
+            (ours if is_ours else strangers).append(client)
+    return ours, strangers
 
 
 def _seniority(client: Client) -> tuple[int, str]:
