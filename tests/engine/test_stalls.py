@@ -3,12 +3,15 @@
 import asyncio
 import json
 import sqlite3
+import time
 from contextlib import closing, suppress
 
 import pytest
 
+from nsq_scheduler.engine.firing.full import FullFires
 from nsq_scheduler.engine.intake import parking
 from nsq_scheduler.errors import Unavailable
+from nsq_scheduler.schedules import parse_time
 from nsq_scheduler.store.tags import Tags
 from tests.faults.tools import database_name
 from tests.support.waiting import until_async
@@ -191,3 +194,33 @@ async def test_a_full_disk_does_not_send_a_batch_again(tmp_path):
     finally:
         await node.close()
     assert (len(failures), len(node.fires)) == (2, 100)
+
+
+async def test_a_slow_backlog_asks_for_the_horizon_of_newer_timers(tmp_path, monkeypatch):
+    monkeypatch.setattr("nsq_scheduler.bus.monitor.IDLE_READING_SECONDS", 3600)
+    node, advance = Node(f"sqlite:///{tmp_path}/timers.db"), FullFires._advance
+    await node.start(poll_every=HOUR)
+
+    def has_ticked_meanwhile():
+        ticks = [fire for fire in node.fires if fire["id"] == "tick"]
+        return ticks and parse_time(ticks[-1]["due_at"]) > began_at + 500
+
+    def slowly(self, row, *rest):
+        if not has_ticked_meanwhile():
+            time.sleep(0.02)
+        advance(self, row, *rest)
+
+    monkeypatch.setattr(FullFires, "_advance", slowly)
+    began_at = node.clock.now()
+    long_ago = {"next_at": began_at - HOUR}
+    backlog = (start(f"old{n}", {"every": "1d"}, restore=long_ago) for n in range(500))
+    try:
+        await node.send(start("tick", {"every": 100, "misfire": "all"}), *backlog)
+        await until_async(has_ticked_meanwhile, 60)
+    finally:
+        await node.close()
+    ids = [fire["id"] for fire in node.fires]
+    assert any(
+        parse_time(fire["due_at"]) > began_at + 500
+        for fire in node.fires[: ids.index("old499") if "old499" in ids else None]
+    )

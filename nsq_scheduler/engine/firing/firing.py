@@ -202,6 +202,7 @@ class Firing(Loop):
             newer = max(batch.stopped_at + 1, batch.now - BACKLOG_AFTER_MS)
             self._cursor, more_are_due = max(self._cursor, (newer, 0)), True
             self._burst_seconds = SLOW_BURST_SECONDS
+            self._horizon.ask(clock.now())
         if more_are_due:
             return _Outcome(True)
         since = until + 1 if self._met_parked else self._since
