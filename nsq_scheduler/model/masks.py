@@ -11,6 +11,7 @@ from pydantic_core import from_json
 from ..errors import Invalid
 from ..schedules import BusinessDays
 from ..schedules.fields import ScheduleFields
+from ..schedules.window import Window
 from ..validation import field_names
 from .action import Placement, Retry
 
@@ -26,7 +27,8 @@ _SHOWN: dict[str, Any] = {
     **dict.fromkeys(("type", "id", "tag", "tags", "sent_at", "reply_to", "notify", "by")),
     **dict.fromkeys(("if_version", "if_exists", "paused", "from", "to")),
     "schedule": dict.fromkeys(field_names(ScheduleFields))
-    | {"business_days": dict.fromkeys(field_names(BusinessDays))},
+    | {"business_days": dict.fromkeys(field_names(BusinessDays))}
+    | {"window": dict.fromkeys(field_names(Window))},
     "action": {
         **dict.fromkeys(("type", "topic", "name", "method", "meta_path", "timeout", "overlap")),
         "retry": dict.fromkeys(field_names(Retry)),

@@ -207,7 +207,8 @@ def test_a_rejected_command_is_masked_however_it_is_written(text):
 
 
 def test_a_rejected_command_keeps_what_identifies_it():
-    known = {"type": "start", "id": "é", "tags": ["a"], "schedule": {"after": 5}}
+    schedule = {"after": 5, "window": {"hours": "8-21"}}
+    known = {"type": "start", "id": "é", "tags": ["a"], "schedule": schedule}
     action = {"type": "http", "retry": {"attempts": 2}}
     text = json.dumps(known | {"action": action | {"url": "https://a.test", "hdrs": {"A": "b"}}})
     masked = known | {"action": action | {"url": "***", "hdrs": "***"}}
