@@ -68,3 +68,12 @@ def test_the_owner_outlasts_an_edit_by_hand_and_a_backup_but_not_a_cancel(cli):
     cli("apply - --restore", stdin=backup)
     assert cli.json("show t")["owner"] == "a"
     assert "Owner" in cli("show t").stdout
+
+
+@pytest.mark.parametrize("edit", ["modify t", "start t --every 2h --publish out --text y"])
+def test_a_timer_is_pruned_though_its_tags_were_replaced_by_hand(cli, edit):
+    cli("apply - --prune a", stdin=lines(timer("t")))
+    cli(f"{edit} --tag mine")
+    assert cli.json("show t")["tags"] == ["mine", "a"]
+    cli("apply - --prune a", stdin="[]")
+    assert cli.live() == []

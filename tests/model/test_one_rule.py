@@ -222,3 +222,15 @@ def test_a_late_command_brings_back_no_pause_that_was_lifted_under_format_1():
     modify(timer, 3, tags=("t", "u"))
     assert (timer.state, timer.next_at) == ("scheduled", T0 + 12_000)
     assert (timer.tags, timer.note, timer.payload) == (("t", "u"), "newer", b"2")
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"window": {"hours": "08:00-21:00"}}, {"window": {"hours": "12-21"}}, {"business_days": True}],
+)
+def test_a_one_shot_that_has_fired_does_not_fire_again_for_quiet_hours(option):
+    timer, schedule = Timer("a"), {"at": "2037-03-09T09:00Z"}
+    send(timer, "2037-03-09T01:00Z", "start", schedule)
+    assert fired_by(timer, "2037-03-09T09:01Z") == ["2037-03-09T09:00"]
+    assert send(timer, "2037-03-09T10:00Z", "start", schedule | option) == "unchanged"
+    assert fired_by(timer, "2037-03-11T00:00Z") == []

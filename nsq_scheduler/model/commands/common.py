@@ -4,7 +4,8 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta, Raw, Struct
 
-from .fields import MAX_NAME, MAX_REMARK, MAX_TAGS
+from ..ordering.definition import MAX_TAGS
+from .fields import MAX_NAME, MAX_REMARK
 
 NO_REF = Raw(b"null")
 _Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME)]

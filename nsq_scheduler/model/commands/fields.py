@@ -16,9 +16,9 @@ from ...errors import Invalid
 from ...schedules import Schedule, Time
 from ...validation import AnyCase, Input, Topic
 from ..action import Action
+from ..ordering.definition import MAX_TAGS
 
 MAX_NAME = 200
-MAX_TAGS = 32
 MAX_REMARK = 200
 MAX_NOTE = 1000
 #: As `if_version`: there is no timer with this id, not even a finished one.

@@ -9,6 +9,7 @@ from .instruction import Bounds
 from .stamp import Stamp
 
 Ending = Literal["done", "failed", "cancelled"]
+MAX_TAGS = 32
 
 
 class OwedSpan(Struct, frozen=True, array_like=True, gc=False):

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ...schedules import Schedule
 from . import timing
-from .definition import Definition
+from .definition import MAX_TAGS, Definition
 from .instruction import Instruction
 from .stamp import Stamp
 
@@ -68,6 +68,7 @@ def _start_live(old: Definition, start: Instruction) -> Definition:
     new.stamp, new.action, new.payload = start.stamp, start.action, start.payload
     new.tags, new.notify, new.note = start.tags or (), start.notify or "", start.note or ""
     new.owner, new.trace = start.owner or old.owner, start.trace or ""
+    _keep_owner_tag(new, old)
     timing.set_schedule(new, old, start)
     if new.planned_by == start.stamp:
         new.restored_runs = max(old.restored_runs, start.runs)
@@ -110,11 +111,19 @@ def _modify(old: Definition, modify: Instruction) -> Definition:
         new.note = modify.note
     if modify.owner is not None:
         new.owner = modify.owner
+    _keep_owner_tag(new, old)
     if modify.trace is not None:
         new.trace = modify.trace
     if modify.paused is not None:
         timing.set_paused(new, modify.paused, modify.stamp.received)
     return new
+
+
+def _keep_owner_tag(new: Definition, old: Definition) -> None:
+    """An owner finds its timers by the tag of its name, so an edit by hand leaves that tag."""
+    lost = new.owner == old.owner and old.owner in old.tags and old.owner not in new.tags
+    if lost and len(new.tags) < MAX_TAGS:
+        new.tags = (*new.tags, old.owner)
 
 
 def _may_change_finished(old: Definition, modify: Instruction) -> bool:

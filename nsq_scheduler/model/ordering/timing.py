@@ -64,7 +64,8 @@ def meant_schedule(old: Definition, command: Instruction) -> Schedule:
 def is_over_too(finished: Schedule, other: Schedule) -> bool:
     """Whether `other` differs at most in how its times fire, and so adds no time."""
     if not other.repeats:
-        return _same_times(finished, replace(other, max_wait=finished.max_wait))
+        # A window or business days only move that one time.
+        return (finished.at, finished.after) == (other.at, other.after)
     same_end = finished.end_at == other.end_at and finished.max_runs == other.max_runs
     return same_end and _same_times(finished, other)
 
