@@ -180,8 +180,8 @@ class Saboteur:
         with self._stopped(self._random.choice(self._rig.nsqds)):
             for daemon in self._rig.daemons:
                 daemon.start(wait=False)
-            for daemon in self._rig.daemons:
-                daemon.wait_ready()
+            # Not until they are ready: they soon report that timers wait for this nsqd.
+            until(lambda: all(map(_has_its_store, self._rig.daemons)), 60)
             self._linger()
 
     def _kill_lookupd(self):
@@ -276,3 +276,8 @@ class Saboteur:
 
     def _some(self, proxies):
         return self._random.sample(proxies, self._random.randint(1, len(proxies)))
+
+
+def _has_its_store(daemon):
+    with suppress(OSError):
+        return daemon.request("GET", "/api/nodes")[0] == 200
