@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(abspath $(VENV))/bin
+# Tests start hundreds of daemons, and each would compile the whole source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-postgres test-mysql test-systemd lint bench chaos
 

@@ -4,6 +4,7 @@ import os
 import uuid
 
 import pytest
+import structlog
 from hypothesis import HealthCheck, settings
 
 from tests.support.postgres import PgBouncer, Postgres, programs
@@ -11,6 +12,13 @@ from tests.support.process import find_program
 from tests.support.servers import Database, MariaDB, MySQL, any_nsqd
 from tests.support.service import Service
 
+# Left to itself, structlog takes seconds to draw a traceback with a batch's local variables.
+structlog.configure(
+    processors=[
+        structlog.processors.add_log_level,
+        structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback),
+    ]
+)
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )

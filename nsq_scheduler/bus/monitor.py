@@ -92,9 +92,16 @@ class Monitor:
 
     @property
     def discovered(self) -> dict[str, str]:
-        """The TCP address and HTTP URL of each nsqd that the settings do not name."""
+        """The TCP address and HTTP URL of each nsqd that the settings do not name.
+
+        It leaves out those that timers no longer wait for.
+        """
         named = self._cluster.config.nsqd
-        return {host_and_port(at): x.url for at, x in self._nsqds.items() if at not in named}
+        return {
+            host_and_port(at): nsqd.url
+            for at, nsqd in self._nsqds.items()
+            if at not in named and nsqd.presence.state in ("present", "awaited")
+        }
 
     @property
     def subscribed(self) -> dict[Address, str]:
@@ -111,6 +118,14 @@ class Monitor:
             for name, url in discovered.items():
                 self._add(split_address(name), url)
             self._review()
+
+    def forget(self, names: Iterable[str]) -> None:
+        """Undo `remember`, for those that this node has never seen itself."""
+        for address in map(split_address, names):
+            nsqd = self._nsqds.get(address)
+            if nsqd and not (nsqd.was_seen or address in self._cluster.http_urls):
+                self._nsqds.pop(address).task.cancel()
+                self._review()
 
     def _add(self, address: Address, url: str) -> Nsqd:
         if address not in self._nsqds:

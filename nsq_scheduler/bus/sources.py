@@ -119,6 +119,10 @@ class Nsqd(CommandSource):
     def obstacle(self) -> str:
         return f"nsqd {self.presence.name}: {self._error or self.proof.obstacle}"
 
+    @property
+    def was_seen(self) -> bool:
+        return self.is_subscribed or self._start_time is not None
+
     def is_wrong(self, long_ago: float) -> bool:
         is_paused = self.presence.state == "present" and self.proof.pause is not None
         return self.is_subscribed and (is_paused or self.presence.is_away(long_ago))

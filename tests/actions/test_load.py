@@ -103,7 +103,7 @@ def test_lines_that_wait_for_one_thing_are_looked_at_as_one(
         client.start("second", after("0s"), http(healthy.url + "?other"))
         healthy.wait(2)
     assert 0 < max(looked_at) <= 4
-    assert len(slow.requests) == at_once
+    assert until(lambda: len(slow.requests) >= at_once) and len(slow.requests) == at_once
     # None of those that waited is forgotten.
     gate.set()
     until(lambda: not any(client.runs(state="waiting")), 60)

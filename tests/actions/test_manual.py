@@ -27,7 +27,7 @@ def test_the_commands_on_the_actions_page_are_valid():
     texts = examples("actions.md", "json") + examples("deliveries.md", "json")
     requests = [request for text in texts for request in parser.parse(text.encode(), 0, b"")]
     assert [request.error for request in requests] == [None] * len(texts)
-    assert {request.command.action.type for request in requests} == {"http", "script", "call"}
+    assert {request.action.type for request in requests} == {"http", "script", "call"}
 
 
 @pytest.mark.parametrize("store_kind", ["sqlite"])

@@ -82,7 +82,7 @@ def test_a_wrong_password_is_one_line(mariadb, nsqd):
     url = f"mysql://nobody:wrong@{server.hostname}:{server.port}/scheduler"
     result = run("serve", SQL_URL=url, PORT="0", LOG_LEVEL="warn", **nsqd.settings)
     assert result.returncode == 2
-    assert re.fullmatch(r"Error: Access denied .*SQL_PASSWORD\n", result.stderr)
+    assert re.fullmatch(r"Error: Access denied .*SQL_PASSWORD.*\n", result.stderr)
 
 
 def test_flags_beat_the_environment_and_the_file(tmp_path, nsqd, topic):

@@ -43,7 +43,7 @@ FULL_TAKING_IN = {
     "engine.intake.full:show_timer": lambda timer, *_: is_victim(timer),
     "store.timers.writes:encode": is_victim,
 }
-FULL_FIRING = {"model.timers.progress:take_due": lambda timer, *_: is_victim(timer)}
+FULL_FIRING = {"model.timers.progress:take_due": lambda timer, *a, **k: is_victim(timer)}
 #: These also strike the attempt to mark the timer as failed.
 FIRING_FOR_GOOD = {
     "store.timers.reads:stored_row": lambda _, key, *a: key == VICTIM.encode(),

@@ -131,7 +131,7 @@ async def test_an_export_recreates_the_live_timers(any_api, start_api, tmp_path,
     assert [json.loads(line)["id"] for line in lines] == sorted([*live, "z"])
     assert b'{ "n": 1.10,"s":"\\n"}' in export
 
-    other = await start_api(sql_url=f"sqlite:///{tmp_path}/other.db")
+    other = await start_api(sql_url=f"sqlite:///{tmp_path}/other.db", scheduler_channel="other")
     await other.ok("POST", "/api/commands", b"[" + b",".join(lines) + b"]")
     assert (await other("GET", "/api/export")).body == export
 

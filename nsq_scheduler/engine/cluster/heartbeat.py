@@ -47,6 +47,8 @@ class Heartbeat(Loop):
         #: Of the process whose heartbeat, under the same name, this one's first wrote over.
         self.replaced_instance = node.instance
         self._was_open = False
+        #: The nsqd that each node's heartbeat named when this one started.
+        self._told_of: dict[str, set[str]] = {}
 
     async def step(self, wanted_at: int) -> int:
         await (self._open() if self._store.problem else self.report())
@@ -58,7 +60,7 @@ class Heartbeat(Loop):
 
     async def leave(self, forget: bool) -> None:
         """Say that this node has stopped. Unless forgotten, it stays listed with what it ran."""
-        self.node.stopped = True
+        self.node.stopped, self.node.nsqds = True, self._monitor.discovered
         self.node.minutes = list(self._minutes)
         await self._store.transact(
             lambda session: (
@@ -100,6 +102,7 @@ class Heartbeat(Loop):
             for earlier in known:
                 if last_seen_at - earlier.seen_at < LIVE_FOR_MS:
                     self._monitor.remember(earlier.nsqds)
+                    self._told_of[earlier.instance] = set(earlier.nsqds)
                 if earlier.name == node.name and earlier.instance != node.instance:
                     self.replaced_instance = earlier.instance
                 is_recent = earlier.seen_at >= now - MINUTES_KEPT * MINUTE_MS
@@ -108,6 +111,7 @@ class Heartbeat(Loop):
                     clocks.corrections_ms = earlier.corrections_ms
         self._capabilities.refresh()
         recent = await session.nodes.read(now - LIVE_FOR_MS)
+        self._follow_informants(recent)
         live = [each for each in recent if each.is_live(now) and each.instance != node.instance]
         for other in live:
             # Before our first heartbeat, it may be that of a process which was just killed.
@@ -117,6 +121,14 @@ class Heartbeat(Loop):
         by_age = sorted([node, *self.others], key=lambda each: each.started_at)
         clocks.shared_corrections_ms = [each.corrections_ms for each in by_age]
         node.clock_skews_ms, node.corrections_ms = clocks.skews_ms, clocks.corrections_ms
+
+    def _follow_informants(self, recent: list[Node]) -> None:
+        """Stop waiting for an nsqd once every node that told us of it has seen it go."""
+        before = set().union(*self._told_of.values())
+        for other in recent:
+            if other.instance in self._told_of:
+                self._told_of[other.instance].intersection_update(other.nsqds)
+        self._monitor.forget(before.difference(*self._told_of.values()))
 
     def _resolve_name_clash(self, namesake: Node) -> None:
         """Of two live nodes with one name, the younger or a stopping one takes another name."""
