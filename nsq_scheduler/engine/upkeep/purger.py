@@ -73,7 +73,8 @@ class Purger(Loop):
             return AT_ONCE
         # While there are timers to purge, it runs at every sweep, so that each round is short.
         self._purged_at = 0 if current.timers else current.now
-        return None
+        # Two batches at once skip a few of each other's rows.
+        return AT_ONCE if current.timers >= BACKLOG_TIMERS else None
 
     async def _purge_timers(self, current: _Round) -> bool:
         sizes = [BATCH_ROWS] if current.timers < BACKLOG_TIMERS else [BACKLOG_BATCH_ROWS] * 2
