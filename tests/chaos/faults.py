@@ -75,8 +75,8 @@ class Saboteur:
                 self._round = [each for kind in self._round for each in (kind, "kill database")]
         kind = self._round.pop()
         time.sleep(self._random.uniform(0, 0.5))
-        if kind in ("kill", "freeze"):
-            # Takeover is timed from a calm start. The other faults also hit during a recovery.
+        if kind in ("kill", "freeze", "stop idle nsqd"):
+            # These are timed from a calm start. The other faults also hit during a recovery.
             self._await_calm()
         began = now_ms()
         self._kinds[kind]()
