@@ -1,6 +1,5 @@
 """Forgets what is long over, and fails the runs whose node will not come back."""
 
-import asyncio
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -16,10 +15,9 @@ from ..runs.results import Result, Results, lease_to_fail
 log = structlog.get_logger()
 
 BATCH_ROWS = 1000
-#: A round that has this many timers behind it goes on with two larger batches at once. That takes
-#: more of the database, so it is kept for a backlog.
+#: Once a round has deleted this many timers it has a backlog, and takes larger batches.
 BACKLOG_TIMERS = 15_000
-BACKLOG_BATCH_ROWS = 2500
+BACKLOG_BATCH_ROWS = 5000
 #: The longest time between purges.
 PURGE_EVERY_MS = 5000
 #: A run that only one node may take fails once that node has been gone this long.
@@ -67,27 +65,19 @@ class Purger(Loop):
             # A command still on its way needs the tombstones of its time.
             before = await self._horizon.applied() - self._keep_finished_ms
             current = _Round(self._clock.now(), before)
-        commit = self._committer.commit
-        if await self._purge_timers(current) or await commit(partial(self._purge_rest, current)):
+        if await self._committer.commit(partial(self._purge, current)):
             self._round = current
             return AT_ONCE
         # While there are timers to purge, it runs at every sweep, so that each round is short.
         self._purged_at = 0 if current.timers else current.now
-        # Two batches at once skip a few of each other's rows.
-        return AT_ONCE if current.timers >= BACKLOG_TIMERS else None
+        return None
 
-    async def _purge_timers(self, current: _Round) -> bool:
-        sizes = [BATCH_ROWS] if current.timers < BACKLOG_TIMERS else [BACKLOG_BATCH_ROWS] * 2
-
-        async def purge(rows: int, tx: TimerTransaction) -> int:
-            return await tx.session.purge.timers(current.before, rows, current.reached)
-
-        counts = await asyncio.gather(*(self._committer.commit(partial(purge, n)) for n in sizes))
-        current.timers += sum(counts)
-        return any(counts)
-
-    async def _purge_rest(self, current: _Round, tx: TimerTransaction) -> bool:
+    async def _purge(self, current: _Round, tx: TimerTransaction) -> bool:
         session, now, before = tx.session, current.now, current.before
+        rows = BATCH_ROWS if current.timers < BACKLOG_TIMERS else BACKLOG_BATCH_ROWS
+        if deleted := await session.purge.timers(before, rows, current.reached):
+            current.timers += deleted
+            return True
         for purge in (session.runs.purge, session.tags.purge):
             if await purge(before, BATCH_ROWS):
                 return True
