@@ -31,7 +31,10 @@ async def node(server_url):
 
 @pytest.fixture
 def admin(node, database_server, server_url):
-    """Runs a statement in a transaction that stays open until "ROLLBACK"."""
+    """Runs a statement in a transaction that stays open until "ROLLBACK".
+
+    Take locks in a thread: they may wait for a transaction of the node, which needs this loop.
+    """
     with database_server.connect(database_name(server_url)) as connection:
         run = connection.cursor().execute
         if server_url.startswith("mysql"):
@@ -58,7 +61,7 @@ async def parked(node):
 
 async def test_a_parked_cancel_wins_and_holds_up_nothing_else(node, admin):
     await node.send(*(start(name, {"after": "1h"}) for name in ("a", "locked", "z")))
-    admin("SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
+    await asyncio.to_thread(admin, "SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
     await node.send(*({"type": "cancel", "id": n, "reply_to": "replies"} for n in ("locked", "z")))
     node.clock.advance(HOUR + 10)
     await until_async(
@@ -78,7 +81,7 @@ async def test_a_parked_cancel_wins_and_holds_up_nothing_else(node, admin):
 
 async def test_a_transaction_that_will_not_wait_still_skips_a_held_row(node, admin):
     await node.send(*(start(name, {"after": "1h"}) for name in ("free", "locked")))
-    admin("SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
+    await asyncio.to_thread(admin, "SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
     rows = await node.engine.store.transact(
         lambda session: session.timers.lock(["free", "locked"], skip_held=True), wait=False
     )
@@ -88,7 +91,7 @@ async def test_a_transaction_that_will_not_wait_still_skips_a_held_row(node, adm
 async def test_firing_does_not_keep_locking_a_timer_that_waits_for_a_parked_command(node, admin):
     await node.start(poll_every=HOUR)
     await node.send(*(start(name, {"after": "1h"}) for name in ("a", "locked")))
-    admin("SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
+    await asyncio.to_thread(admin, "SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
     await node.send({"type": "cancel", "id": "locked"})
     await node.start(poll_every=HOUR)  # So that no try is under way.
     await node.sql(f"UPDATE scheduler_parked SET at = {node.clock.now() + 9 * HOUR}")
@@ -124,7 +127,7 @@ async def test_a_parked_cancel_by_tag_holds_back_that_tag(node, admin):
 async def test_a_caller_that_waits_is_told(node, admin):
     await node.send(start("locked", {"after": "1h"}))
     version = (await node.timer("locked"))["version"]
-    admin("SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
+    await asyncio.to_thread(admin, "SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
     apply_now = node.engine.intake.apply_now
     pause = {"type": "pause", "id": "locked", "if_version": version}
     assert [r.status for r in await apply_now(json.dumps(pause).encode())] == ["conflict"]
@@ -149,7 +152,7 @@ async def test_a_parked_cancel_stops_a_retry(node, admin):
         action = receiver.endpoint(500, 500, 200).action(retry={"delay": "1h"})
         await node.send(*(start(n, {"after": 0}) | {"action": action} for n in ("locked", "other")))
         await until_async(lambda: reaches(dict.fromkeys(("locked", "other"), ("waiting", 1))))
-        admin("SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
+        await asyncio.to_thread(admin, "SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
         await node.send({"type": "cancel", "id": "locked"})
         node.clock.advance(2 * HOUR)
         await until_async(lambda: reaches({"other": ("succeeded", 2)}))
@@ -176,7 +179,7 @@ async def test_a_locked_run_holds_up_no_other(node, admin, tmp_path):
 
     await node.send(blocking("a"))
     [first] = await until_async(leased_until)
-    admin(f"SELECT id FROM scheduler_runs WHERE id = {first} FOR UPDATE")
+    await asyncio.to_thread(admin, f"SELECT id FROM scheduler_runs WHERE id = {first} FOR UPDATE")
     await node.send(blocking("b"))
 
     async def both_began():
@@ -209,7 +212,7 @@ async def test_a_parked_cancel_by_tag_holds_back_a_timer_that_has_since_left_the
 
 async def test_an_update_that_is_said_to_be_stored_is_applied(node, admin):
     await node.send(start("locked", {"after": "1h"}))
-    admin("SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
+    await asyncio.to_thread(admin, "SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
     update = start("locked", {"after": "2h"}, if_exists="update")
     with pytest.raises(Contended, match="the command is stored"):
         await node.engine.intake.apply_now(json.dumps(update).encode())
@@ -222,7 +225,7 @@ async def test_a_resume_by_tag_goes_past_a_held_timer_and_comes_back_for_it(node
     others = ["a", *(f"z{n:03}" for n in range(BATCH_TIMERS + 1))]
     names = sorted(["locked", *others])
     await node.send(*(start(name, {"after": 0}, tags=["t"], paused=True) for name in names))
-    admin("SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
+    await asyncio.to_thread(admin, "SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
     await node.send({"type": "resume", "tag": "t"})
     await until_async(lambda: fired(node) == others, 20)
     await node.start(poll_every=100)
@@ -238,7 +241,6 @@ async def test_a_lock_that_is_met_after_the_publish_sends_nothing_twice(node, ad
         lock, unlock = "LOCK TABLES scheduler_outbox READ", "UNLOCK TABLES"
     await node.send(start("plain", {"after": "1h"}), start("told", {"after": "1h"}, notify="e"))
     await until_async(lambda: node.published["e"])
-    # In a thread, since it may have to wait for a transaction of the node, which needs this loop.
     await asyncio.to_thread(admin, lock)
     node.clock.advance(HOUR + 10)
     await until_async(lambda: "in the way" in node.engine.firing.liveness.error)

@@ -84,6 +84,7 @@ def test_daemons_share_a_backlog_and_a_cancel_at_its_end_wins(table):
     table.send(service.start("paid", {"after": 0}), service.start("unpaid", {"after": 0}))
     table.send(*others, cancel("paid"))
     daemons = [table.daemon(wait=False) for _ in range(2)]
+    service.fires(1, 60)  # One daemon may fire a later timer while the other is still at this one.
     assert ids(service.fired_by(now_ms())) == ["unpaid"]
     assert table.count() == 0
     daemons[0].wait_ready()
