@@ -67,6 +67,7 @@ def test_a_scheduler_on_anothers_topic_takes_no_command_and_stops_nobody(mysql_s
     rightful.process.terminate()
     assert rightful.wait() == 0
     service.send(*({"type": "modify", "id": each, "schedule": {"after": 0}} for each in sent))
+    service.fires(len(sent), 60)  # Two daemons keep no order between them.
     assert {fire["id"] for fire in service.fired_by(now_ms() + 100)} == set(sent)
 
 
