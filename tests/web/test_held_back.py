@@ -56,7 +56,10 @@ async def test_a_wrong_http_address_holds_timers_and_makes_the_node_unready(star
 
 
 async def test_past_the_limit_timers_go_on_firing_without_statistics(start_api):
-    api = await start_api(nsqd_http_addresses=f"127.0.0.1:{free_port()}", catch_up_limit="500ms")
+    nowhere = f"127.0.0.1:{free_port()}"
+    # It may never be ready, since the limit can pass while it starts.
+    api = await start_api(wait=False, nsqd_http_addresses=nowhere, catch_up_limit="500ms")
+    await until_async(lambda: not api.engine.store.problem)
     await api.apply(api.start("tick", {"every": 100}))
     await until_async(lambda: api.engine.metrics.fires.total())
     await until_async(lambda: api.engine.monitor.patience.passes)
