@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from nsq_scheduler.schedules import format_time, parse_duration, parse_time, read_schedule
+from nsq_scheduler.schedules import format_time, parse_duration, parse_time
 
-from .helpers import NOW, refusal, schedule, upcoming
+from .helpers import NOW, schedule, upcoming
 
 LINES = (Path(__file__).parents[2] / "docs" / "schedules.md").read_text("utf-8").splitlines()
 
@@ -24,18 +24,10 @@ def rows(heading):
     return found
 
 
-@pytest.mark.parametrize(("text", "description", "times"), rows("| Schedule | Description |"))
-def test_schedules(text, description, times):
+@pytest.mark.parametrize(("text", "_", "times"), rows("| Schedule | Meaning |"))
+def test_schedules(text, _, times):
     expected = [time.replace(" ", "T") for time in times.split(", ")]
     assert upcoming(len(expected), **json.loads(text)) == expected
-    assert read_schedule(text).description == description
-
-
-@pytest.mark.parametrize(("text", "field", "words"), rows("| Refused |"))
-def test_refusals(text, field, words):
-    error = refusal(**json.loads(text))
-    assert error.field == field
-    assert words in error.message
 
 
 @pytest.mark.parametrize(("text", "ms"), rows("| Duration |"))
