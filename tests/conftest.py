@@ -1,6 +1,7 @@
 """Fixtures for the servers that tests share. A test that stops a server makes its own."""
 
 import os
+import sys
 import uuid
 
 import pytest
@@ -17,7 +18,9 @@ structlog.configure(
     processors=[
         structlog.processors.add_log_level,
         structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback),
-    ]
+    ],
+    # Not sys.stdout or sys.stderr, which tests of the command line take for a command's output.
+    logger_factory=structlog.WriteLoggerFactory(sys.__stderr__),
 )
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
