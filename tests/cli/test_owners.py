@@ -1,10 +1,14 @@
 """`apply --prune NAME` owns its entries, and cancels nothing else."""
 
 import json
+from contextlib import closing
 
 import pytest
 
-from .conftest import lines, timer
+from nsq_scheduler.client.api import Api
+from nsq_scheduler.model.ordering.definition import MAX_TAGS
+
+from .conftest import TOKEN, lines, timer
 
 
 def printed(result):
@@ -77,3 +81,48 @@ def test_a_timer_is_pruned_though_its_tags_were_replaced_by_hand(cli, edit):
     assert cli.json("show t")["tags"] == ["mine", "a"]
     cli("apply - --prune a", stdin="[]")
     assert cli.live() == []
+
+
+def send(scheduler, **command):
+    with closing(Api(scheduler.url, TOKEN, 10)) as api:
+        return api.commands([json.dumps(command).encode()], dict)[0]
+
+
+@pytest.mark.parametrize(
+    ("command", "tags"),
+    [
+        (timer("new", type="start"), ["a"]),
+        (timer("new", type="start", if_exists="update", tags=["x"]), ["x", "a"]),
+        (timer("old", type="start"), ["a"]),
+        (timer("old", type="start", if_exists="update"), ["a"]),
+        ({"type": "modify", "id": "old"}, ["mine", "a"]),
+        ({"type": "modify", "id": "old", "tags": []}, ["a"]),
+    ],
+)
+def test_a_timer_that_gets_its_owner_over_http_is_pruned(cli, scheduler, command, tags):
+    cli("apply -", stdin=lines(timer("old", tags=["mine"])))
+    assert send(scheduler, **command, owner="a")["timer"]["tags"] == tags
+    assert send(scheduler, **command, owner="a")["timer"]["tags"] == tags
+    assert cli.json("apply - --prune a", stdin="[]")["pruned"] == 1
+    assert command["id"] not in cli.live()
+
+
+def test_no_command_crowds_out_the_owner_s_tag(cli, scheduler):
+    tags = [f"tag-{number}" for number in range(MAX_TAGS)]
+    cli("apply - --prune a", stdin=lines(timer("t")))
+    cli("apply -", stdin=lines(timer("full", tags=tags)))
+    for command in ({"id": "t", "tags": tags}, {"id": "full", "owner": "a"}):
+        assert send(scheduler, type="modify", **command)["error"]["field"] == "tags"
+    assert send(scheduler, type="modify", id="t", tags=tags[1:])["timer"]["tags"][-1] == "a"
+    cli("apply - --prune a", stdin="[]")
+    assert cli.live() == ["full"]
+
+
+def test_a_finished_timer_that_is_started_again_keeps_its_owner_unless_adopted(cli, scheduler):
+    cli("apply - --prune a", stdin=lines(*(timer(name, schedule={"after": "1s"}) for name in "tu")))
+    assert len(scheduler.advance("1m")) == 2
+    cli("start t --every 2h --publish out --text y")
+    cli("apply - --adopt", stdin=lines(timer("u")))
+    assert [cli.json(f"show {name}")["owner"] for name in "tu"] == ["a", None]
+    cli("apply - --prune a", stdin="[]")
+    assert cli.live() == ["u"]

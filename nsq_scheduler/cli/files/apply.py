@@ -110,7 +110,7 @@ def _send(api: Api, plan: Plan, report: Report, dry_run: bool) -> None:
             report.fault(step.file, step.line, step.explain(fault))
         elif step.keep and changes and _was_live(changes):
             if "owner" in changes and plan.rules.owner:
-                plan.take_only(step, changes)
+                plan.take_only(step)
                 report.note("taken", step.id, {"owner": changes["owner"]})
             else:
                 plan.drop(step)

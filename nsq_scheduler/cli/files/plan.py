@@ -16,7 +16,7 @@ from ..text import tracked
 from . import variables
 from .entry import Entry, Unreadable, read_fields
 from .reading import find_files, json_fault, read_entries
-from .report import Changes, Report
+from .report import Report
 
 _NULL = Raw(b"null")
 _read_name = msgspec.json.Decoder(str | int).decode
@@ -104,14 +104,11 @@ class Plan:
             raise Invalid("id", f"{timer_id!r} is also on line {line}{where}") from None
         self._open.append(1)
 
-    def take_only(self, step: Step, changes: Changes) -> None:
+    def take_only(self, step: Step) -> None:
         """Replace the step by one that gives the timer its owner, and changes nothing else."""
         rules = self.rules
-        assert rules.owner
-        modify: dict[str, Any] = {"type": "modify", "id": step.id, "owner": rules.owner}
-        if "tags" in changes:
-            modify["tags"] = _with_tag(changes["tags"][0], rules.owner)
-        command = msgspec.json.encode(modify | {"adopt": rules.adopt} | rules.author)
+        modify = {"type": "modify", "id": step.id, "owner": rules.owner, "adopt": rules.adopt}
+        command = msgspec.json.encode(modify | rules.author)
         self._database.execute("UPDATE steps SET command = ? WHERE id = ?", [command, step.id])
 
     def drop(self, step: Step) -> None:
@@ -146,7 +143,6 @@ def _command(text: bytes, rules: Rules) -> tuple[str, bytes, bool, bytes]:
             fields["action"] = variables.expand(fields["action"], rules.needs_secrets)
     if rules.owner:
         fields["owner"] = rules.owner
-        fields["tags"] = _with_tag(fields.get("tags", _NULL), rules.owner)
     if rules.adopt:
         fields["adopt"] = True
     command = msgspec.json.encode(rules.author | fields | {"type": "start"})
@@ -165,14 +161,6 @@ def _read_start(text: bytes) -> dict[str, Any]:
     if "id" not in fields or not _name(fields, "id"):
         raise Invalid("id", "is required here, or each apply would make another timer")
     return fields
-
-
-def _with_tag(written: Raw, tag: str) -> list[str | int]:
-    try:
-        tags = msgspec.json.decode(written, type=list[str | int] | None) or []
-    except msgspec.DecodeError:
-        raise Invalid("tags", "should be a list of names") from None
-    return tags if tag in map(str, tags) else [*tags, tag]
 
 
 def _keyword(fields: dict[str, Raw], name: str, *known: str) -> str:

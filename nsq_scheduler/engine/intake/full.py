@@ -9,7 +9,7 @@ from ...model.action import Action, Work
 from ...model.catalog import Catalog
 from ...model.commands.fields import NO_VERSION, Start, Trigger
 from ...model.commands.request import Request, Status
-from ...model.commands.update import check_owner, update
+from ...model.commands.update import add_owner_tag, check_owner, update
 from ...model.ordering.stamp import NS_PER_MS, Stamp
 from ...model.timers import merge, recovery, tag_commands
 from ...model.timers.tag_commands import TagCommands
@@ -49,7 +49,8 @@ class FullTimers:
         """
         # A modify that came before its start may have given a tag, which the start brings to life.
         early = {t for r in rows.values() if not r.timer.definition for t in r.former_tags}
-        commands = {**commands, **await tx.session.tags.commands(early)}
+        owners = {owner for each in requests if (owner := getattr(each.command, "owner", None))}
+        commands = {**commands, **await tx.session.tags.commands(early | owners)}
         left, touched, given_action = [], {}, {}
         shown, time_slice = 0, TimeSlice()
         for request in requests:
@@ -158,6 +159,7 @@ def _merge(timer: Timer, request: Request, action: Action | None, catalog: Catal
             return update(timer, request, new, catalog)
         if new.owner:
             check_owner(timer, request, new.owner)
+        add_owner_tag(timer, new)
         return merge.apply(timer, new)
     asked = PendingTrigger(stamp, author=request.author())
     if command.since is not None and command.until is not None:

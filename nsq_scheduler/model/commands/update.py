@@ -13,7 +13,7 @@ from msgspec import Raw
 from ...errors import Invalid
 from ..catalog import Catalog, join
 from ..masks import MASK
-from ..ordering.definition import Definition, changed_parts
+from ..ordering.definition import MAX_TAGS, Definition, changed_parts
 from ..ordering.instruction import Instruction
 from ..ordering.rules import after, continues_plan
 from ..ordering.timing import is_over_too, meant_schedule
@@ -29,7 +29,9 @@ Changes = dict[str, tuple[Any, Any]]
 def update(timer: Timer, request: Request, wanted: Instruction, catalog: Catalog) -> Status:
     """Sets `request.changes` if it changes a timer that exists. Raises Invalid."""
     _check(request, wanted)
-    check_owner(timer, request, wanted.owner or "")
+    wanted.owner = wanted.owner or ""  # To name none is to have none, not to keep the old one.
+    check_owner(timer, request, wanted.owner)
+    add_owner_tag(timer, wanted)
     old, step = timer.definition, _step(timer, wanted)
     if not isinstance(step, Instruction):
         status = step
@@ -79,8 +81,8 @@ def _has_time_left(wanted: Instruction, live: Definition | None = None) -> bool:
 
 def _modify(timer: Timer, wanted: Instruction, with_schedule: bool) -> Instruction | Status:
     modify = Instruction(wanted.stamp, "modify")
-    if (wanted.owner or "") != timer.owner:
-        modify.owner = wanted.owner or ""
+    if wanted.owner != timer.owner:
+        modify.owner = wanted.owner
     if with_schedule:
         modify.schedule, modify.instants = wanted.schedule, wanted.instants
     if timer.ending != "done":
@@ -163,6 +165,19 @@ def check_owner(timer: Timer, request: Request, owner: str) -> None:
     if timer.owner not in ("", owner) and not adopts:
         advice = 'to take it over, give --adopt or "adopt": true'
         raise Invalid("owner", f"the timer belongs to {timer.owner!r}; {advice}")
+
+
+def add_owner_tag(timer: Timer, new: Instruction) -> None:
+    """An owner finds its timers by the tag of its name. Raises Invalid if that has no room."""
+    owner = timer.owner if new.owner is None else new.owner
+    tags = timer.tags if new.kind == "modify" and new.tags is None else new.tags or ()
+    if not owner or owner in tags:
+        return
+    if len(tags) >= MAX_TAGS:
+        if new.owner or new.tags:
+            raise Invalid("tags", f"at most {MAX_TAGS}, counting the owner's name {owner!r}")
+    elif new.owner:  # Else the merge keeps the tag, by the owner at the command's own time.
+        new.tags = (*tags, owner)
 
 
 def _check(request: Request, wanted: Instruction) -> None:

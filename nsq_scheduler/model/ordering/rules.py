@@ -90,6 +90,9 @@ def _start_finished(old: Definition, start: Instruction) -> Definition:
     if timing.is_over_too(old.schedule, schedule) and (from_old_backup or not once_more):
         return old
     new = _first(start)
+    if start.owner is None:
+        new.owner = old.owner
+        _keep_owner_tag(new, old)
     if continues_plan(old, schedule) and not once_more:
         new.counted_by = old.counted
     return new
