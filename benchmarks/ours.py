@@ -16,19 +16,19 @@ from tests.support.waiting import until
 from .system import System
 from .workload import MS, Fire, check, distant_timers
 
-TUNED_SETTINGS = {"SQL_MAX_CONNECTIONS": 3, "SCHEDULER_BATCH_SIZE": 2500}
 TOPIC, CHANNEL = "scheduler", "nsq_scheduler"
 TIMEOUT = 600
 
 
 class Default(System):
     name = "default"
+    title = "nsq-scheduler"
     includes = (
         "nsq-scheduler, as one process. Commands enter and fires leave"
         " through an nsqd at its defaults. A start counts once it is validated, committed to"
         " the database and acknowledged; a fire, once a subscriber has it."
     )
-    store_rate = 14_000
+    store_rate = 25_000
     settings: ClassVar = {}
 
     # A scenario may change these, and replace `schedule` and `action`.
@@ -220,12 +220,6 @@ class Default(System):
 
     def peak_mb(self):
         return self.daemon.rss(peak=True) / 1e6
-
-
-class Tuned(Default):
-    name = "tuned"
-    includes = f"As `default`, with `{' '.join(f'{k}={v}' for k, v in TUNED_SETTINGS.items())}`."
-    settings = TUNED_SETTINGS
 
 
 def cpu_seconds(server):

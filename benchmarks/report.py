@@ -7,19 +7,27 @@ import re
 import statistics
 from pathlib import Path
 
-from .scenarios import OURS
+from .ours import Default
 
-COLOURS = {"default": "#7fb2e5", "tuned": "#1f6fc4"}
-PEER_COLOUR = "#a0a0a0"
+OUR_COLOUR, PEER_COLOUR = "#1f6fc4", "#a0a0a0"
+#: The panels of the plot, each for a scenario's figure.
+PANELS = {
+    ("life", "lives/s"): "Timers stored, fired and purged, per second",
+    ("life", "fires/s"): "Fires per second, with all due at once",
+    ("life", "starts/s"): "Timers stored per second, in batches",
+    ("lateness", "p99 late ms"): "p99 lateness at 200 a second, in ms (less is better)",
+}
 
 
 class Report:
-    def __init__(self, systems, database, cache_mb):
-        self.systems = systems
-        self.machine = f"{describe_machine(cache_mb)} Our store was on {database}."
+    def __init__(self, cache_mb):
+        self.machine = describe_machine(cache_mb)
+        #: What each system's figures include.
+        self.systems = {}
         self.scenarios = {}
 
-    def add(self, scenario, timers, system, figures):
+    def add(self, scenario, timers, system, includes, figures):
+        self.systems[system] = includes
         entry = {"about": scenario.run.__doc__, "timers": timers, "figures": {}}
         recorded = self.scenarios.setdefault(scenario.name, entry)["figures"]
         for figure, value in figures.items():
@@ -34,8 +42,7 @@ class Report:
         ]
 
     def markdown(self):
-        rows = self.rows()
-        names = [name for name in self.systems if any(name in medians for *_, medians in rows)]
+        rows, names = self.rows(), list(self.systems)
         table = [
             ["scenario", "timers", "figure", *names],
             ["---", "--:", "---"] + ["--:"] * len(names),
@@ -46,11 +53,11 @@ class Report:
         return "\n".join(
             [
                 *(f"| {' | '.join(row)} |" for row in table),
-                "\nMedians. In brackets: how many times better `default` is than that peer.",
+                "\nMedians. In brackets: how many times better the first column is than that peer.",
                 f"{self.machine}\n",
                 *(f"- **{name}**: {entry['about']}" for name, entry in self.scenarios.items()),
                 "",
-                *(f"- **{name}**: {self.systems[name].includes}" for name in names),
+                *(f"- **{name}**: {self.systems[name]}" for name in names),
                 "",
             ]
         )
@@ -61,25 +68,31 @@ class Report:
         (directory / "results.md").write_text(self.markdown())
 
     def plot(self, path):
-        """A panel for each figure that a peer has too; without peers, for every figure."""
+        """Those of the panels that were measured, if any."""
         import matplotlib  # Imported late, to keep its threads and memory out of the runs.
         from matplotlib.figure import Figure
 
-        rows = [row for row in self.rows() if row[-1].keys() - OURS] or self.rows()
-        lines = (len(rows) + 1) // 2
-        canvas = Figure(figsize=(10, 1.9 * lines), layout="constrained")
-        for number, (scenario, _, figure, medians) in enumerate(rows, 1):
+        measured = {(scenario, figure): medians for scenario, _, figure, medians in self.rows()}
+        panels = {title: measured[key] for key, title in PANELS.items() if key in measured}
+        if not panels:
+            return
+        lines = (len(panels) + 1) // 2
+        canvas = Figure(figsize=(11, 2.3 * lines), layout="constrained")
+        for number, (title, medians) in enumerate(panels.items(), 1):
             axes = canvas.add_subplot(lines, 2, number)
-            colours = [COLOURS.get(name, PEER_COLOUR) for name in medians]
+            colours = [OUR_COLOUR if is_ours(name) else PEER_COLOUR for name in medians]
             bars = axes.barh(list(medians), list(medians.values()), color=colours)
             axes.bar_label(bars, [number_text(value) for value in medians.values()], padding=3)
-            better = "higher" if is_rate(figure) else "lower"
-            axes.set_title(f"{scenario}: {figure} ({better} is better)", loc="left", fontsize=11)
+            axes.set_title(title, loc="right", fontsize=11)
             axes.set(xticks=[], xmargin=0.15)
             axes.invert_yaxis()
             axes.spines[["top", "right", "bottom"]].set_visible(False)
         with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "same ids each time"}):
             canvas.savefig(path, metadata={"Date": None})
+
+
+def is_ours(name):
+    return name.startswith(Default.title)
 
 
 def is_rate(figure):
@@ -94,9 +107,10 @@ def cell(figure, medians, name):
     if name not in medians:
         return ""
     text = number_text(medians[name])
-    if name in OURS or "default" not in medians:
+    first = next(iter(medians))
+    if is_ours(name) or not is_ours(first):
         return text
-    ratio = medians["default"] / medians[name]
+    ratio = medians[first] / medians[name]
     return f"{text} ({ratio if is_rate(figure) else 1 / ratio:.2f}x)"
 
 

@@ -10,7 +10,8 @@ from tests.support.servers import Database, MariaDB, MySQL
 class System(ExitStack):
     """One run of one system, on servers of its own, which end with the `with` block."""
 
-    name: str
+    name: str  # For --only.
+    title: str
     includes: str  # What its figures cover, for the report.
     most_timers = float("inf")  # A slow system gets fewer, to keep the run short.
     store_rate: int  # A cautious guess, used only to place due times.

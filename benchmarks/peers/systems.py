@@ -66,13 +66,17 @@ class Peer(System):
         return [Fire(id, int(due_ns), int(received_ns)) for id, due_ns, received_ns in lines]
 
 
+_PGQUEUER = (
+    "On PostgreSQL with durable commits, asyncpg and uvloop; no broker, and jobs do nothing."
+    " Enqueues batches of 1,000 on two connections. A burst has two workers with batches of 5,000."
+    " The shortest poll is lowered from 100 ms to 1 ms."
+)
+
+
 class Pgqueuer(Peer):
     name = "pgqueuer"
-    includes = (
-        "On PostgreSQL with durable commits, asyncpg and uvloop; no broker, and jobs do nothing."
-        " Enqueues batches of 1,000 with dedupe keys on two connections. A burst has two workers"
-        " with batches of 5,000. The shortest poll is lowered from 100 ms to 1 ms."
-    )
+    title = "pgqueuer with dedupe keys"
+    includes = f"{_PGQUEUER} Each job has a dedupe key."
     program = (sys.executable, "-m", "benchmarks.peers.run_pgqueuer")
     environment = ENVIRONMENT | {"DEDUPE": "1"}
     store_rate = 35_000
@@ -84,12 +88,14 @@ class Pgqueuer(Peer):
 
 class PgqueuerNoKeys(Pgqueuer):
     name = "pgqueuer-no-keys"
-    includes = "As `pgqueuer`, without dedupe keys, so that a repeated enqueue makes a second job."
+    title = "pgqueuer"
+    includes = f"{_PGQUEUER} It has no dedupe keys, so a repeated enqueue makes a second job."
     environment = ENVIRONMENT | {"DEDUPE": ""}
 
 
 class Bullmq(Peer):
     name = "bullmq"
+    title = "BullMQ"
     most_timers = 30_000
     includes = (
         "On Node.js and Redis with `appendfsync always` and `hz 500`; no broker, and jobs do"
@@ -112,6 +118,7 @@ class Bullmq(Peer):
 
 class Apscheduler(Peer):
     name = "apscheduler"
+    title = "APScheduler"
     most_timers = 2000
     includes = (
         "On MariaDB through SQLAlchemy and PyMySQL; no broker, and jobs do nothing. It has"

@@ -26,17 +26,6 @@ def burst(system, count):
     return {"fires/s": fire_rate(collect(system, timers))}
 
 
-def starts(system, count):
-    """Starts, one to a message. The peers use their fastest batches."""
-    return {"starts/s": count / system.start(distant_timers(count))}
-
-
-def arrays(system, count):
-    """Starts, in arrays of 100. The peers use their fastest batches."""
-    system.array_size = 100
-    return starts(system, count)
-
-
 def changes(system, count):
     """Starts, then a modify for each, then a cancel for each, one to a message."""
     timers = distant_timers(count)
@@ -117,7 +106,7 @@ def some_zones():
 
 
 def repeating(system, count, schedule):
-    system.schedule = schedule
+    system.schedule, system.store_rate = schedule, 7000
     timers, seconds = store(system, count)
     rate = fire_rate(collect(system, timers))
     until(lambda: all(next_ms(system, timer) > timer.due_ms for timer in timers[::500]))

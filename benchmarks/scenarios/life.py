@@ -17,17 +17,11 @@ def life_singly(system, count):
     return _whole_life(system, count)
 
 
-def life_distinct(system, count):
-    """The same in arrays, with due times that all differ, spread over half a second."""
-    system.array_size = 100
-    system.schedule = _own_time
-    return _whole_life(system, count, per_second=2 * count)
-
-
 def lifelike(system, count):
-    """As life_distinct, with payloads of 0.1 to 1 KB in UTF-8, `meta_path`, `by` and 8 topics."""
+    """As life, with times as text that all differ, UTF-8 payloads, `meta_path`, `by`, 8 topics."""
+    system.array_size = 100
     make_lifelike(system)
-    return life_distinct(system, count)
+    return _whole_life(system, count, per_second=2 * count)
 
 
 def make_lifelike(system):
