@@ -1,10 +1,10 @@
 """Starts, resets and cancels plain timers. A test holds it to the same results as `full`."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from ...model.catalog import Catalog
 from ...model.commands.request import Request
-from ...model.timers.plain import ON_THE_BUS, Plain
+from ...model.timers.plain import Plain
 from ...model.timers.tag_commands import TagCommands
 from ...model.views import show_timer
 from ...store.timers import PlainRow, Stored
@@ -26,34 +26,32 @@ class PlainTimers:
         requests: list[Request],
         stored: list[Stored],
         commands: Mapping[str, TagCommands],
-        not_plain: Collection[str],
+        not_plain: set[str],
     ) -> list[Request]:
         """Returns the requests that need the merge. `stored` are the timers that exist."""
-        rows: dict[str, PlainRow | None] = {}
-        if stored:
-            found, full = await tx.session.timers.as_plain(stored)
-            rows = {each[1].decode(): None for each in full} | {row.id: row for row in found}
+        found, full = await tx.session.timers.as_plain(stored) if stored else ((), ())
+        rows = {row.id: row for row in found}
+        not_plain = not_plain.union([each[1].decode() for each in full])
+        if types := self._types_to_check:
+            not_plain.update([r.id for r in requests if r.action and r.action.type in types])
         new: dict[str, Plain] = {}
         changed: list[PlainRow] = []
         rest, now_ns, has_events = [], self._clock.latest_ns(), tx.has_all_events
         for request in requests:
-            name, plain, action = request.id, request.plain, request.action
-            if name in not_plain or (action and action.type in self._types_to_check):
+            name, plain = request.id, request.plain
+            if name in not_plain:
                 plain = None
             elif name in rows:
-                row = rows[name]
-                if row and (plain := _apply_to(row.plain, request, now_ns)):
-                    row.plain = plain
-                    changed.append(row)
-                else:
-                    plain = None
-            elif plain and not (commands and has_later_command(plain.stamp, plain.tags, commands)):
-                new[name] = plain
-            else:
+                plain = _apply_to(rows[name].plain, request, now_ns)
+            elif commands and plain and has_later_command(plain.stamp, plain.tags, commands):
                 plain = None
             if plain is None:
                 rest.append(request)
                 continue
+            if name in rows:
+                changed.append(PlainRow(name, plain, rows[name].stored))
+            else:
+                new[name] = plain
             request.status = "applied"
             if request.wants_timer and len(plain.payload) <= request.max_shown_bytes:
                 request.timer = show_timer(plain.timer(name), self._catalog)
@@ -72,7 +70,6 @@ def _apply_to(plain: Plain, request: Request, now_ns: int) -> Plain | None:
     if request.plain:
         return plain.reset(request.plain)
     if request.command.type == "cancel" and not request.command.if_version:
-        author = request.author()
-        plain.cancel = request.stamp, None if author is ON_THE_BUS else author
+        plain.cancel = request.stamp, request.signature()
         return plain
     return None

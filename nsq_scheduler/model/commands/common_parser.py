@@ -14,7 +14,7 @@ from ...validation import SURELY_SHALLOW_BYTES, check_nesting, is_topic
 from ..catalog import Catalog
 from ..ordering.instruction import Author
 from ..ordering.stamp import Stamp
-from ..timers.plain import ON_THE_BUS, Plain
+from ..timers.plain import Plain
 from .common import NO_REF, CommonCommand
 from .request import Request
 
@@ -101,10 +101,8 @@ def one_shot(schedule: Schedule) -> tuple[int | None, int | None]:
 
 def plain_of(start: Request, after: int | None, at: int | None) -> Plain | None:
     """For a start that has no option which only a full timer can hold."""
-    stamp, action, command = start.stamp, start.action, start.command
+    stamp, action = start.stamp, start.action
     due = at if after is None else stamp.received + after
     if due is None or due > LAST_TIME or action is None or action.has_masks:
         return None
-    is_signed = command.by or command.reason or command.traceparent
-    author = start.author() if is_signed or start.sender is not ON_THE_BUS else None
-    return Plain(stamp, after, due, action.spec, start.payload, start.tags, author)
+    return Plain(stamp, after, due, action.spec, start.payload, start.tags, start.signature())

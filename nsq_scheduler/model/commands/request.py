@@ -87,6 +87,12 @@ class Request(Struct, gc=False):
         by, reason = command.by or "", command.reason or ""
         return Author(sender.via, by, reason, sender.token, self.trace())
 
+    def signature(self) -> Author | None:
+        """The author as a plain timer stores it: None for a bare command from the bus."""
+        command = self.command
+        is_signed = command.by or command.reason or command.traceparent
+        return self.author() if is_signed or self.sender is not ON_THE_BUS else None
+
     def trace(self) -> str:
         """Its own, or else that of the HTTP request."""
         return read_trace(self.command.traceparent, self.command.tracestate) or self.sender.trace
