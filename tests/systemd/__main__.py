@@ -16,7 +16,9 @@ from .image import architecture, base_system, write
 
 ROOT = Path(__file__).parents[2]
 CACHE = Path("/var/cache/nsq-scheduler-guest")
-GUEST_LIMIT_SECONDS = 1200
+GUEST_LIMIT_SECONDS = 3600
+#: On an emulated processor a daemon can need longer to start than systemd's usual 90 s.
+START_LIMIT = "systemd.default_timeout_start_sec=600"
 #: The program, its flags and the console.
 MACHINES = {
     "amd64": ("qemu-system-x86_64", [], "ttyS0"),
@@ -67,7 +69,7 @@ def boot(base, disk, results):
         *(program, *flags, "-smp", "2", "-m", "2G", "-no-reboot"),
         *("-nic", "none", "-display", "none", "-serial", f"file:{results}/console"),
         *("-kernel", base / "vmlinuz", "-initrd", base / "initrd.img"),
-        *("-append", f"root=/dev/vda rw quiet panic=-1 console={console}"),
+        *("-append", f"root=/dev/vda rw quiet panic=-1 console={console} {START_LIMIT}"),
         *("-drive", f"file={disk},format=raw,if=virtio,snapshot=on"),
         *("-virtfs", f"local,path={results},mount_tag=results,security_model=none"),
     ]
