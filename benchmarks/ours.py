@@ -108,20 +108,23 @@ class Default(System):
         encoded = self.encode(commands)
         began = time.perf_counter()
         self.publish(*encoded)
-        until(self._drained, TIMEOUT)
+        while left := self._unfinished():
+            # To ask takes CPU from the daemon, so it asks seldom until the end is near.
+            spent = time.perf_counter() - began
+            check(self.daemon.running and spent < TIMEOUT, "the daemon exited, or is stuck")
+            time.sleep(min(max(spent * left / max(encoded[1] - left, 1) / 2, 0.003), 0.1))
         seconds = time.perf_counter() - began
         rejected = self.topic_stats(f"{TOPIC}.rejected")
         check(not any(topic["message_count"] for topic in rejected), "commands were rejected")
         return seconds
 
-    def _drained(self):
-        check(self.daemon.running, "the daemon exited")
-        return any(
-            channel["message_count"] == self._published
-            and channel["depth"] == channel["in_flight_count"] == channel["deferred_count"] == 0
+    def _unfinished(self):
+        """How many of the published messages the daemon has yet to acknowledge."""
+        return self._published - sum(
+            c["message_count"] - c["depth"] - c["in_flight_count"] - c["deferred_count"]
             for topic in self.topic_stats(TOPIC)
-            for channel in topic["channels"]
-            if channel["channel_name"] == CHANNEL
+            for c in topic["channels"]
+            if c["channel_name"] == CHANNEL
         )
 
     def topic_stats(self, topic):
