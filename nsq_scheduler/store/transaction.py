@@ -2,10 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import contextmanager
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import Table
 from sqlalchemy.exc import DBAPIError
@@ -21,6 +21,8 @@ from .statements import (
     text_of,
 )
 from .tables import Tables
+
+T = TypeVar("T")
 
 #: The driver has no read timeout, and a silent server would hang us for good.
 STATEMENT_DEADLINE_SECONDS = 5
@@ -94,20 +96,23 @@ class Transaction:
         prefetched, self._prefetched = self._prefetched, {}
         if not statements:
             return ()
-        dialect, connection, began = self.dialect, self._connection, time.monotonic()
+        results = await self._round_trip(self.dialect.execute(self._connection, statements))
+        for place, rows in prefetched.items():
+            rows += results[place]
+        return results[-1]
+
+    async def _round_trip(self, call: Awaitable[T]) -> T:
+        began = time.monotonic()
         deadline = asyncio.get_running_loop().call_later(
-            STATEMENT_DEADLINE_SECONDS, dialect.abort, connection
+            STATEMENT_DEADLINE_SECONDS, self.dialect.abort, self._connection
         )
         try:
-            results = await dialect.execute(connection, statements)
-        except dialect.errors as error:
+            return await call
+        except self.dialect.errors as error:
             raise DBAPIError(None, None, error) from error
         finally:
             deadline.cancel()
             self.slowest = max(self.slowest, time.monotonic() - began)
-        for place, rows in prefetched.items():
-            rows += results[place]
-        return results[-1]
 
     async def commit(self) -> None:
         # The server stops at the first error, so it never commits after a failed write.
@@ -135,8 +140,13 @@ class Transaction:
         """Insert rows. One that exists has the `update` columns set, is ignored, or is an error."""
         if rows:
             names = tuple(columns or table.columns.keys())
-            text = insert_text(table, self.dialect, names, tuple(update), ignore)
-            await self._post_rows(prefix + text, rows)
+            text = prefix + insert_text(table, self.dialect, names, tuple(update), ignore)
+            count = self.dialect.prepared_rows
+            while 0 < count <= len(rows) and self._fit(some := rows[:count]):
+                await self.flush()
+                await self._round_trip(self.dialect.insert_prepared(self._connection, text, some))
+                rows = rows[count:]
+            await self._post_rows(text, rows)
 
     async def delete(self, table: Table, keys: Sequence[Cells]) -> None:
         """Delete rows by their whole primary key."""
@@ -145,11 +155,15 @@ class Transaction:
 
     async def _post_rows(self, text: str, rows: Sequence[Cells]) -> None:
         """In as many statements as the rows need."""
-        blobs = [place for place, cell in enumerate(rows[0]) if isinstance(cell, bytes)]
-        size = sum([sum(map(len, map(itemgetter(place), rows))) for place in blobs])
-        if len(rows) > 1 and 2 * size + len(rows) * len(rows[0]) * _CELL_BYTES > self._room:
+        if len(rows) > 1 and not self._fit(rows):
             await self._post_rows(text, rows[: len(rows) // 2])
             await self._post_rows(text, rows[len(rows) // 2 :])
-        else:
+        elif rows:
             head, _, tail = text.partition("{rows}")
             await self.post(f"{head}{self.dialect.literal(rows)}{tail}")
+
+    def _fit(self, rows: Sequence[Cells]) -> bool:
+        """Whether they can go in one statement."""
+        blobs = [place for place, cell in enumerate(rows[0]) if isinstance(cell, bytes)]
+        size = sum([sum(map(len, map(itemgetter(place), rows))) for place in blobs])
+        return 2 * size + len(rows) * len(rows[0]) * _CELL_BYTES <= self._room

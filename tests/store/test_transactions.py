@@ -1,5 +1,6 @@
 import pytest
 
+from nsq_scheduler.errors import Contended
 from nsq_scheduler.settings import Settings
 from nsq_scheduler.store import nodes
 from nsq_scheduler.store.store import Store
@@ -54,3 +55,38 @@ async def test_a_conflict_in_a_posted_write_retries_the_whole_transaction(server
     finally:
         await database.close()
     assert (len(attempts), sorted(stored)) == (2, [(b"1",), (b"2",)])
+
+
+async def check_many_rows(store):
+    """Enough for two prepared statements and a rest, each time."""
+    table, every_byte = store.tables.long_records, bytes(range(256))
+
+    async def stored_after(rows, **options):
+        async def write(session):
+            await session.sql.insert(table, rows, **options)
+            return await session.sql.rows(f"SELECT serial, record FROM {table.name} ORDER BY 1")
+
+        return list(await store.transact(write, retry=False))
+
+    rows = [((n - 450) * 2**54, (every_byte * 4)[:n]) for n in range(900)]
+    assert await stored_after(rows) == rows
+    changed = [(serial, record[::-1]) for serial, record in rows]
+    assert await stored_after(changed, update=["record"]) == changed
+    with pytest.raises(Contended):
+        await stored_after([(n, b"") for n in range(-500, 400)])
+    assert await stored_after([]) == changed
+
+
+async def test_many_rows_are_stored_exactly(store):
+    await check_many_rows(store)
+
+
+async def test_a_server_that_will_prepare_no_statement_still_takes_many_rows(mariadb, mysql_url):
+    store = Store(Settings(sql_url=mysql_url))
+    await store.open()
+    mariadb.query("SET GLOBAL max_prepared_stmt_count = 0")
+    try:
+        await check_many_rows(store)
+    finally:
+        mariadb.query("SET GLOBAL max_prepared_stmt_count = DEFAULT")
+        await store.close()

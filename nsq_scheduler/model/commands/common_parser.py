@@ -53,18 +53,15 @@ class CommonParser:
                     return None
             if command.ref is not NO_REF:
                 check_nesting(bytes(command.ref), levels_above=1)
-            kind, given = command.type, command.schedule
+            kind, given, fields = command.type, command.schedule, command.action
+            command.schedule = command.action = None  # A batch would keep them for nothing.
             if kind != "start" and kind != "modify":
-                return (
-                    request
-                    if given is None and command.action is None and not command.tags
-                    else None
-                )
+                return request if given is None and fields is None and not command.tags else None
 
             if command.tags:
                 request.tags = tuple(dict.fromkeys(command.tags))
-            if command.action is not None:
-                action, payload = request.action, request.payload = self._split(command.action)
+            if fields is not None:
+                action, payload = request.action, request.payload = self._split(fields)
                 if action is None:
                     return None
                 action.check(payload, self._settings)

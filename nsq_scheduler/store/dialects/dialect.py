@@ -65,6 +65,8 @@ class Dialect(ABC):
     shorten_idle_timeout: ClassVar[str] = ""
     #: Whether a migration commits as it goes. If not, it is one transaction.
     commits_ddl: ClassVar[bool] = False
+    #: How many rows `insert_prepared` takes, or 0 if it is not to be used.
+    prepared_rows = 0
     #: Fills a slot.
     literal = staticmethod(literal)
 
@@ -95,6 +97,10 @@ class Dialect(ABC):
     @abstractmethod
     def delete_rows(self, table: Table) -> Delete:
         """It touches, and locks, only the rows whose primary keys are in the slot `rows`."""
+
+    async def insert_prepared(self, driver_connection: Any, text: str, rows: Rows) -> None:
+        """Run an INSERT of `prepared_rows` rows, which are sent apart from its text."""
+        raise NotImplementedError
 
     def is_after(self, columns: Sequence[Any], values: Sequence[Any]) -> ColumnElement[bool]:
         """Compares two pairs, in the form that lets an index be read from that place."""

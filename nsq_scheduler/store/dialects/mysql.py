@@ -5,6 +5,7 @@ import ssl
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from hashlib import blake2b
 from typing import Any
 
@@ -18,6 +19,7 @@ from sqlalchemy.exc import DisconnectionError
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from ...errors import Misconfigured
+from . import mysql_prepared
 from .dialect import IDLE_TIMEOUT_SECONDS, Dialect, Fault, Filtered, Rows
 from .literals import SlotCompiler
 from .mysql_results import read_results
@@ -61,6 +63,10 @@ _DENIED = {
 
 
 class _Connection(aiomysql.Connection):  # type: ignore[misc]
+    @cached_property
+    def prepared(self) -> dict[str, bytes]:
+        return {}
+
     def escape(self, value: object) -> Any:
         # The driver's own escaping of bytes is broken with current PyMySQL.
         return f"x'{value.hex()}'" if isinstance(value, bytes) else super().escape(value)
@@ -82,6 +88,7 @@ class MySQL(Dialect):
     time_us_query = "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))"
     shorten_idle_timeout = "SET SESSION wait_timeout = 1"
     commits_ddl = True
+    prepared_rows = 400
 
     def __init__(self, url: URL, tls: ssl.SSLContext | None, max_connections: int) -> None:
         self._url = url
@@ -172,6 +179,19 @@ class MySQL(Dialect):
     async def execute(self, driver_connection: Any, statements: list[str]) -> list[Rows]:
         await driver_connection._execute_command(COMMAND.COM_QUERY, ";".join(statements))
         return await read_results(driver_connection._reader, len(statements))
+
+    async def insert_prepared(self, driver_connection: Any, text: str, rows: Rows) -> None:
+        prepared = driver_connection.prepared
+        try:
+            if text not in prepared:
+                prepared[text] = await mysql_prepared.prepare(driver_connection, text, rows)
+        except aiomysql.OperationalError as error:
+            if error.args[0] != ER.MAX_PREPARED_STMT_COUNT_REACHED:
+                raise
+            # That limit is the whole server's, so another program can use it up.
+            await self.execute(driver_connection, [text.replace("{rows}", self.literal(rows))])
+        else:
+            await mysql_prepared.execute(driver_connection, prepared[text], rows)
 
     def compile(self, statement: ClauseElement) -> str:
         return _Compiler(MySQLDialect(paramstyle="named"), statement).string
