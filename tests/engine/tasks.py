@@ -19,4 +19,4 @@ def block(path):
 
 @task("ship")
 def ship(order):
-    """The runs in the dump of revision 0002 call it."""
+    """The runs in tests/store/dumps call it."""
