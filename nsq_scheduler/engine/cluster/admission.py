@@ -26,6 +26,8 @@ log = structlog.get_logger()
 POLL_EVERY_SECONDS = 0.005
 #: Once one nsqd is subscribed, the others get this long.
 SUBSCRIBE_WAIT_SECONDS = 0.25
+#: A node that has reached no nsqd by then takes commands over HTTP without the check.
+CONNECT_WAIT_SECONDS = 1
 #: By then nsqd has dropped the connections of a node whose host has died.
 DECIDE_AFTER_SECONDS = 3
 READ_AGAIN_SECONDS = 0.1
@@ -41,6 +43,8 @@ class Admission:
         #: Whether the node may take commands. Once it may, nothing takes that away.
         self.is_granted = False
         self.on_granted: list[Callable[[], None]] = [heartbeat.alarm.set]
+        self._refusal = ""
+        self._connect_by = time.monotonic() + CONNECT_WAIT_SECONDS
 
     @property
     def problem(self) -> str | None:
@@ -64,6 +68,21 @@ class Admission:
                 _, strangers = await self._clients()
                 if taking := [each for each in strangers if each.is_taking]:
                     log.error("the topic is shared", cause=self._describe(taking))
+
+    async def wait(self) -> None:
+        """Before a command over HTTP. Raises Unavailable.
+
+        A node that is refused may have the wrong store, where the command would be lost.
+        """
+        while not self.is_granted:
+            if self._refusal:
+                raise Unavailable(self._refusal)
+            if time.monotonic() > self._connect_by:
+                if self._monitor.is_cut_off:
+                    return
+                if self._store.problem:
+                    raise Unavailable(f"the database is unavailable: {self._store.problem}")
+            await asyncio.sleep(POLL_EVERY_SECONDS)
 
     def check(self, clients: list[Client], nodes: list[Node]) -> None:
         """For the `check` command. Raises Misconfigured if another scheduler takes commands."""
@@ -91,7 +110,8 @@ class Admission:
             if not taking and (is_time_up or first not in strangers):
                 return
             if is_time_up:
-                raise Misconfigured(f"SCHEDULER_TOPIC: {self._describe(taking)}")
+                self._refusal = f"SCHEDULER_TOPIC: {self._describe(taking)}"
+                raise Misconfigured(self._refusal)
             await asyncio.sleep(READ_AGAIN_SECONDS)
 
     async def _clients(self) -> tuple[list[Client], list[Client]]:

@@ -59,6 +59,7 @@ async def commands(call: Call) -> View | list[View]:
             cause = f"an erase needs admin access, and the token has {access}"
             raise Refused(403, "Authorization", cause)
 
+    await call.engine.admission.wait()
     requests = await call.engine.intake.apply_now(
         call.body, query.timers, query.dry_run, call.author, hide_secrets=may_only_read, admit=admit
     )

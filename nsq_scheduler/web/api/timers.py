@@ -120,6 +120,7 @@ async def command(kind: str, call: Call) -> ShownTimer:
     _set(fields, "type", kind)
     if call.id:
         _set(fields, "id", call.id)
+    await call.engine.admission.wait()
     [request] = await call.engine.intake.apply_now(msgspec.json.encode(fields), sender=call.author)
     if request.error:
         raise request.error
