@@ -6,6 +6,7 @@ A timer that still has `work.erasing` when it is saved is left to the tag walker
 from collections.abc import Collection, Iterable
 
 from ..model.runs.run import Run
+from ..model.timers.erasure import drop_earlier_commands
 from ..model.timers.timer import Timer
 from ..store.timers import Row
 from .committer import TimerTransaction
@@ -63,6 +64,7 @@ async def _delete_history(tx: TimerTransaction, rows: Collection[Row], now: int)
             filed_commands, filed_fires = history.commands_filed, history.fires_filed
             history.commands = [e for n, e in commands if n >= filed_commands or e.at >= since]
             history.fires = [e for n, e in fires if n >= filed_fires or e.at >= since]
+            drop_earlier_commands(row.timer)
         history.commands_filed = history.fires_filed = erasing.history_since = 0
     await tx.session.history.forget([row.key for row in rows])
 

@@ -15,6 +15,7 @@ from aiohttp.test_utils import RawTestServer
 from nsq_scheduler.bus.publisher import Refusal
 from nsq_scheduler.engine import erasing
 from nsq_scheduler.model.ordering.instruction import Author, Instruction
+from nsq_scheduler.model.ordering.journal import MAX_RECENT
 from nsq_scheduler.model.ordering.stamp import Stamp
 from nsq_scheduler.model.timers import merge, record, tag_commands
 from nsq_scheduler.model.timers.timer import Timer
@@ -185,13 +186,16 @@ def test_shuffled_commands_leave_only_what_came_after_the_erase(by_tag):
         count = chance.choice([3, 6, 10, 25])
         cut, commands = chance.randrange(1, count), []
         for number in range(count):
-            stamp = Stamp(1000 + number, (1000 + number) * 10**6, b"", 0)
+            received = 1000 + number + chance.choice([0, 0, chance.randrange(30)])  # A `sent_at`.
+            stamp = Stamp(1000 + number, received * 10**6, b"", 0)
             text = f"{SECRET if number < cut else 'later'} {number}"
             kind = chance.choice(["start", "keep", "modify", "modify", "cancel"])
             kind = kind if number else "start"
             new = Instruction(stamp, kind, author=Author(reason=text))
             if number == cut:
                 new = Instruction(stamp, "erase", tag="t" * by_tag)
+            elif kind == "modify" and chance.random() < 0.5:
+                new.paused = chance.random() < 0.5
             elif kind != "cancel":
                 new.action, new.payload, new.note, new.tags = "{}", text.encode(), text, ("t",)
                 new.schedule = None if kind == "modify" else Schedule(every=HOUR + number)
@@ -239,10 +243,24 @@ async def test_a_late_erase_spares_the_runs_of_a_later_start(node, partner):
     assert (await runs(node), (await node.timer("a"))["state"]) == ({"a": 1}, "failed")
 
 
-async def test_a_late_erase_spares_the_filed_history_of_a_later_start(node):
-    async def start_and_modify(text):
+async def test_a_late_erase_takes_the_runs_from_before_a_keep_had_effect(node, partner):
+    await node.send(start("a", {"after": "1s"}, action=webhook(partner, 400)))
+    node.clock.advance(5)
+    erase = node.stamped({"type": "erase", "id": "a"})
+    node.clock.advance(5)
+    assert await node.send(start("a", {"after": "1h"}, if_exists="keep")) == ["unchanged"]
+    await node.advance(2000)
+    assert await node.deliver(erase) == ["applied"]
+    assert await tables_with(node, SECRET) == set()
+    assert [fire["id"] for fire in await node.advance(HOUR)] == ["a"]
+
+
+@pytest.mark.parametrize(("modifies", "kept"), [(8, 9), (30, MAX_RECENT)])
+async def test_a_late_erase_spares_the_history_that_is_known_to_be_later(node, modifies, kept):
+    async def start_and_modify(text, count):
         await node.send(start("a", {"after": "1h"}, note=text, reason=text))
-        for number in range(45):
+        for number in range(count):
+            node.clock.advance(2)
             await node.send({"type": "modify", "id": "a", "note": f"{number}", "reason": text})
         node.clock.advance(5)
 
@@ -251,13 +269,15 @@ async def test_a_late_erase_spares_the_filed_history_of_a_later_start(node):
         commands, _ = await session.history.read(timer, node.clock.now())
         return [each.author.reason for _, each in commands]
 
-    await start_and_modify(SECRET)
+    await start_and_modify(SECRET, 14)
+    earlier = {"id": "a", "sent_at": node.clock.now() - 2, "by": SECRET, "reason": SECRET}
     erase = node.stamped({"type": "erase", "id": "a"})
     node.clock.advance(5)
-    await start_and_modify("babbage")
+    await start_and_modify("babbage", modifies)
+    await node.send(earlier | {"type": "pause"}, earlier | {"type": "trigger"})
     assert await node.deliver(erase) == ["applied"]
     assert await tables_with(node, SECRET) == set()
-    assert await node.engine.store.transact(reasons) == ["babbage"] * 46
+    assert await node.engine.store.transact(reasons) == ["babbage"] * kept
 
 
 async def test_the_answer_to_an_attempt_under_way_is_not_stored(node, partner):

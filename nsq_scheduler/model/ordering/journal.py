@@ -109,10 +109,6 @@ class Journal(Struct, array_like=True, gc=False):
             definition = after(definition, each)
         return definition
 
-    def last_received_before(self, stamp: Stamp) -> int:
-        """When the last of the commands that are ordered before this one came."""
-        return max((each.stamp.received for each in self.recent if each.stamp < stamp), default=0)
-
     def forget_up_to(self, stamp: Stamp) -> None:
         """Call it after `insert`, which has brought back the folded commands that are newer."""
         if not (self.base and self.base.stamp > stamp):
