@@ -5,8 +5,9 @@ from itertools import permutations
 
 import pytest
 
+from nsq_scheduler.errors import Invalid
 from nsq_scheduler.model.commands.instants import instants_in
-from nsq_scheduler.model.timers import merge, record, tag_commands
+from nsq_scheduler.model.timers import merge, progress, record, tag_commands
 from nsq_scheduler.model.timers.timer import Timer
 from nsq_scheduler.schedules import format_time, parse_time
 
@@ -234,3 +235,95 @@ def test_a_one_shot_that_has_fired_does_not_fire_again_for_quiet_hours(option):
     assert fired_by(timer, "2037-03-09T09:01Z") == ["2037-03-09T09:00"]
     assert send(timer, "2037-03-09T10:00Z", "start", schedule | option) == "unchanged"
     assert fired_by(timer, "2037-03-11T00:00Z") == []
+
+
+def hours(text, **more):
+    return {"window": {"hours": text, **more}}
+
+
+def fires_through(kind, times, first, edits, run_stays_open=False):
+    """The day and time of each fire. It starts on Thursday 4 March, and an edit is `5T07:00`."""
+    timer, fired = Timer("a"), []
+    send(timer, "2027-03-04T12:00Z", "start", times | first)
+    timer.work.busy = run_stays_open
+    for time, option in [*edits.items(), ("9T00:00", None)]:
+        while (due := progress.scheduled_at(timer)) and due < parse_time(f"2027-03-0{time}Z"):
+            fired += fired_by(timer, format_time(due))
+        if option is not None:
+            send(timer, f"2027-03-0{time}Z", kind, times | option)
+        timer = stored(timer)
+    return [each[9:] for each in fired]
+
+
+FRIDAYS, SATURDAYS = {"cron": "0 3 * * FRI"}, {"cron": "0 3 * * SAT"}
+EARLIER = {"business_days": {"roll": "previous"}}
+MOVES = [
+    (hours("8-21"), {"5T07:00": hours("6-21")}, ["5T07:00"]),
+    (hours("8-21"), {"5T07:00": {}}, ["5T07:00"]),
+    (hours("8-21"), {"5T07:00": hours("9-21")}, ["5T09:00"]),
+    (hours("8-21"), {"5T07:00": hours("4-5")}, ["6T04:00"]),
+    (hours("8-21"), {"5T07:00": hours("4-5"), "5T07:30": hours("4-6")}, ["6T04:00"]),
+    (hours("8-21"), {"5T07:00": hours("2-5", roll="skip")}, ["5T08:00"]),
+    (hours("8-21"), {"5T01:00": hours("9-21"), "5T02:00": hours("10-21")}, ["5T10:00"]),
+    (hours("8-21"), {"5T08:30": hours("9-21")}, ["5T08:00"]),
+    (hours("8-21"), {"5T08:30": hours("9-21"), "5T08:40": hours("10-21")}, ["5T08:00"]),
+    ({}, {"5T04:00": hours("8-21")}, ["5T03:00"]),
+]
+
+
+@pytest.mark.parametrize(
+    ("kind", "times"),
+    [
+        ("start", FRIDAYS),
+        ("modify", FRIDAYS),
+        ("modify", {"rrule": "FREQ=WEEKLY", "start_at": "2027-02-05T03:00Z"}),
+        ("start", {"at": "2027-03-05T03:00Z"}),
+        ("modify", {"after": "15h"}),
+    ],
+)
+def test_another_window_neither_drops_nor_repeats_a_fire(kind, times):
+    for first, edits, fires in MOVES:
+        assert fires_through(kind, times, first, edits, run_stays_open=True) == fires, edits
+
+
+@pytest.mark.parametrize(
+    ("times", "first", "edits", "fires"),
+    [
+        (SATURDAYS, {"business_days": True}, {"7T10:00": {}}, ["7T10:00"]),
+        (SATURDAYS, {"business_days": True}, {"6T10:00": EARLIER}, ["8T03:00"]),
+        (SATURDAYS, EARLIER, {"5T10:00": {"business_days": True}}, ["5T03:00"]),
+        (SATURDAYS, {}, {"5T10:00": EARLIER}, ["5T10:00"]),
+        (
+            {"cron": "0 3,9 5 * *"},
+            hours("8-21"),
+            {"5T08:30": hours("10-21")},
+            ["5T08:00", "5T10:00"],
+        ),
+        (
+            FRIDAYS,
+            hours("8-21"),
+            {"5T07:00": hours("4-5"), "5T07:30": hours("4-5") | {"max_runs": 9}},
+            ["6T04:00"],
+        ),
+    ],
+)
+def test_each_time_fires_once_wherever_an_edit_moves_it(times, first, edits, fires):
+    assert fires_through("modify", times, first, edits) == fires
+
+
+@EDITS
+@pytest.mark.parametrize(
+    ("option", "times"),
+    [
+        (hours("8-21", roll="skip"), ("20:45", "20:52", "20:55")),
+        ({"business_days": {"roll": "skip"}}, ("23:45", "23:52", "23:55")),
+    ],
+)
+def test_a_debounce_that_would_be_skipped_is_refused_and_keeps_its_time(kind, option, times):
+    timer, schedule = Timer("a"), {"after": "10m"} | option
+    started, restarted, due = (f"2027-03-05T{time}" for time in times)
+    send(timer, f"{started}Z", "start", schedule)
+    assert send(timer, f"{restarted}:01Z", "keep", schedule) == "unchanged"
+    with pytest.raises(Invalid, match="never fire"):
+        send(timer, f"{restarted}:02Z", kind, schedule)
+    assert fired_by(timer, "2027-03-09T00:00Z") == [due]
