@@ -81,6 +81,19 @@ def test_a_retry_of_a_held_run_ends_the_hold(scheduler, client, receiver, limit)
     assert states(client) == {"succeeded": 3, "waiting": 1}
 
 
+def test_the_end_of_a_hold_reaches_every_line_with_its_key(scheduler, client, receiver):
+    endpoint = receiver.endpoint(A_DAY, 200)
+    client.start("first", after("0s"), http(endpoint.url))
+    key = endpoint.url.split("/")[2]
+    for number, limit in enumerate([{}, {"key": key}, {"concurrency": 5}, {"rate": "100/s"}]):
+        client.start(f"held-{number}", after("1s"), http(endpoint.url, limit=limit))
+    scheduler.advance("2s")
+    assert states(client) == {"waiting": 5}
+    client.retry(next(client.runs(timer="held-2")).id)
+    scheduler.advance("3s")
+    assert states(client) == {"succeeded": 4, "waiting": 1}
+
+
 def test_partners_on_one_host_are_groups_that_are_dismissed_whole(scheduler, client, receiver):
     busy = 503, {"Retry-After": 600}, b""
     large, small = receiver.endpoint(busy), receiver.endpoint(busy)

@@ -20,7 +20,6 @@ from ...model.timers import progress
 from ...model.timers.timer import Timer
 from ...model.timers.triggers import PendingTrigger
 from ...queries.runs import Search
-from ...store.runs.lines import Wakeup
 from ...store.runs.search import Found
 from ...store.session import Session
 from ...store.timers import Row
@@ -282,11 +281,11 @@ def _dismiss(run: Run, timer: Timer, now: int) -> None:
 async def _lift_holds(session: Session, routes: set[Route], now: int) -> None:
     limiters = await session.limiters.lock({route.limit_key for route in routes})
     lifted = {key: limiter for key, limiter in limiters.items() if limiter.held_until > now}
+    if lifted:
+        await session.lines.wake_keys(lifted, max(x.held_until for x in lifted.values()), now)
     for limiter in lifted.values():
         limiter.held_until = now
     await session.limiters.save(lifted)
-    # The runs' own lines have been woken. Other lines with the key may be queued behind it.
-    await session.lines.wake({r.key_queue: Wakeup(now) for r in routes if r.limit_key in lifted})
 
 
 def _backfills(timer: Timer, asked_by: int) -> list[PendingTrigger]:

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import msgspec
 from sqlalchemy import func, select
 
+from ...model.limit import UNLIMITED
 from ...model.runs.run import Route
 from ..statements import Query, Statement, slot, slots, through
 from ..tables import Tables
@@ -64,6 +65,12 @@ class Lines:
         ]
         columns = "at", "placement", "behind", "route"
         await self._tx.insert(self._tx.tables.run_wakeups, rows, columns=columns)
+
+    async def wake_keys(self, keys: Collection[str], until: int, now: int) -> None:
+        """Wake now all the lines and queues with these limit keys that would wake by `until`."""
+        found = await self._tx.rows(_routes, until=until, limit=UNLIMITED)
+        routes = (_decode_route(route) for (route,) in found)
+        await self.wake({route: Wakeup(now) for route in routes if route.limit_key in keys})
 
     async def due(self, placements: Collection[Placement], until: int, limit: int) -> Wakeups:
         """The earliest wake-ups that are not queued."""
