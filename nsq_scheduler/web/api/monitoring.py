@@ -115,7 +115,6 @@ async def stats(call: Call) -> View:
         "catch_up_limit_passes": engine.horizon.limit_passes,
         "away": {x.name: {"state": x.state, "cause": x.cause} for x in engine.monitor.away},
         "passed_over": engine.monitor.patience.passes,
-        "clock_skew_ms": engine.clocks.skews_ms.get("host", 0),
         "clock_skews_ms": engine.clocks.skews_ms,
         "transaction_retries": engine.store.retries,
         "timers": census and census.timers,

@@ -18,7 +18,6 @@ class Node(Output):
     offers: dict[str, list[str] | None]
     started_at: datetime
     seen_at: datetime
-    clock_skew_ms: int
     clock_skews_ms: dict[str, int]
 
 
@@ -38,7 +37,6 @@ async def nodes(call: Call) -> View:
             "offers": {k: None if v is None else sorted(v) for k, v in node.offers.items()},
             "started_at": format_time(node.started_at),
             "seen_at": format_time(node.seen_at),
-            "clock_skew_ms": node.clock_skews_ms.get("host", 0),
             "clock_skews_ms": node.clock_skews_ms,
         }
         for node in found
