@@ -2,21 +2,22 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from itertools import islice
+from functools import partial
 from typing import Any, get_args
 
 import click
 import msgspec
 from msgspec import Raw, Struct
 
-from ..client.api import PAGE, Api
-from ..client.runs import Run, RunState, Verb, as_fields, by_hand, raw_runs, select
+from ..client.api import Api
+from ..client.runs import Run, Verb, as_fields, by_hand, run_listing, select
+from ..model.shapes import RunStateName
 from .options import F, given_flags, json_flag, together
-from .remote import complete_id, run_state, through_api
-from .text import count, print_array, print_json, print_table, when
-from .times import span_time
+from .remote import complete_id, limit_flag, print_listing, run_state, through_api
+from .text import count, print_json, print_table, when
+from .times import time_flag
 
-TABLE_ROWS = 50
+_HEADINGS = ("RUN", "TIMER", "STATE", "DUE", "ATTEMPTS", "NEXT", "TARGET", "ERROR")
 
 
 class _Group(Struct):
@@ -28,10 +29,6 @@ class _Group(Struct):
     held_until: datetime | None
 
 
-def _time_flag(flag: str, help: str) -> Callable[[F], F]:
-    return click.option(flag, metavar="TIME", type=lambda text: span_time(text, flag), help=help)
-
-
 def _filter_flags(command: F) -> F:
     return together(
         click.option("--timer", metavar="ID", shell_complete=complete_id, help="Of this timer."),
@@ -40,16 +37,18 @@ def _filter_flags(command: F) -> F:
         click.option("--target", help="A host:port, script or task."),
         click.option("--path", help="Of the URL, without its query."),
         click.option("--error", help="With exactly this error."),
-        _time_flag("--since", "That last ended an attempt since a time, a date, or as in 2h."),
-        _time_flag("--until", "The same. Times are in UTC unless they say."),
+        time_flag("--since", "That last ended an attempt since a time, a date, or as in 2h."),
+        time_flag("--until", "The same. Times are in UTC unless they say."),
     )(command)
 
 
 @click.command()
-@click.option("--state", type=click.Choice((*get_args(RunState), "retrying"), case_sensitive=False))
+@click.option(
+    "--state", type=click.Choice((*get_args(RunStateName), "retrying"), case_sensitive=False)
+)
 @_filter_flags
 @click.option("--group", is_flag=True, help="Count failed or retrying runs by target and error.")
-@click.option("--limit", type=click.IntRange(1), help=f"[default: {TABLE_ROWS}; all with --json]")
+@limit_flag()
 @json_flag
 @through_api
 def runs(api: Api, group: bool, limit: int | None, as_json: bool, **flags: Any) -> None:
@@ -58,12 +57,9 @@ def runs(api: Api, group: bool, limit: int | None, as_json: bool, **flags: Any) 
     if group:
         groups = api.get("/api/runs/groups", dict[str, list[Raw]], **as_fields(filters))["groups"]
         _print_groups(groups[:limit], filters.get("state", "failed"), as_json)
-    elif as_json:
-        print_array(islice(raw_runs(api, filters, limit or PAGE), limit))
     else:
-        limit = limit or TABLE_ROWS
-        found = islice(raw_runs(api, filters, limit + 1), limit + 1)
-        _print_runs([msgspec.json.decode(text, type=Run) for text in found], limit)
+        listing = partial(run_listing, filters)
+        print_listing(api, listing, limit, as_json, _HEADINGS, _row, "No runs match.")
 
 
 def _by_hand_flags(*states: str) -> Callable[[F], F]:
@@ -118,23 +114,12 @@ def _by_hand(
         click.echo(f"No {filters.get('state', 'failed')} run matches.{hint}")
 
 
-def _print_runs(found: list[Run], limit: int) -> None:
-    if not found:
-        click.echo("No runs match.", err=True)
-        return
-    print_table(
-        ("RUN", "TIMER", "STATE", "DUE", "ATTEMPTS", "NEXT", "TARGET", "ERROR"),
-        (
-            (
-                *(r.id, r.timer_id, run_state(r), when(r.due_at)),
-                *(r.attempts, when(r.held_until or r.next_attempt_at)),
-                *((r.target or r.type) + (r.path or ""), r.held_because or r.error or ""),
-            )
-            for r in found[:limit]
-        ),
+def _row(run: Run) -> tuple[object, ...]:
+    return (
+        *(run.id, run.timer_id, run_state(run), when(run.due_at)),
+        *(run.attempts, when(run.held_until or run.next_attempt_at)),
+        *((run.target or run.type) + (run.path or ""), run.held_because or run.error or ""),
     )
-    if len(found) > limit:
-        click.echo(f"These are the first {limit}. Raise --limit, or filter.", err=True)
 
 
 def _print_groups(texts: list[Raw], state: str, as_json: bool) -> None:

@@ -1,9 +1,12 @@
 """Times as flags give them. `schedules` loads only on use, as it doubles a command's start-up."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 import click
+
+from .options import F
 
 
 def time_value(text: str) -> str | int:
@@ -24,6 +27,10 @@ def span_time(text: str, flag: str, zone: str = "UTC") -> str:
         return format_time((parse_end_time if is_end else parse_time)(time_value(text), zone))
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint=flag) from None
+
+
+def time_flag(flag: str, help: str) -> Callable[[F], F]:
+    return click.option(flag, metavar="TIME", type=lambda text: span_time(text, flag), help=help)
 
 
 def clock_reading(moment: str, zone: str) -> str:

@@ -2,10 +2,11 @@
 
 import select
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cache
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection, IncompleteRead
-from typing import Any, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 from urllib.parse import quote, urlencode, urlsplit
 
 import msgspec
@@ -13,7 +14,7 @@ from msgspec import Raw, Struct
 
 from ..errors import Misconfigured, SchedulerError, Unavailable
 from .encoding import array, given
-from .replies import Fault
+from .replies import Fault, Timer
 
 T = TypeVar("T")
 
@@ -33,9 +34,25 @@ class _Refusal(Struct):
     error: Fault
 
 
-class _Page(Struct):
-    timers: list[Raw]
-    cursor: str | None
+class Listing(NamedTuple, Generic[T]):
+    """A list that the API gives page by page, under the last word of its path."""
+
+    path: str
+    shape: type[T]
+    query: Mapping[str, Any]
+
+    def decode(self, texts: Iterable[Raw]) -> list[T]:
+        return [msgspec.json.decode(text, type=self.shape) for text in texts]
+
+
+def timer_listing(page_size: int = PAGE, **filters: Any) -> Listing[Timer]:
+    return Listing("/api/timers", Timer, filters | {"limit": min(page_size, PAGE)})
+
+
+@cache
+def _page_shape(name: str) -> Any:
+    fields: list[Any] = [("items", list[Raw]), ("cursor", str | None)]
+    return msgspec.defstruct("Page", fields, rename={"items": name})
 
 
 def timer_path(timer_id: str | int) -> str:
@@ -85,18 +102,22 @@ class Api:
 
     def has_tag(self, tag: str) -> bool:
         """Whether any timer that the store remembers has it."""
-        return any(self.timers(page_size=1, tag=tag))
+        return any(self.items(timer_listing(1, tag=tag)))
 
-    def page(self, cursor: str | None, limit: int = PAGE, **filters: Any) -> _Page:
-        """It may be short, or empty, though more follow."""
-        return self.get("/api/timers", _Page, cursor=cursor, limit=min(limit, PAGE), **filters)
+    def page(
+        self, listing: Listing[Any], cursor: str | None = None
+    ) -> tuple[list[Raw], str | None]:
+        """The items and the next cursor. A page may be short, or empty, though more follow."""
+        shape = _page_shape(listing.path.rpartition("/")[2])
+        page = self.get(listing.path, shape, cursor=cursor, **listing.query)
+        return page.items, page.cursor
 
-    def timers(self, page_size: int = PAGE, **filters: Any) -> Iterator[Raw]:
+    def items(self, listing: Listing[Any]) -> Iterator[Raw]:
         cursor = None
         while True:
-            page = self.page(cursor, page_size, **filters)
-            yield from page.timers
-            if (cursor := page.cursor) is None:
+            items, cursor = self.page(listing, cursor)
+            yield from items
+            if cursor is None:
                 return
 
     def export(self, **filters: Any) -> Generator[bytes, None, None]:

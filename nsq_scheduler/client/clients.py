@@ -5,21 +5,21 @@ import os
 import ssl
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import Future
-from typing import Any, Self, Unpack
+from typing import Any, Self, TypeVar, Unpack
 
-import msgspec
-
-from .api import DEFAULT_URL, Api, NotFound, timer_path
+from .api import DEFAULT_URL, PAGE, Api, Listing, NotFound, timer_listing, timer_path
 from .checks import check_table, check_topic
 from .commands import Batch, Command, Commands, Name, R
-from .encoding import Time, given, moment, several
-from .history import Entry, RawPage, history_page
+from .encoding import Time, moments, several
+from .history import Entry, history_listing
 from .over_table import OverTable
 from .replay import Replayed, ReplayFilter, replay
 from .replies import Rejected, Reply, State, Timer
-from .runs import Run, RunFilter, Selection, Verb, by_hand, run_page, select
-from .tags import Pause, PausePage, is_erasing, pause_page
+from .runs import Run, RunFilter, Selection, Verb, by_hand, run_listing, select
+from .tags import Pause, is_erasing, pause_listing
 from .transport import OnDemand, OnOwnLoop, OverHttp, Transport
+
+T = TypeVar("T")
 
 
 class _Base(Commands[R]):
@@ -82,33 +82,15 @@ class _Base(Commands[R]):
 
         return self._transport().ask(get)
 
-    def _page(
-        self, cursor: str | None, due_since: Time | None, due_until: Time | None, **filters: Any
-    ) -> Future[tuple[list[Timer], str | None]]:
-        span = given(due_since=due_since, due_until=due_until)
-        filters |= {name: moment(time) for name, time in span.items()}
-
-        def read(api: Api) -> tuple[list[Timer], str | None]:
-            page = api.page(cursor, **filters)
-            return [msgspec.json.decode(raw, type=Timer) for raw in page.timers], page.cursor
+    def _page(self, listing: Listing[T], cursor: str | None) -> Future[tuple[list[T], str | None]]:
+        def read(api: Api) -> tuple[list[T], str | None]:
+            texts, following = api.page(listing, cursor)
+            return listing.decode(texts), following
 
         return self._transport().ask(read)
 
-    def _pause_page(self, tag: Name, cursor: str | None) -> Future[PausePage]:
-        return self._transport().ask(lambda api: pause_page(api, tag, cursor))
-
     def _is_erasing(self, tag: Name) -> Future[bool]:
         return self._transport().ask(lambda api: is_erasing(api, tag))
-
-    def _run_page(
-        self, filters: RunFilter, cursor: str | None
-    ) -> Future[tuple[list[Run], str | None]]:
-        return self._transport().ask(lambda api: run_page(api, filters, cursor))
-
-    def _history_page(
-        self, id: Name, since: Time | None, until: Time | None, cursor: str | None
-    ) -> Future[RawPage]:
-        return self._transport().ask(lambda api: history_page(api, id, since, until, cursor))
 
     def _replay(
         self, since: Time, until: Time, filters: ReplayFilter, dry_run: bool
@@ -150,22 +132,12 @@ class Client(_Base[Reply]):
         due_since: Time | None = None,
         due_until: Time | None = None,
     ) -> Iterator[Timer]:
-        cursor = None
-        while True:
-            page = self._page(cursor, due_since, due_until, state=state, tag=tag, prefix=prefix)
-            timers, cursor = page.result()
-            yield from timers
-            if cursor is None:
-                return
+        span = moments(due_since=due_since, due_until=due_until)
+        return self._items(timer_listing(PAGE, state=state, tag=tag, prefix=prefix, **span))
 
     def pauses(self, tag: Name) -> Iterator[Pause]:
         """Those that a resume by this tag would lift, though a pause by it did not make them."""
-        cursor = None
-        while True:
-            page = self._pause_page(tag, cursor).result()
-            yield from page.pauses
-            if (cursor := page.cursor) is None:
-                return
+        return self._items(pause_listing(tag))
 
     def is_erasing(self, tag: Name) -> bool:
         """Whether an erase by this tag is still under way."""
@@ -175,20 +147,10 @@ class Client(_Base[Reply]):
         self, id: Name, *, since: Time | None = None, until: Time | None = None
     ) -> Iterator[Entry]:
         """Newest first. Raises NotFound."""
-        cursor = None
-        while True:
-            page = self._history_page(id, since, until, cursor).result()
-            yield from page.entries()
-            if (cursor := page.cursor) is None:
-                return
+        return self._items(history_listing(id, since, until))
 
     def runs(self, **filters: Unpack[RunFilter]) -> Iterator[Run]:
-        cursor = None
-        while True:
-            runs, cursor = self._run_page(filters, cursor).result()
-            yield from runs
-            if cursor is None:
-                return
+        return self._items(run_listing(filters))
 
     def select_runs(self, verb: Verb, **filters: Unpack[RunFilter]) -> Selection:
         """The runs that `retry` or `dismiss` would change. It changes nothing."""
@@ -206,6 +168,14 @@ class Client(_Base[Reply]):
     ) -> Replayed:
         """Publish again what fired in that span. It returns once nsqd has it all."""
         return self._replay(since, until, filters, dry_run).result()
+
+    def _items(self, listing: Listing[T]) -> Iterator[T]:
+        cursor = None
+        while True:
+            items, cursor = self._page(listing, cursor).result()
+            yield from items
+            if cursor is None:
+                return
 
     def _take(self, command: Command) -> Reply:
         return self._send([command])[0]
@@ -232,7 +202,7 @@ class AsyncClient(_Base[Coroutine[Any, Any, Reply]]):
     async def get(self, id: Name) -> Timer | None:
         return await asyncio.wrap_future(self._get(id))
 
-    async def timers(
+    def timers(
         self,
         *,
         state: State | None = None,
@@ -241,46 +211,22 @@ class AsyncClient(_Base[Coroutine[Any, Any, Reply]]):
         due_since: Time | None = None,
         due_until: Time | None = None,
     ) -> AsyncIterator[Timer]:
-        cursor = None
-        while True:
-            page = self._page(cursor, due_since, due_until, state=state, tag=tag, prefix=prefix)
-            timers, cursor = await asyncio.wrap_future(page)
-            for timer in timers:
-                yield timer
-            if cursor is None:
-                return
+        span = moments(due_since=due_since, due_until=due_until)
+        return self._items(timer_listing(PAGE, state=state, tag=tag, prefix=prefix, **span))
 
-    async def pauses(self, tag: Name) -> AsyncIterator[Pause]:
-        cursor = None
-        while True:
-            page = await asyncio.wrap_future(self._pause_page(tag, cursor))
-            for pause in page.pauses:
-                yield pause
-            if (cursor := page.cursor) is None:
-                return
+    def pauses(self, tag: Name) -> AsyncIterator[Pause]:
+        return self._items(pause_listing(tag))
 
     async def is_erasing(self, tag: Name) -> bool:
         return await asyncio.wrap_future(self._is_erasing(tag))
 
-    async def history(
+    def history(
         self, id: Name, *, since: Time | None = None, until: Time | None = None
     ) -> AsyncIterator[Entry]:
-        cursor = None
-        while True:
-            page = await asyncio.wrap_future(self._history_page(id, since, until, cursor))
-            for entry in page.entries():
-                yield entry
-            if (cursor := page.cursor) is None:
-                return
+        return self._items(history_listing(id, since, until))
 
-    async def runs(self, **filters: Unpack[RunFilter]) -> AsyncIterator[Run]:
-        cursor = None
-        while True:
-            runs, cursor = await asyncio.wrap_future(self._run_page(filters, cursor))
-            for run in runs:
-                yield run
-            if cursor is None:
-                return
+    def runs(self, **filters: Unpack[RunFilter]) -> AsyncIterator[Run]:
+        return self._items(run_listing(filters))
 
     async def select_runs(self, verb: Verb, **filters: Unpack[RunFilter]) -> Selection:
         return await asyncio.wrap_future(self._select(verb, filters))
@@ -297,6 +243,15 @@ class AsyncClient(_Base[Coroutine[Any, Any, Reply]]):
         self, since: Time, until: Time, *, dry_run: bool = False, **filters: Unpack[ReplayFilter]
     ) -> Replayed:
         return await asyncio.wrap_future(self._replay(since, until, filters, dry_run))
+
+    async def _items(self, listing: Listing[T]) -> AsyncIterator[T]:
+        cursor = None
+        while True:
+            items, cursor = await asyncio.wrap_future(self._page(listing, cursor))
+            for item in items:
+                yield item
+            if cursor is None:
+                return
 
     async def _take(self, command: Command) -> Reply:
         return (await self._send([command]))[0]

@@ -37,6 +37,10 @@ def moment(value: Time) -> str:
     return value if isinstance(value, str) else value.isoformat()
 
 
+def moments(**times: Time | None) -> dict[str, str]:
+    return {name: moment(time) for name, time in given(**times).items()}
+
+
 def several(values: Iterable[Any] | str | None) -> list[Any] | None:
     """A lone string is one value, not its letters."""
     return None if values is None else [values] if isinstance(values, str) else list(values)

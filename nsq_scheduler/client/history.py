@@ -4,10 +4,10 @@ from datetime import datetime
 from typing import Literal
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Struct
 
-from .api import PAGE, Api, timer_path
-from .encoding import Time, given, moment
+from .api import PAGE, Listing, timer_path
+from .encoding import Time, moments
 from .runs import Run
 
 
@@ -38,21 +38,8 @@ class Entry(Struct, frozen=True):
     why: str | None = None
 
 
-class RawPage(Struct):
-    history: list[Raw]
-    cursor: str | None
-
-    def entries(self) -> list[Entry]:
-        return [msgspec.json.decode(raw, type=Entry) for raw in self.history]
-
-
-def history_page(
-    api: Api,
-    timer_id: str | int,
-    since: Time | None,
-    until: Time | None,
-    cursor: str | None = None,
-    limit: int = PAGE,
-) -> RawPage:
-    span = {name: moment(time) for name, time in given(since=since, until=until).items()}
-    return api.get(f"{timer_path(timer_id)}/history", RawPage, cursor=cursor, limit=limit, **span)
+def history_listing(
+    timer_id: str | int, since: Time | None, until: Time | None, page_size: int = PAGE
+) -> Listing[Entry]:
+    query = {"limit": page_size, **moments(since=since, until=until)}
+    return Listing(f"{timer_path(timer_id)}/history", Entry, query)

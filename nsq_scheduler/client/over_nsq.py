@@ -22,12 +22,12 @@ from .replies import Reply, sent
 
 #: Under nsqd's default --mem-queue-size, past which an ephemeral topic drops replies.
 MAX_AWAITED = 5000
-#: Seconds to wait for the other nsqd, and for a reading of the clock, once one nsqd answers.
-STRAGGLERS = 0.5
-#: Seconds between readings of nsqd's clock. One that is twice as old is not used.
-READ_CLOCK_EVERY = 30
-#: How far (ms) `sent_at` is set ahead: more than clocks drift, less than a failover takes.
-SENT_AT_MARGIN = 500
+#: How long to wait for the other nsqd, and for a reading of the clock, once one nsqd answers.
+OTHER_NSQD_WAIT_SECONDS = 0.5
+#: A reading of nsqd's clock that is twice this old is not used.
+READ_CLOCK_EVERY_SECONDS = 30
+#: How far `sent_at` is set ahead: more than clocks drift, less than a failover takes.
+SENT_AT_MARGIN_MS = 500
 
 #: The application's logging decides what becomes of the bus's reports.
 log = structlog.wrap_logger(
@@ -91,7 +91,7 @@ class OverNsq:
             # The scheduler may reply through any of them.
             await self._until(
                 lambda: bool(self._reading) and all(self._subscriber.connections().values()),
-                STRAGGLERS,
+                OTHER_NSQD_WAIT_SECONDS,
             )
 
     def _problem(self) -> str | None:
@@ -135,9 +135,9 @@ class OverNsq:
         put a cancel before another service's start.
         """
         now = time.monotonic_ns()
-        if not self._reading or now - self._reading[1] > 2 * READ_CLOCK_EVERY * 10**9:
+        if not self._reading or now - self._reading[1] > 2 * READ_CLOCK_EVERY_SECONDS * 10**9:
             return {}
-        return {"sent_at": (now + self._reading[0]) // 10**6 + SENT_AT_MARGIN}
+        return {"sent_at": (now + self._reading[0]) // 10**6 + SENT_AT_MARGIN_MS}
 
     async def _follow_clock(self) -> None:
         """Read nsqd's clock from the timestamp of a message to ourselves."""
@@ -150,7 +150,7 @@ class OverNsq:
             with suppress(Unavailable, TimeoutError):
                 await self._publisher.publish({self._reply_topic: [encode({"ref": ref})]})
                 self._reading = (await asyncio.wait_for(echo, 1)).timestamp - asked, asked
-            await asyncio.sleep(READ_CLOCK_EVERY)
+            await asyncio.sleep(READ_CLOCK_EVERY_SECONDS)
 
     @staticmethod
     async def _until(condition: Callable[[], bool], seconds: float) -> None:

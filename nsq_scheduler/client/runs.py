@@ -1,23 +1,20 @@
 """Runs as the API shows them, and the calls that find, retry and dismiss them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Literal, TypedDict
 
-import msgspec
-from msgspec import Raw, Struct
+from msgspec import Struct
 
-from .api import PAGE, Api
+from ..model.shapes import RunStateName
+from .api import PAGE, Api, Listing
 from .encoding import Time, encode, moment
 
-RunState = Literal[
-    "waiting", "queued", "running", "succeeded", "failed", "skipped", "cancelled", "dismissed"
-]
 Verb = Literal["retry", "dismiss"]
 
 
 class RunFilter(TypedDict, total=False):
-    state: RunState | Literal["retrying"]
+    state: RunStateName | Literal["retrying"]
     timer: str | int
     tag: str | int
     prefix: str
@@ -45,7 +42,7 @@ class Run(Struct, frozen=True):
     type: str
     target: str | None
     limit_key: str | None
-    state: RunState
+    state: RunStateName
     retrying: bool
     role: str | None
     node: str | None
@@ -64,11 +61,6 @@ class Run(Struct, frozen=True):
     held_because: str | None
 
 
-class _Page(Struct):
-    runs: list[Raw]
-    cursor: str | None
-
-
 class _Count(Struct):
     count: int
 
@@ -80,25 +72,8 @@ class Selection(Struct, frozen=True):
     selection: str
 
 
-def raw_page(api: Api, filters: Mapping[str, Any], cursor: str | None, limit: int = PAGE) -> _Page:
-    """It may be short, or empty, though more follow."""
-    return api.get("/api/runs", _Page, cursor=cursor, limit=min(limit, PAGE), **as_fields(filters))
-
-
-def run_page(
-    api: Api, filters: Mapping[str, Any], cursor: str | None
-) -> tuple[list[Run], str | None]:
-    page = raw_page(api, filters, cursor)
-    return [msgspec.json.decode(raw, type=Run) for raw in page.runs], page.cursor
-
-
-def raw_runs(api: Api, filters: Mapping[str, Any], page_size: int) -> Iterator[Raw]:
-    cursor = None
-    while True:
-        page = raw_page(api, filters, cursor, page_size)
-        yield from page.runs
-        if (cursor := page.cursor) is None:
-            return
+def run_listing(filters: Mapping[str, Any], page_size: int = PAGE) -> Listing[Run]:
+    return Listing("/api/runs", Run, {"limit": min(page_size, PAGE), **as_fields(filters)})
 
 
 def select(api: Api, verb: Verb, filters: Mapping[str, Any]) -> Selection:

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from .api import Api
+from .api import Api, Listing
 
 
 class Pause(Struct, frozen=True):
@@ -17,13 +17,8 @@ class Pause(Struct, frozen=True):
     tag: str | None
 
 
-class PausePage(Struct):
-    pauses: list[Pause]
-    cursor: str | None
-
-
-def pause_page(api: Api, tag: str | int, cursor: str | None) -> PausePage:
-    return api.get("/api/tags/-/pauses", PausePage, id=tag, cursor=cursor)
+def pause_listing(tag: str | int) -> Listing[Pause]:
+    return Listing("/api/tags/-/pauses", Pause, {"id": tag})
 
 
 class _Tagged(Struct):

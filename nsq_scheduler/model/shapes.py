@@ -9,6 +9,9 @@ from msgspec import Struct, field
 
 State = Literal["scheduled", "paused", "done", "failed", "cancelled"]
 Status = Literal["applied", "unchanged", "stale", "not_found", "conflict", "expired", "rejected"]
+RunStateName = Literal[
+    "waiting", "queued", "running", "succeeded", "failed", "skipped", "cancelled", "dismissed"
+]
 
 #: Text in the daemon, and a datetime for those who read it.
 When = TypeVar("When")

@@ -10,9 +10,9 @@ import click
 import msgspec
 from msgspec import Raw, Struct
 
-from ...client.api import REQUEST_BYTES, Api
+from ...client.api import REQUEST_BYTES, Api, timer_listing
 from ...client.encoding import encode, groups
-from ...client.replies import Fault
+from ...client.replies import Fault, Timer
 from ...errors import SchedulerError, Unavailable
 from ..options import Author, author_flags, json_flag
 from ..remote import through_api
@@ -37,14 +37,6 @@ class _Reply(Struct):
     status: str
     error: Fault | None = None
     changes: Changes | None = None
-
-
-class _Listed(Struct):
-    id: str
-    state: str
-    version: str | None
-    released: bool = False
-    owner: str | None = None
 
 
 @click.command()
@@ -141,8 +133,8 @@ def _without_secrets(changes: Changes, step: Step) -> Changes:
 def _cancels(api: Api, plan: Plan, report: Report) -> Iterator[bytes]:
     """For the owner's timers that are in no file. Each has the owner's name as a tag."""
     owner, author = plan.rules.owner, plan.rules.author
-    for text in api.timers(tag=owner):
-        timer = msgspec.json.decode(text, type=_Listed)
+    for text in api.items(timer_listing(tag=owner)):
+        timer = msgspec.json.decode(text, type=Timer)
         # A finished timer needs its cancel too, but only one: each delays its purge.
         if timer.state == "cancelled" or timer.released or plan.has(timer.id):
             continue

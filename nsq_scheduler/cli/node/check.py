@@ -15,8 +15,8 @@ from ...store.store import Store
 from ..text import plain, print_json
 from .installed import refuse_root_owned_store
 
-#: Seconds. Longer than a connection to nsqd or a question to nsqlookupd may take.
-BUS_WAIT = 2.5
+#: Longer than a connection to nsqd or a question to nsqlookupd may take.
+BUS_WAIT_SECONDS = 2.5
 
 Outcome = str | BaseException
 
@@ -77,7 +77,7 @@ async def _nodes(store: Store) -> list[Node]:
 
 async def _bus(engine: Engine, clients: list[Client]) -> str:
     """Adds the channel's clients to `clients`."""
-    publisher, deadline = engine.publisher, time.monotonic() + BUS_WAIT
+    publisher, deadline = engine.publisher, time.monotonic() + BUS_WAIT_SECONDS
     engine.cluster.start()
     publisher.start()
     try:

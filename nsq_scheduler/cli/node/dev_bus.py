@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ...errors import Unavailable
 from ...testing.standin import HOST, StandIn
 
-START_WAIT = 10
+START_WAIT_SECONDS = 10
 
 #: Runs nsqd until our end of a pipe closes, so that not even SIGKILL leaves it behind.
 _KEEPER = """
@@ -78,7 +78,7 @@ async def _nsqd(program: str, directory: Path, tcp_port: int, http_port: int) ->
             command, stdin=subprocess.PIPE, stderr=output, start_new_session=True
         ) as keeper,
     ):
-        for _ in range(START_WAIT * 50):
+        for _ in range(START_WAIT_SECONDS * 50):
             if keeper.poll() is not None or _listens(http_port):
                 break
             await asyncio.sleep(0.02)

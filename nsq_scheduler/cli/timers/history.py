@@ -3,15 +3,14 @@
 import click
 
 from ...client.api import Api, timer_path
-from ...client.history import Entry, history_page
+from ...client.history import Entry, history_listing
 from ...client.replies import Timer
 from ..options import Author, author_flags, json_flag
-from ..remote import complete_id, run_state, through_api
+from ..remote import TABLE_ROWS, complete_id, limit_flag, run_state, through_api
 from ..text import count, plain, print_json, print_table, when
 from ..times import span_time
 from .writing import apply_one
 
-TABLE_ROWS = 50
 #: All that the API gives at once, and all that a timer keeps.
 MOST_ENTRIES = 1000
 
@@ -26,11 +25,7 @@ _WHY = {
 @click.argument("id", shell_complete=complete_id)
 @click.option("--since", metavar="TIME", help="A time, a date, or how long ago, as in 24h.")
 @click.option("--until", metavar="TIME", help="The same. Times are in UTC unless they say.")
-@click.option(
-    "--limit",
-    type=click.IntRange(1, MOST_ENTRIES),
-    help=f"[default: {TABLE_ROWS}; all with --json]",
-)
+@limit_flag(MOST_ENTRIES)
 @json_flag
 @through_api
 def history(
@@ -42,15 +37,16 @@ def history(
         until and span_time(until, "--until"),
     )
     limit = limit or (MOST_ENTRIES if as_json else TABLE_ROWS)
-    page = history_page(api, id, since, until, limit=limit)
+    listing = history_listing(id, since, until, limit)
+    texts, cursor = api.page(listing)
     if as_json:
-        print_json(page.history)
-    elif not page.history:
+        print_json(texts)
+    elif not texts:
         click.echo("Nothing is recorded for that time.", err=True)
     else:
-        rows = ((when(e.at), e.kind, _who(e), _details(e)) for e in page.entries())
+        rows = ((when(e.at), e.kind, _who(e), _details(e)) for e in listing.decode(texts))
         print_table(("AT", "WHAT", "BY", "DETAILS"), rows)
-        if page.cursor:
+        if cursor:
             click.echo(f"These are the latest {limit}. Raise --limit, or give --until.", err=True)
 
 

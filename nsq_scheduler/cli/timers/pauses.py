@@ -5,7 +5,7 @@ import sys
 import click
 
 from ...client.api import Api
-from ...client.tags import Pause, pause_page
+from ...client.tags import Pause, pause_listing
 from ..text import count, plain, when
 
 MOST_NAMED = 50
@@ -14,7 +14,8 @@ MOST_NAMED = 50
 def confirm_resume(api: Api, tag: str, yes: bool) -> None:
     """On a terminal it asks, and asks again about any pause that was set meanwhile."""
     named: set[Pause] = set()
-    while pauses := [pause for pause in _read(api, tag) if pause not in named]:
+    listing = pause_listing(tag)
+    while pauses := [pause for pause in listing.decode(api.items(listing)) if pause not in named]:
         number = count(len(pauses), "timer")
         lines = [f"This also lifts the pause of {number} not paused by this tag alone:"]
         lines += (f"  {plain(_describe(pause))}" for pause in pauses[:MOST_NAMED])
@@ -25,15 +26,6 @@ def confirm_resume(api: Api, tag: str, yes: bool) -> None:
             return
         click.confirm("Resume them all?", abort=True, err=True)
         named.update(pauses)
-
-
-def _read(api: Api, tag: str) -> list[Pause]:
-    page = pause_page(api, tag, None)
-    pauses = page.pauses
-    while page.cursor:
-        page = pause_page(api, tag, page.cursor)
-        pauses += page.pauses
-    return pauses
 
 
 def _describe(pause: Pause) -> str:

@@ -1,22 +1,22 @@
 """`list` and `show`."""
 
-from itertools import islice
+from functools import partial
 from typing import Any, get_args
 
 import click
 import msgspec
 from msgspec import Raw, Struct
 
-from ...client.api import PAGE, Api, timer_path
+from ...client.api import Api, timer_listing, timer_path
 from ...client.encoding import encode
 from ...client.replies import State, Timer
 from ...client.runs import Run
 from ..options import json_flag
-from ..remote import complete_id, run_state, through_api
-from ..text import plain, print_array, print_json, print_table, when, when_and_how_far
-from ..times import span_time
+from ..remote import complete_id, limit_flag, print_listing, run_state, through_api
+from ..text import plain, print_json, print_table, when, when_and_how_far
+from ..times import time_flag
 
-TABLE_ROWS = 50
+_HEADINGS = ("ID", "STATE", "NEXT", "RUNS", "SCHEDULE", "ACTION")
 
 
 class _Runs(Struct):
@@ -30,42 +30,16 @@ _DROPPED = "done without running: it was later than its grace, and misfire is sk
 @click.option("--state", type=click.Choice(get_args(State), case_sensitive=False))
 @click.option("--tag", help="Only timers with this tag.")
 @click.option("--prefix", help="Only ids that begin like this.")
-@click.option(
-    "--due-since",
-    metavar="TIME",
-    type=lambda text: span_time(text, "--due-since"),
-    help="Only those that fire from a time, a date, or as in 2h from now.",
-)
-@click.option(
-    "--due-until",
-    metavar="TIME",
-    type=lambda text: span_time(text, "--due-until"),
-    help="The same. Times are in UTC unless they say.",
-)
-@click.option("--limit", type=click.IntRange(1), help=f"[default: {TABLE_ROWS}; all with --json]")
+@time_flag("--due-since", "Only those that fire from a time, a date, or as in 2h from now.")
+@time_flag("--due-until", "The same. Times are in UTC unless they say.")
+@limit_flag()
 @json_flag
 @through_api
 def list_timers(api: Api, limit: int | None, as_json: bool, **filters: Any) -> None:
     """List timers."""
-    if as_json:
-        print_array(islice(api.timers(limit or PAGE, **filters), limit))
-        return
-    limit = limit or TABLE_ROWS
-    found = islice(api.timers(limit + 1, **filters), limit + 1)
-    timers = [msgspec.json.decode(text, type=Timer) for text in found]
-    if not timers:
-        hint = "match" if any(filters.values()) else "yet; `nsq-scheduler start` makes one"
-        click.echo(f"No timers {hint}.", err=True)
-        return
-    print_table(
-        ("ID", "STATE", "NEXT", "RUNS", "SCHEDULE", "ACTION"),
-        (
-            (t.id, _state(t), when(t.next_at), t.runs, _brief(t.schedule or {}), _target(t.action))
-            for t in timers[:limit]
-        ),
-    )
-    if len(timers) > limit:
-        click.echo(f"These are the first {limit}. Raise --limit, or filter.", err=True)
+    listing = partial(timer_listing, **filters)
+    hint = "match" if any(filters.values()) else "yet; `nsq-scheduler start` makes one"
+    print_listing(api, listing, limit, as_json, _HEADINGS, _row, f"No timers {hint}.")
 
 
 @click.command()
@@ -101,8 +75,11 @@ def show(api: Api, id: str, runs: int, as_json: bool) -> None:
         _print_runs([msgspec.json.decode(text, type=Run) for text in history])
 
 
-def _state(timer: Timer) -> str:
-    return "done (dropped)" if timer.dropped else timer.state
+def _row(timer: Timer) -> tuple[object, ...]:
+    return (
+        *(timer.id, "done (dropped)" if timer.dropped else timer.state, when(timer.next_at)),
+        *(timer.runs, _brief(timer.schedule or {}), _target(timer.action)),
+    )
 
 
 def _print_runs(runs: list[Run]) -> None:

@@ -1,5 +1,7 @@
 """The commands that change one timer, or all with a tag."""
 
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import click
@@ -92,10 +94,21 @@ def modify(api: Api, id: str, replace: bool, author: Author, as_json: bool, **fl
     _send(api, {"type": "modify", "id": id} | changes | author, as_json)
 
 
-def _control(kind: str, help: str) -> click.Command:
-    @click.command(kind, help=help)
+def id_or_tag(command: Callable[..., None]) -> Callable[..., None]:
     @click.argument("id", required=False, shell_complete=complete_id)
     @click.option("--tag", help="Every timer with this tag, instead of one ID.")
+    @wraps(command)
+    def checked(id: str | None, tag: str | None, **options: Any) -> None:
+        if (id is None) == (tag is None):
+            raise click.UsageError("give either an ID or --tag")
+        command(id=id, tag=tag, **options)
+
+    return checked
+
+
+def _control(kind: str, help: str) -> click.Command:
+    @click.command(kind, help=help)
+    @id_or_tag
     @author_flags
     @json_flag
     @through_api
@@ -108,8 +121,6 @@ def _control(kind: str, help: str) -> click.Command:
         yes: bool = False,
         stop: bool = False,
     ) -> None:
-        if (id is None) == (tag is None):
-            raise click.UsageError("give either an ID or --tag")
         if tag and kind == "resume":
             confirm_resume(api, tag, yes)
         _send(api, given(type=kind, id=id, tag=tag) | author, as_json)

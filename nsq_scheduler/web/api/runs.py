@@ -18,6 +18,7 @@ from ...model.commands.fields import MAX_NAME
 from ...model.run_views import show_run
 from ...model.runs.filter import LAST, Place, RunFilter, Selection, Span, Verb
 from ...model.runs.run import ERROR_KEPT, OPEN, RunState
+from ...model.shapes import RunStateName
 from ...model.views import View, optional_time
 from ...schedules import Time, format_time
 from ...validation import AnyCase, Input
@@ -34,9 +35,6 @@ from .shapes import (
     write_cursor,
 )
 
-RunStateName = Literal[
-    "waiting", "queued", "running", "succeeded", "failed", "skipped", "cancelled", "dismissed"
-]
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME)]
 
 #: The most that a selection takes, packed or unpacked. That is millions of runs.

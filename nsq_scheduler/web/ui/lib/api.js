@@ -63,6 +63,8 @@ export const post = async (path, body) => JSON.parse(await send("POST", path, JS
 /** The id goes in the query, because browsers rewrite "." and ".." in a path. */
 export const timerText = (id) => send("GET", `api/timers/-?${new URLSearchParams({ id })}`);
 
+export const countTag = (tag) => get("api/tags/-", { id: tag });
+
 /** Applies a command and returns its reply. `raw` maps more names to JSON text. */
 export async function command(fields, raw = [], dryRun = false) {
   const all = new Map([...Object.entries(filled(fields)).map(([name, value]) => [name, JSON.stringify(value)]), ...raw]);

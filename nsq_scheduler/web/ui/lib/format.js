@@ -6,6 +6,8 @@ const UNITS = [["d", 86_400_000], ["h", 3_600_000], ["m", 60_000], ["s", 1000], 
 
 export const number = (value) => value.toLocaleString("en");
 
+export const sum = (values) => values.reduce((total, value) => total + value, 0);
+
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 /** Exact, and in the form that the API reads: 90000 is "1m30s". */

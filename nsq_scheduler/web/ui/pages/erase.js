@@ -1,9 +1,9 @@
 // The dialogs that erase a timer, or all with a tag.
 
-import { command, get } from "../lib/api.js";
+import { command, countTag } from "../lib/api.js";
 import { dialog } from "../lib/dialog.js";
 import { actionButton, h } from "../lib/dom.js";
-import { counted, link } from "../lib/format.js";
+import { counted, link, sum } from "../lib/format.js";
 import { refresh } from "../lib/fresh.js";
 import { session } from "../lib/session.js";
 import { subjectOf } from "./commands.js";
@@ -16,8 +16,6 @@ const effect = () => [
   h("p.note", "It cannot reach backups, the database's own logs, or messages that were published already."),
 ];
 
-const countTag = (tag) => get("api/tags/-", { id: tag });
-
 async function eraseTimer(timer) {
   const act = () => command({ type: "erase", id: timer.id }).then(() => "Erased.");
   if (await dialog({ title: "Erase this timer?", subject: subjectOf(timer), content: effect(), verb: "Erase timer", danger: true, act })) {
@@ -28,7 +26,7 @@ async function eraseTimer(timer) {
 async function eraseTag(tag) {
   async function prepare() {
     const { timers, complete } = await countTag(tag);
-    const total = Object.values(timers).reduce((sum, each) => sum + each);
+    const total = sum(Object.values(timers));
     if (!total) throw new Error("No timer has this tag.");
     return { title: complete ? `Erase ${counted(total, "timer")}?` : "Erase all the timers with this tag?", details: h("p", "This goes by the tag alone, and takes timers in every state.") };
   }

@@ -3,7 +3,7 @@
 import { get } from "../lib/api.js";
 import { chart } from "../lib/chart.js";
 import { badge, card, empty, h, slot, table, whileAnswering } from "../lib/dom.js";
-import { counted, link, number, roughly, timerLink } from "../lib/format.js";
+import { counted, link, number, roughly, sum, timerLink } from "../lib/format.js";
 import { when, zoneChoice, zoneOf } from "../lib/time.js";
 import { failureGroups, groupList } from "./failures.js";
 
@@ -75,8 +75,6 @@ function figures({ timers, runs, holds, count_limit }) {
 
 const drawTiles = (tiles) =>
   tiles.map(({ name, count, capped, href, tone }) => h("a.tile", { href }, h("span", name), h(tone ? `b.${tone}` : "b", count === undefined ? "–" : number(count), capped && "+")));
-
-const sum = (values) => values.reduce((total, value) => total + value, 0);
 
 const drawFired = ({ from, step_ms, fires, worst_lateness_ms }) =>
   chart(from, step_ms, [

@@ -1,8 +1,8 @@
 // The dialogs for all the timers with a tag.
 
-import { command, get } from "../lib/api.js";
+import { command, countTag, get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { counted, number, tagLinks, timerLink } from "../lib/format.js";
+import { counted, number, sum, tagLinks, timerLink } from "../lib/format.js";
 import { when } from "../lib/time.js";
 import { offerToStop } from "./bulk.js";
 import { ask, COMMANDS } from "./commands.js";
@@ -10,8 +10,6 @@ import { ask, COMMANDS } from "./commands.js";
 const MOST_NAMED = 200;
 /** A larger tag is not counted again afterwards, as that would keep the dialog open. */
 const MOST_RECOUNTED = 20_000;
-
-const countTag = (tag) => get("api/tags/-", { id: tag });
 
 const liveWords = ({ timers: { scheduled, paused } }) => `${number(scheduled)} scheduled and ${number(paused)} paused`;
 
@@ -45,7 +43,7 @@ export function commandByTag(type, tag) {
     found = await countTag(tag);
     const { timers, complete } = found;
     const count = { pause: timers.scheduled, resume: timers.paused, cancel: timers.scheduled + timers.paused + timers.failed }[type];
-    total = Object.values(timers).reduce((sum, each) => sum + each);
+    total = sum(Object.values(timers));
     if (!total) throw new Error("No timer has this tag.");
     if (complete && !count) throw new Error(`There is nothing to ${type}: this tag has ${liveWords(found)}.`);
     if (type === "cancel") stop = await offerToStop({ tag });
