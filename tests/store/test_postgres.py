@@ -4,12 +4,13 @@ import asyncio
 import re
 import shutil
 import tempfile
+from base64 import b64encode
 from contextlib import asynccontextmanager
 from pathlib import Path
 
 import pytest
 
-from nsq_scheduler.errors import Misconfigured
+from nsq_scheduler.errors import Contended, Misconfigured
 from nsq_scheduler.settings import Settings
 from nsq_scheduler.store.store import Store
 from tests.conftest import need, unique_name
@@ -75,11 +76,35 @@ async def test_an_old_open_transaction_does_not_stop_firing(node, postgres, sql_
             assert len(await node.advance(3_600_010)) == 1000
 
 
-async def test_a_start_for_an_id_that_exists_leaves_no_payload_in_the_log(node, postgres):
+async def test_a_start_for_an_id_that_exists_leaves_no_error_in_the_log(node, postgres):
+    before = len(postgres.log)
     for _ in range(2):
-        assert await node.send(start("only-in-this-test", {"after": "1h"})) == ["applied"]
+        assert await node.send(start("again", {"after": "1h"})) == ["applied"]
     assert node.engine.store.retries == 1
-    assert b"only-in-this-test".hex() not in postgres.log
+    assert "duplicate key" not in postgres.log[before:]
+
+
+async def test_an_insert_that_fails_leaves_no_payload_in_the_log(store, postgres):
+    before, payload = len(postgres.log), b"a private payload!"
+
+    async def write(session):
+        await session.sql.insert(store.tables.long_records, [(1, payload)])
+
+    await store.transact(write)
+    with pytest.raises(Contended):
+        await store.transact(write, retry=False)
+    log = postgres.log[before:]
+    assert "INSERT INTO scheduler_long_records" in log
+    assert payload.hex() not in log and b64encode(payload).decode() not in log
+
+
+async def test_an_update_that_fails_leaves_no_payload_in_the_log(store, postgres, sql_url):
+    before, payload = len(postgres.log), b"a private payload!"
+    with postgres.connect(database_name(sql_url)) as other, pytest.raises(Contended):
+        other.execute("BEGIN; LOCK scheduler_runs")
+        await store.transact(lambda session: session.runs.set_payload([1], payload))
+    log = postgres.log[before:]
+    assert "UPDATE scheduler_runs" in log and payload.hex() not in log
 
 
 async def test_a_command_by_tag_is_not_passed_by_later_starts(store):

@@ -1,7 +1,7 @@
 """What the store needs of a database and its driver."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager
 from enum import Enum, auto
 from typing import Any, ClassVar, TypeVar
@@ -54,11 +54,8 @@ class Dialect(ABC):
     begin: ClassVar[tuple[str, ...]] = ()
     #: After a commit, these remove what it deleted from the database's own log.
     drop_copies: ClassVar[tuple[str, ...]] = ()
-    #: Before an INSERT, makes it fail at once on a locked row. None if the server cannot do that.
-    insert_without_waiting: str | None = ""
-    #: The driver's error for a duplicate key, if the server would log the statement that met one.
-    #: That holds payloads, so we then have the server skip duplicates, and raise this ourselves.
-    quiet_duplicate_error: ClassVar[type[Exception] | None] = None
+    #: Before an INSERT, makes it fail at once on a locked row, if the server can do that.
+    insert_without_waiting = ""
     #: Reads the database's clock, if it has one of its own.
     time_us_query: ClassVar[str] = ""
     #: Has the server drop this connection after a second of silence, if it drops any.
@@ -101,6 +98,11 @@ class Dialect(ABC):
     async def insert_prepared(self, driver_connection: Any, text: str, rows: Rows) -> None:
         """Run an INSERT of `prepared_rows` rows, which are sent apart from its text."""
         raise NotImplementedError
+
+    async def check_new(  # noqa: B027
+        self, count: int, lock_existing: Callable[[], Awaitable[Rows]]
+    ) -> None:
+        """Before an INSERT of `count` timers. `lock_existing` fails at once on a locked row."""
 
     def is_after(self, columns: Sequence[Any], values: Sequence[Any]) -> ColumnElement[bool]:
         """Compares two pairs, in the form that lets an index be read from that place."""

@@ -3,7 +3,7 @@
 import asyncio
 import ssl
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from hashlib import blake2b
@@ -168,8 +168,7 @@ class MySQL(Dialect):
         version = found["version"]
         self.max_statement_bytes = int(found["max_allowed_packet"]) - 16
         self._is_mariadb = "mariadb" in version.lower()
-        # MySQL's least lock wait is a second.
-        self.insert_without_waiting = _NO_LOCK_WAIT if self._is_mariadb else None
+        self.insert_without_waiting = _NO_LOCK_WAIT if self._is_mariadb else ""
         needed = (10, 6) if self._is_mariadb else (8, 0, 1)
         if (connection.dialect.server_version_info or ()) < needed:
             raise Misconfigured(f"the server is {version}; MariaDB 10.6 or MySQL 8.0 is the least")
@@ -192,6 +191,10 @@ class MySQL(Dialect):
             await self.execute(driver_connection, [text.replace("{rows}", self.literal(rows))])
         else:
             await mysql_prepared.execute(driver_connection, prepared[text], rows)
+
+    async def check_new(self, count: int, lock_existing: Callable[[], Awaitable[Rows]]) -> None:
+        if not self._is_mariadb:  # MySQL's insert would wait for a second at the least.
+            await lock_existing()
 
     def compile(self, statement: ClauseElement) -> str:
         return _Compiler(MySQLDialect(paramstyle="named"), statement).string

@@ -5,12 +5,16 @@ transaction another server connection.
 
 A round trip is one message of plain text. Bound arrays would be a little faster, but they take
 several messages, and the server has no timeout for a client that freezes between two of them.
+
+The server logs the whole of a message that fails. So the bytes of rows, which hold payloads, go
+ahead in a message that only keeps them in settings of the transaction.
 """
 
 import os
 import re
 import socket
-from collections.abc import Iterator, Sequence
+from base64 import b64encode
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import accumulate
 from typing import Any
@@ -24,12 +28,14 @@ from psycopg.waiting import wait_async
 from sqlalchemy import URL, ClauseElement, ColumnElement, Connection, Table, event, func
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.dialects.postgresql.base import PGCompiler, PGDialect
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import create_async_engine
 from sqlalchemy.schema import CreateTable
 
 from ...errors import Misconfigured
 from .dialect import IDLE_TIMEOUT_SECONDS, Dialect, Fault, Filtered, Query, Rows
 from .literals import SlotCompiler
+from .types import Record
 
 _TIMEOUT_MS = IDLE_TIMEOUT_SECONDS * 1000
 _WAIT = "SET LOCAL lock_timeout = 1000"
@@ -50,6 +56,10 @@ _BEGIN = ";".join(
     ["BEGIN ISOLATION LEVEL READ COMMITTED", _WAIT]
     + [f"SET LOCAL {name} = {value}" for name, value in _SETTINGS.items()]
 )
+#: Stands on both sides of a value that is to be sent ahead.
+_AHEAD = "/*ahead*/"
+#: An insert of this many timers does not look for their ids first, which would cost a quarter more.
+_BULK_ROWS = 200
 #: Every claim passes the dead rows at the front of its index, so vacuum after 2% and not 20%.
 #: To shrink a table, vacuum would lock all of it.
 _STORAGE = "autovacuum_vacuum_scale_factor = 0.02, vacuum_truncate = false"
@@ -107,28 +117,36 @@ def _literal(value: Any) -> str:
     if first is None:
         return "NULL"
     if isinstance(first, int):
-        return _integers(tuple(value))
+        # In a subquery, or the planner would estimate the rows for each element.
+        return f"(SELECT {_integers(tuple(value))})::int8[]"
     if isinstance(first, bytes):
         return f"ARRAY(SELECT {_column(tuple(value))})"
-    return "SELECT " + ",".join(map(_column, zip(*value, strict=True)))
+    return "SELECT " + ",".join([_column(cells, _AHEAD) for cells in zip(*value, strict=True)])
 
 
 def _integers(values: tuple[int, ...], kind: str = "int8") -> str:
     return "'{" + ",".join(["%d"] * len(values)) % values + "}'::" + kind + "[]"
 
 
-def _column(cells: tuple[Any, ...]) -> str:
+def _column(cells: tuple[Any, ...], marker: str = "") -> str:
     if isinstance(cells[0], int):
         return f"unnest({_integers(cells)})"
     # The server cuts up one long value much faster than it parses an array of them.
     lengths = tuple(map(len, cells))
     starts = _integers(tuple(accumulate(lengths[:-1], initial=1)), "int4")
-    whole = _literal(b"".join(cells))
+    whole = f"(SELECT decode({marker}'{b64encode(b''.join(cells)).decode()}'{marker},'base64'))"
     return f"substr({whole},unnest({starts}),unnest({_integers(lengths, 'int4')}))"
 
 
 class _Compiler(SlotCompiler, PGCompiler):
     literal = staticmethod(_literal)
+
+    def visit_bindparam(self, bindparam: Any, *args: Any, **options: Any) -> str:
+        text = super().visit_bindparam(bindparam, *args, **options)
+        # Such as the payload that an UPDATE sets.
+        if bindparam.type is Record and bindparam.required and not bindparam.expanding:
+            return f"{_AHEAD}{text}::text{_AHEAD}::bytea"
+        return text
 
     def visit_in_op_binary(self, binary: Any, operator: Any, **options: Any) -> str:
         is_array = getattr(binary.right, "required", False) and not isinstance(
@@ -163,7 +181,6 @@ class Postgres(Dialect):
     errors = (psycopg.Error, OSError)
     begin = (_BEGIN,)
     insert_without_waiting = _NO_WAIT
-    quiet_duplicate_error = psycopg.errors.UniqueViolation
     time_us_query = "SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::int8"
     shorten_idle_timeout = "SELECT set_config('idle_in_transaction_session_timeout', '1s', true)"
     literal = staticmethod(_literal)
@@ -230,13 +247,31 @@ class Postgres(Dialect):
         if statements == ["COMMIT"] and status == TransactionStatus.INERROR:
             raise psycopg.errors.TransactionRollback("a statement failed")  # It would not say so.
         text = ";".join([f"{s};{_WAIT}" if s.startswith(_NO_WAIT) else s for s in statements])
-        cursor = await driver_connection.execute(text.encode())
         results: list[Rows] = []
+        if len(parts := text.split(_AHEAD)) > 1:
+            begin = ""
+            if statements[0] == _BEGIN:
+                begin, parts[0] = _BEGIN, parts[0].removeprefix(_BEGIN)
+                results.append(())
+            # Not SET, because pg_stat_statements would keep its value.
+            names = [f"'nsq_scheduler.value_{number}'" for number in range(len(parts) // 2)]
+            keep = [
+                f"SELECT set_config({name},{value},true) IS NULL"
+                for name, value in zip(names, parts[1::2], strict=True)
+            ]
+            await driver_connection.execute(";".join([begin, *keep]).encode())
+            parts[1::2] = [f"current_setting({name})" for name in names]
+        cursor = await driver_connection.execute("".join(parts).encode())
         while True:
             if cursor.pgresult.command_status != b"SET":  # These are parts of other statements.
                 results.append(await cursor.fetchall() if cursor.pgresult.ntuples else ())
             if not cursor.nextset():
                 return results
+
+    async def check_new(self, count: int, lock_existing: Callable[[], Awaitable[Rows]]) -> None:
+        # The insert would fail too, but with an error in the server's log for an everyday reset.
+        if count < _BULK_ROWS and await lock_existing():
+            raise DBAPIError(None, None, psycopg.errors.UniqueViolation("this id exists"))
 
     def classify(self, error: BaseException) -> Fault:
         code = getattr(error, "sqlstate", None) or ""
@@ -273,12 +308,7 @@ class Postgres(Dialect):
         if update:
             changes = {name: insert.excluded[name] for name in update}
             return insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes)
-        if not ignore:
-            return insert
-        # Where ids are unique apart from the key, a clash of keys must still be an error.
-        for index in [each for each in table.indexes if each.unique]:
-            return insert.on_conflict_do_nothing(None, index.columns, _condition_for(index))
-        return insert.on_conflict_do_nothing()
+        return insert.on_conflict_do_nothing() if ignore else insert
 
     def delete_rows(self, table: Table) -> sa.Delete:
         # One lookup for each key. As a join, it could begin by reading the whole table.

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import count, repeat
 from typing import Any
 
-from sqlalchemy import Update, func, select, update
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import Update, update
 
 from ...model.timers.plain import Plain
 from ...model.timers.record import encode, encode_plain, rewrite_plain
@@ -142,14 +141,8 @@ class Timers(TimerReads):
         if not rows:
             return
         tx = self._tx
-        prefix, error = tx.dialect.insert_without_waiting, tx.dialect.quiet_duplicate_error
-        if prefix is None:
-            await tx.post(_fail_if_held, ids=[row[1] for row in rows])
-        await self._write(rows, prefix=prefix or "", ignore=bool(error))
-        if error:
-            [(added,)] = await tx.rows(_count_between, first=rows[0][0], last=rows[-1][0])
-            if added != len(rows):
-                raise DBAPIError(None, None, error("a timer with this id exists"))
+        await tx.dialect.check_new(len(rows), lambda: tx.rows(_lock_now, ids=[r[1] for r in rows]))
+        await self._write(rows, prefix=tx.dialect.insert_without_waiting)
 
     async def _update(
         self, rows: list[Cells], were_long: list[int], statement_rows: int = 10_000
@@ -172,12 +165,7 @@ class Timers(TimerReads):
             await tx.insert(tables.timers, rows, columns=columns, **options)
 
 
-def _count_between(tables: Tables) -> Query:
-    serial = tables.timers.c.serial
-    return select(func.count()).where(serial.between(slot("first"), slot("last")))
-
-
-def _fail_if_held(tables: Tables) -> Query:
+def _lock_now(tables: Tables) -> Query:
     return by_key(tables, tables.timers.c.serial).with_for_update(nowait=True)
 
 
