@@ -88,7 +88,7 @@ async def test_what_is_over_is_purged_after_keep_finished_and_nothing_else(node)
 
     async def purged():
         node.engine.sweep.wake_all()
-        return len(await node.sql("SELECT tag FROM scheduler_tag_orders")) == 1
+        return (b"y",) not in await node.sql("SELECT tag FROM scheduler_tag_orders")
 
     await until_async(purged)
     assert await stored("scheduler") == ["far", "paused", "plan"]
