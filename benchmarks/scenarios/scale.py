@@ -107,17 +107,22 @@ def tag_cancel(system, count):
     system.tagged = True
     system.fill(count)
     system.tagged = False
+    cursor = system.enter_context(system.server.connect("scheduler")).cursor()
     timers, _ = store(system, 2000, per_second=200)
     time.sleep(timers[0].due_ms / 1000 - time.time())
     began = time.perf_counter()
     _, reply = system.daemon.request("POST", "/api/commands", {"type": "cancel", "tag": "everyone"})
     figures = {"reply ms": (time.perf_counter() - began) * 1000}
     check(reply["status"] == "applied", f"the reply is {reply}")
-    walking = "SELECT 1 FROM scheduler_tag_orders WHERE pending > 0"
-    while system.server.query(walking, database="scheduler"):
-        time.sleep(0.25)
+    while True:
+        cursor.execute("SELECT 1 FROM scheduler_tag_orders WHERE pending > 0")
+        if not cursor.fetchone():
+            break
+        time.sleep(0.05)
     figures["all stored, s"] = time.perf_counter() - began
-    return figures | lateness_figures(collect(system, timers))
+    ended_ns = time.time_ns()
+    meanwhile = [fire for fire in collect(system, timers) if fire.due_ns <= ended_ns]
+    return figures | lateness_figures(meanwhile)
 
 
 def watch(system, count):

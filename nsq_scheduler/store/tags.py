@@ -29,6 +29,8 @@ log = structlog.get_logger()
 _LOCK = _SKIPPED = b""
 #: Values of `pending`. A resume can make timers due, so its walk goes first.
 _WALKED, _TO_WALK, _TO_RESUME = 0, 1, 2
+#: The most walks that go on together. One statement holds all their records.
+MAX_WALKS = 250
 
 #: A tag and a timer's id.
 Pair = tuple[bytes, bytes]
@@ -100,7 +102,7 @@ class Tags:
 
         Walks that have not begun are taken together, since most tags have few timers.
         """
-        walks = await self._pending(limit)
+        walks = await self._pending(MAX_WALKS)
         if not walks:
             return [], []
         after = walks[0].reached

@@ -55,7 +55,8 @@ async def test_an_array_with_tag_commands_applies_in_order(node):
     assert [fire["id"] for fire in await node.advance(HOUR + 10)] == ["b"]
 
 
-async def test_many_small_tags_and_a_large_one_are_all_walked(node):
+async def test_many_small_tags_and_a_large_one_are_all_walked(node, monkeypatch):
+    monkeypatch.setattr("nsq_scheduler.engine.upkeep.tag_walker.BATCH_TIMERS", 50)
     await node.send(*(start(n, {"after": "1h"}, tags=[f"own-{n}"]) for n in range(700)))
     await node.send(*(start(f"x{n}", {"after": "1h"}, tags=["large"]) for n in range(700)))
     await node.send(

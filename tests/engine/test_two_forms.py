@@ -80,6 +80,10 @@ def make_rounds(seed, start):
             received_ns = (now - chance.choice([0] * 9 + [2500])) * MS - 999_000 + place
             messages.append((json.dumps(command).encode(), received_ns, b"%d" % len(sent)))
             sent.append(messages[-1])
+        if number % 2:  # The next round may bring commands that were sent before this one.
+            command = {"type": "cancel", "tag": f"tag-{chance.randrange(20)}"}
+            command |= {"by": "ada"} if chance.random() < 0.5 else {}
+            messages.append((json.dumps(command).encode(), now * MS - 1, b"tag"))
         yield messages + chance.sample(sent, 2), 1000
         now += 1000
     yield [], 2 * HOUR
@@ -137,6 +141,7 @@ async def test_plain_timers_behave_as_full_ones(sql_url, seed, monkeypatch):
     assert not none
     assert sum(not (each.cancel or each.superseded) for each in plain) > 10
     assert sum(bool(each.cancel) for each in plain) > 5
+    assert sum(bool(each.cancel_tag) for each in plain) > 3
     assert sum(bool(each.superseded) for each in plain) > 10
     assert sum(bool(each.author and each.author.trace) for each in plain) > 10
     assert sum(b"traceparent" in body for body in shown["out"]) > 10

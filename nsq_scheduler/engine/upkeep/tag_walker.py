@@ -4,6 +4,8 @@ A timer that cannot be changed just now is noted as skipped, and tried again lat
 erased one that still has rows to delete.
 """
 
+import asyncio
+
 import structlog
 
 from ...errors import Invalid
@@ -19,8 +21,12 @@ from ..loop import AT_ONCE, Loop
 
 log = structlog.get_logger()
 
-#: Small, because the event loop does nothing else while it works on a batch.
-BATCH_TIMERS = 250
+#: The event loop does nothing else while it works on these. Fewer would cost MySQL more each.
+BATCH_TIMERS = 400
+#: How many batches one walk stores before the next walk goes on.
+STEP_BATCHES = 8
+#: Batches at once, so that the database works on one while the node works on another.
+WRITERS = 2
 
 
 class TagWalker(Loop):
@@ -36,49 +42,67 @@ class TagWalker(Loop):
 
     async def step(self, wanted_at: int) -> int | None:
         walks, pairs, skipped = await self._store.transact(self._find)
-        if not walks:
-            self.overdue_since = None
-        else:
-            await self._update([key for _, key in pairs], were_skipped=False)
-            now = self._clock.now()
-            last = pairs[-1] if len(pairs) == BATCH_TIMERS else None
+        stored = await self._update(list({key: None for _, key in pairs}), were_skipped=False)
+        now = self._clock.now()
+        self.overdue_since = min([at for at in stored.values() if 0 < at < now], default=None)
+        if walks:
+            last = pairs[-1] if len(pairs) == STEP_BATCHES * BATCH_TIMERS else None
             await self._store.transact(lambda session: session.tags.advance(walks, last, now))
         if not await self._update(skipped, were_skipped=True):
             self._tried_to = skipped[-1] if skipped else b""
         return AT_ONCE if walks or skipped else None
 
     async def _find(self, session: Session) -> tuple[list[Walk], list[Pair], list[bytes]]:
-        walks, pairs = await session.tags.next_to_walk(BATCH_TIMERS)
+        walks, pairs = await session.tags.next_to_walk(STEP_BATCHES * BATCH_TIMERS)
         return walks, pairs, await session.tags.skipped(self._tried_to, BATCH_TIMERS)
 
-    async def _update(self, keys: list[bytes], were_skipped: bool) -> int:
-        """Returns how many of the timers it stored. The others are noted as skipped."""
-        stored = 0
+    async def _update(self, keys: list[bytes], were_skipped: bool) -> dict[bytes, int]:
+        """Returns the timers that it stored, each with its due time or 0. It skips the others."""
+        stored: dict[bytes, int] = {}
+        faulty: list[bytes] = []
+        starts = iter(range(0, len(keys), BATCH_TIMERS))
 
-        async def update(tx: TimerTransaction, some: list[bytes]) -> int:
-            if (
-                were_skipped
-            ):  # Before the tags' commands are read, or a newer one could go unnoticed.
-                await tx.session.tags.remove_skipped(some)
-            rows = await tx.session.timers.lock([key.decode() for key in some], skip_held=True)
-            await delete_erased(tx, rows.values(), self._clock.now())
-            await tx.save(rows.values())
-            if not were_skipped:
-                due = min([row.at for row in rows.values() if row.lane == DUE], default=None)
-                self.overdue_since = due if due and due < self._clock.now() else None
-            await tx.session.tags.add_skipped([key for key in some if key.decode() not in rows])
-            return len(rows)
+        async def write() -> None:
+            for start in starts:
+                await contain(keys[start : start + BATCH_TIMERS], attempt, skip, faulty.append)
 
         async def attempt(some: list[bytes]) -> None:
-            nonlocal stored
-            stored += await self._committer.commit(lambda tx: update(tx, some))
+            stored.update(
+                await self._committer.commit(lambda tx: self._save(tx, some, were_skipped))
+            )
 
         async def skip(key: bytes, fault: Invalid) -> None:
             log.error("timer cannot obey its tag", id=key.decode(), cause=str(fault))
             faulty.append(key)
 
-        faulty: list[bytes] = []
-        await contain(keys, attempt, skip, faulty.append)
+        for error in await asyncio.gather(
+            *(write() for _ in range(WRITERS)), return_exceptions=True
+        ):
+            if error:
+                raise error
         if faulty:
             await self._store.transact(lambda session: session.tags.add_skipped(faulty))
         return stored
+
+    async def _save(
+        self, tx: TimerTransaction, keys: list[bytes], were_skipped: bool
+    ) -> dict[bytes, int]:
+        if were_skipped:  # Before the tags' commands are read, or a newer one could go unnoticed.
+            await tx.session.tags.remove_skipped(keys)
+        timers = tx.session.timers
+        stored, held = await timers.try_lock(keys)
+        plain, rest = await timers.as_plain(stored, take_cancels=True)
+        cancelled = [row for row in plain if row.plain.cancel]
+        await tx.save_plain({}, cancelled)
+        for row in cancelled if tx.has_all_events else ():
+            assert row.plain.cancel
+            tx.announce_id(row.id, "", "timer:cancelled", row.plain.cancel[0].received)
+
+        done = {row.stored[1]: 0 for row in plain}
+        others = [key for key in keys if key not in done]
+        rows = await timers.rows_by_id(others, rest, held)
+        await delete_erased(tx, rows.values(), self._clock.now())
+        await tx.save(rows.values())
+        done |= {row.key: row.at if row.lane == DUE else 0 for row in rows.values()}
+        await tx.session.tags.add_skipped([key for key in others if key not in done])
+        return done

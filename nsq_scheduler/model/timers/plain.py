@@ -4,6 +4,8 @@ Most timers are plain from start to end. Starting, resetting, cancelling and fir
 `Timer`. Anything else calls `Plain.timer`, and then stores the timer in the full form.
 """
 
+from collections.abc import Mapping
+
 from msgspec import Struct
 
 from ...schedules import Schedule
@@ -13,6 +15,7 @@ from ..ordering.instruction import Author, Instruction
 from ..ordering.stamp import NS_PER_MS, Stamp
 from . import merge
 from .history import Commanded, History
+from .tag_commands import TagCommands
 from .timer import Progress, Timer
 
 #: Reading a timer replays its resets, so one that has more becomes full.
@@ -49,6 +52,8 @@ class Plain(Struct, array_like=True, gc=False):
     superseded: tuple[Superseded, ...] = ()
     #: The stamp and the author of the cancel that ended it.
     cancel: tuple[Stamp, Author | None] | None = None
+    #: The tag that the cancel was for, if it was not by id.
+    cancel_tag: str = ""
 
     @property
     def first_stamp(self) -> Stamp:
@@ -70,6 +75,16 @@ class Plain(Struct, array_like=True, gc=False):
             start.author,
             (*self.superseded, mine),
         )
+
+    def take_tag_cancel(self, commands: Mapping[str, TagCommands]) -> bool:
+        """If all that its tags have had is one cancel after its last start, add that to it."""
+        since = self.first_stamp
+        later = [each for tag in self.tags for each in commands.get(tag, ()) if each.stamp > since]
+        if len(later) != 1 or (cancel := later[0]).kind != "cancel" or cancel.stamp <= self.stamp:
+            return False
+        self.cancel = cancel.stamp, None if cancel.author == ON_THE_BUS else cancel.author
+        self.cancel_tag = cancel.tag
+        return True
 
     def schedule(self) -> Schedule:
         return _schedule(self)
@@ -106,7 +121,8 @@ class Plain(Struct, array_like=True, gc=False):
                 timer.history.commands[-1].changed += ("action",)
         if self.cancel:
             stamp, author = self.cancel
-            merge.apply(timer, Instruction(stamp, "cancel", author=author or ON_THE_BUS))
+            cancel = Instruction(stamp, "cancel", tag=self.cancel_tag, author=author or ON_THE_BUS)
+            merge.apply(timer, cancel)
         return timer
 
 

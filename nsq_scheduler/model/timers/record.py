@@ -1,7 +1,7 @@
 """Timers, history and commands by tag as they are stored: a format byte, then MessagePack.
 
 Structs are arrays, so a field is known by its place. A release that changes a struct marked
-"Stored" needs a new FORMAT. Format 2 only adds fields at the ends, so one decoder reads both.
+"Stored" needs a new FORMAT. Each so far only adds fields at the ends, so one decoder reads all.
 """
 
 import msgspec
@@ -15,7 +15,7 @@ from .plain import Plain
 from .timer import Progress, Timer, Workload
 from .triggers import Triggers
 
-FORMAT = 2
+FORMAT = 3
 #: A record from the first of these up to the second is a later release's. Any other is damaged.
 NEWER_FORMATS = bytes([FORMAT + 1]), b"\x80"
 #: A repeating timer's record is padded to a multiple of this. Each fire adds to its history, and
@@ -24,10 +24,11 @@ GROWTH_STEP_BYTES = 128
 
 _PADDING = b"\0"
 _FORMAT_1, _FORMAT_BYTE = b"\x01", bytes([FORMAT])
+_READABLE = [bytes([number]) for number in range(FORMAT, 0, -1)]
 _Parts = tuple[Definition | None, Progress, History, Workload, Journal | None, Triggers | None]
 #: The second byte of a plain record. MessagePack has no use for it, so no full record has it there.
 PLAIN_MARK = b"\xc1"
-_PLAIN_HEADS = _FORMAT_BYTE + PLAIN_MARK, _FORMAT_1 + PLAIN_MARK
+_PLAIN_HEADS = [each + PLAIN_MARK for each in _READABLE]
 #: Most timers are cancelled or reset. This padding lets that be written in place.
 _PLAIN_WITH_ROOM = _PLAIN_HEADS[0] + _PADDING * 52
 
@@ -106,7 +107,7 @@ def decode_fires(record: bytes) -> list[Fired | Missed]:
 
 
 def _body(record: bytes) -> bytes:
-    if record[:1] in (_FORMAT_BYTE, _FORMAT_1):
+    if record[:1] in _READABLE:
         return record[1:]
     if NEWER_FORMATS[0] <= record[:1] < NEWER_FORMATS[1]:
         raise NewerRecord(f"a newer release stored it, in format {record[0]}; upgrade this node")

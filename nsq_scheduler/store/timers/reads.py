@@ -53,9 +53,12 @@ class TimerReads(Records):
         return _by_id(keys, rows, {*left_out, *map(str.encode, newer)})
 
     async def as_plain(
-        self, stored: Iterable[Stored], lock_tags: bool = False
+        self, stored: Iterable[Stored], lock_tags: bool = False, take_cancels: bool = False
     ) -> tuple[list[PlainRow], list[Stored]]:
-        """The live plain timers that no command by tag has changed, and the rest."""
+        """The live plain timers that no command by tag has changed, and the rest.
+
+        With `take_cancels`, those that can stay plain under a cancel by tag come with that cancel.
+        """
         rows, rest = [], []
         for each in stored:
             if each[2] == DUE and (plain := decode_plain(each[4])):
@@ -66,16 +69,17 @@ class TimerReads(Records):
         commands, newer = await self._tag_commands(names, lock_tags) if names else ({}, set())
         if not (commands or newer):
             return rows, rest
-        unchanged = []
+        still_plain = []
         for row in rows:
-            tags = row.plain.tags
-            if newer.isdisjoint(tags) and not has_later_command(
-                row.plain.first_stamp, tags, commands
+            plain = row.plain
+            if newer.isdisjoint(plain.tags) and (
+                (take_cancels and plain.take_tag_cancel(commands))
+                or not has_later_command(plain.first_stamp, plain.tags, commands)
             ):
-                unchanged.append(row)
+                still_plain.append(row)
             else:
                 rest.append(row.stored)
-        return unchanged, rest
+        return still_plain, rest
 
     async def as_full(
         self, stored: Iterable[Stored], lock_tags: bool = False
