@@ -1,6 +1,7 @@
 """Who may call: whoever has a token, or else programs on this host but not web pages."""
 
 import hmac
+from functools import lru_cache
 from typing import get_args
 
 from tornado.httputil import HTTPServerRequest
@@ -10,6 +11,7 @@ from .calls import Caller, Refused, Route
 
 _LEVELS = get_args(Access)
 _LOCAL, _STRANGER = Caller("", "admin"), Caller("", "read")
+_is_loopback = lru_cache(maxsize=16)(is_loopback)
 
 
 class Doorkeeper:
@@ -37,8 +39,7 @@ class Doorkeeper:
 
     def cors_headers(self, request: HTTPServerRequest) -> dict[str, str]:
         """Pages of other origins may read answers only where a token guards them."""
-        origin = request.headers.get("Origin")
-        if not self._callers or origin is None:
+        if not self._callers or (origin := request.headers.get("Origin")) is None:
             return {}
         if self._origins.isdisjoint(("*", origin.lower())):
             return {"Vary": "Origin"}
@@ -65,7 +66,7 @@ class Doorkeeper:
 
 def _check_local(request: HTTPServerRequest) -> None:
     # A page can point a name of its own at 127.0.0.1, and would then count as our origin.
-    if not is_loopback(request.host_name.strip("[]")):
+    if not _is_loopback(request.host_name.strip("[]")):
         raise Refused(403, "Host", "without API_TOKEN only localhost and loopback addresses do")
     if request.method in ("GET", "HEAD", "OPTIONS"):
         return

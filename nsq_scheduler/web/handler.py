@@ -13,7 +13,6 @@ from typing import Any
 from urllib.parse import unquote_to_bytes
 
 import msgspec
-import structlog
 from pydantic import ValidationError
 from tornado.http1connection import HTTP1Connection
 from tornado.httputil import (
@@ -31,11 +30,11 @@ from ..validation import Input, explain
 from .calls import JSON, Call, Content, Refused
 from .site import Site
 
-log = structlog.get_logger()
-
 #: A refused body up to this size is read and dropped, since most clients read no answer until
 #: they have sent it all.
 DRAINED_BYTES = 64 * 1024 * 1024
+#: How long a client may take over its headers, or to begin its next request.
+IDLE_TIMEOUT_SECONDS = 120
 BODY_TIMEOUT_SECONDS = 60
 
 _http_date = lru_cache(maxsize=1)(format_timestamp)
@@ -50,13 +49,11 @@ class Handler(HTTPMessageDelegate):
         self._headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
         self._refusal: Refused | None = None
         self._body = bytearray()
-        self._deadline: asyncio.TimerHandle | None = None
+        site.deadlines[connection] = time.monotonic() + IDLE_TIMEOUT_SECONDS
 
     def headers_received(self, start_line: Any, headers: HTTPHeaders) -> None:
         request = self._request = HTTPServerRequest(start_line=start_line, headers=headers)
-        # tornado's own `body_timeout` costs a task for every request.
-        loop = asyncio.get_running_loop()
-        self._deadline = loop.call_later(BODY_TIMEOUT_SECONDS, self._connection.close)
+        self._site.deadlines[self._connection] = time.monotonic() + BODY_TIMEOUT_SECONDS
         routes, self._path_id = self._site.find(request.path)
         self._route = routes.get("GET" if request.method == "HEAD" else request.method or "")
         self._headers |= self._site.doorkeeper.cors_headers(request)
@@ -80,15 +77,8 @@ class Handler(HTTPMessageDelegate):
                 self._refusal = refusal
 
     def finish(self) -> None:
-        self._end_deadline()
+        self._site.deadlines.pop(self._connection, None)
         self._site.spawn(self._serve())
-
-    def on_connection_close(self) -> None:
-        self._end_deadline()
-
-    def _end_deadline(self) -> None:
-        if self._deadline:
-            self._deadline.cancel()
 
     async def _serve(self) -> None:
         try:
@@ -106,7 +96,9 @@ class Handler(HTTPMessageDelegate):
             return Content("", b"", 204)
         site, subject = self._site, self._read_id()
         query = self._read_query(self._route.query)
-        header = self._request.headers.get
+        headers, trace = self._request.headers, ""
+        if "traceparent" in headers:
+            trace = read_trace(headers["traceparent"], headers.get("tracestate"))
         call = Call(
             site.engine,
             site.queries,
@@ -116,7 +108,7 @@ class Handler(HTTPMessageDelegate):
             bytes(self._body),
             self._caller,
             self._headers,
-            read_trace(header("traceparent"), header("tracestate")),
+            trace,
         )
         answer = await self._route.serve(call)
         return answer if isinstance(answer, Content) else Content(JSON, msgspec.json.encode(answer))
@@ -183,7 +175,7 @@ class Handler(HTTPMessageDelegate):
 
     def _begin(self, answer: Content, chunk: bytes) -> "asyncio.Future[None]":
         request, status = self._request, answer.status
-        log.debug("request", method=request.method, path=request.path, status=status)
+        self._site.log.debug("request", method=request.method, path=request.path, status=status)
         headers = HTTPHeaders()
         headers["Date"] = _http_date(int(time.time()))
         if answer.type:
@@ -218,7 +210,9 @@ class Handler(HTTPMessageDelegate):
         self._connection.close()
 
     def _log_fault(self, error: Exception) -> None:
-        log.error("unexpected error", job="HTTP", path=self._request.path, exc_info=error)
+        self._site.log.error(
+            "unexpected error", job="HTTP", path=self._request.path, exc_info=error
+        )
 
 
 def _only_value(name: str, given: list[bytes]) -> str:

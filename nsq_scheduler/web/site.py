@@ -2,9 +2,13 @@
 
 import asyncio
 import re
+import time
 from collections import defaultdict
 from collections.abc import Coroutine, Mapping
 from typing import Any
+
+import structlog
+from tornado.http1connection import HTTP1Connection
 
 from ..engine.engine import Engine
 from ..queries.timers import Queries
@@ -27,6 +31,10 @@ class Site:
         for route in (*ROUTES, *DOCUMENTS, *page_routes()):
             by_path["([^/]+)".join(map(re.escape, route.path.split("{id}")))][route.method] = route
         self._routes = [(re.compile(path), routes) for path, routes in by_path.items()]
+        #: Bound once, since an unbound logger is set up again for each line, even one it drops.
+        self.log = structlog.get_logger().bind()
+        #: For each request that has not come in whole: when to hang up, on the monotonic clock.
+        self.deadlines: dict[HTTP1Connection, float] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
     def find(self, path: str) -> tuple[Mapping[str, Route], str]:
@@ -35,6 +43,13 @@ class Site:
             if found := pattern.fullmatch(path):
                 return routes, "".join(found.groups())
         return {}, ""
+
+    def close_overdue(self) -> None:
+        now = time.monotonic()
+        for connection, deadline in list(self.deadlines.items()):
+            if deadline < now or connection.stream.closed():
+                del self.deadlines[connection]
+                connection.close()
 
     def spawn(self, serving: Coroutine[Any, Any, None]) -> None:
         """The loop holds tasks only weakly, and a write goes on even if its caller has left."""

@@ -94,9 +94,12 @@ async def test_a_body_past_the_limit_is_refused_however_it_comes(api):
     assert "413" in await status_line(api, request)
 
 
-async def test_a_body_that_never_comes_is_hung_up_on(api, monkeypatch):
-    monkeypatch.setattr("nsq_scheduler.web.handler.BODY_TIMEOUT_SECONDS", 0.05)
-    request = b"PUT /api/timers/a HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{"
+@pytest.mark.parametrize(("limit", "rest"), [("IDLE", b""), ("BODY", b"\r\n{")])
+async def test_a_request_that_never_ends_is_hung_up_on(start_api, monkeypatch, limit, rest):
+    monkeypatch.setattr("nsq_scheduler.web.server.CLOSE_OVERDUE_EVERY_MS", 10)
+    api = await start_api()
+    monkeypatch.setattr(f"nsq_scheduler.web.handler.{limit}_TIMEOUT_SECONDS", 0.05)
+    request = b"PUT /api/timers/a HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n" + rest
     assert await asyncio.wait_for(status_line(api, request), 10) == ""
 
 
