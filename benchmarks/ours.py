@@ -13,6 +13,7 @@ from tests.support.proxy import Proxy
 from tests.support.servers import Nsqd
 from tests.support.waiting import until
 
+from .subscribers import Subscribers
 from .system import System
 from .workload import MS, Fire, check, distant_timers
 
@@ -50,7 +51,7 @@ class Default(System):
         }
         self.daemon = self.enter_context(Daemon(self.directory, **self.environment))
         self.push(self._show_log)
-        self._taps = {}
+        self._subscribers = None
         self._started = 0
         self._published = 0
 
@@ -156,17 +157,17 @@ class Default(System):
         check(stored == self._started, f"{stored} of {self._started} timers are stored")
 
     def listen(self, burst):
-        for tap in self._taps.values():
-            tap.close()
-        self._taps = {topic: self.tap(topic, buffered=burst) for topic in self.topics}
+        if self._subscribers:
+            self._subscribers.close()
+        self._subscribers = Subscribers(self.nsqd.tcp_address, self.topics, buffered=burst)
+        self.callback(self._subscribers.close)
 
     def tap(self, topic, buffered):
         return self.enter_context(Tap(self.nsqd.tcp_address, topic, buffered=buffered))
 
     def fires(self, timers):
-        until(lambda: sum(len(tap.messages) for tap in self._taps.values()) >= len(timers), TIMEOUT)
-        heard = [message for tap in self._taps.values() for message in tap.messages]
-        return as_fires(timers, [(message.received_ns, message.body) for message in heard])
+        until(lambda: len(self._subscribers.arrivals) >= len(timers), TIMEOUT)
+        return as_fires(timers, list(self._subscribers.arrivals.values()))
 
     def get(self, path):
         status, answer = self.daemon.request("GET", path)
