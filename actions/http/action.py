@@ -15,6 +15,7 @@ from ...model.action import PATH_KEPT, Action, Failure, MetaPath, Timeout, Work
 from ...model.fire import Fire, check_meta_path
 from ...model.masks import (
     MASK,
+    has_masked_path,
     kept,
     mask_url,
     refuse_partly_masked,
@@ -71,7 +72,9 @@ class Http(Work):
 
     @kept_property
     def has_masks(self) -> bool:
-        return self._holds_the_mask and any(value == MASK for _, value in self._secrets)
+        return self._holds_the_mask and (
+            has_masked_path(self.url) or any(value == MASK for _, value in self._secrets)
+        )
 
     def unmask(self, stored: Action | None) -> dict[str, Any]:
         old = stored if isinstance(stored, Http) else None

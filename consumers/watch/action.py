@@ -1,7 +1,6 @@
 """The action that calls a model's `on_scheduler_event`, as a run with a history."""
 
 import inspect
-import traceback
 from collections.abc import AsyncIterator, Awaitable, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
 from typing import Any
@@ -68,5 +67,4 @@ def _final() -> Iterator[None]:
     except Failure:
         raise
     except (Exception, SystemExit) as error:
-        reason = f"{type(error).__name__}: {error}"
-        raise Failure(reason, final=True, output=traceback.format_exc()) from error
+        raise Failure.of(error, final=True) from error

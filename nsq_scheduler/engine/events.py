@@ -6,6 +6,7 @@ import msgspec
 
 from ..bus.publisher import Publisher
 from ..model.catalog import Catalog
+from ..model.masks import mask_path
 from ..model.run_views import show_run
 from ..model.runs.run import Run
 from ..model.views import show_action
@@ -41,7 +42,7 @@ class Events:
         job, shown = run.job, show_run(run)
         del shown["history"]
         notice = {"id": job.fire.timer_id, "error": shown["error"], "run": shown}
-        action = show_action(job.action, run.payload, self._catalog)
+        action = mask_path(show_action(job.action, run.payload, self._catalog))
         body = msgspec.json.encode(notice | {"action": action})
         if len(body) > min(self._publisher.max_msg_size, self._store.max_value_bytes):
             body = msgspec.json.encode(notice)

@@ -1,5 +1,6 @@
 """The two kinds of action that a plug-in can extend: `Message` and `Work`."""
 
+import traceback
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
@@ -132,6 +133,12 @@ class Failure(SchedulerError):
         self.throttled = throttled
         self.output = output
 
+    @classmethod
+    def of(cls, error: BaseException, final: bool = False) -> Self:
+        """An exception's text may quote a secret, so it goes only into the output."""
+        output = "".join(traceback.format_exception(error))
+        return cls(type(error).__name__, final=final, output=output)
+
 
 class Work(Action):
     """An action that takes time. Each fire becomes a durable run that a node leases."""
@@ -159,7 +166,7 @@ class Work(Action):
 
     @property
     def path(self) -> str:
-        """Where at the target it goes. Runs show it and are grouped by it, so it is no secret."""
+        """Where at the target it goes. Runs show it and are grouped by it, except to readers."""
         return ""
 
     @classmethod

@@ -21,6 +21,7 @@ MASK = "***"
 _PARAMETER = re.compile(r"(?:(?P<name>[^&=]*)=)?(?P<value>[^&]*)")
 #: The user as well as the password, since many APIs take their key as the user.
 _LOGIN = re.compile(r"(?s)^([^/]*//)[^/?#]+(@)")
+_PATH = re.compile(r"^[^/]*//[^/?#]*/(?P<path>[^?#]*)")
 
 #: The fields of a command that hold no secret. One that holds an object maps to its safe fields.
 _SHOWN: dict[str, Any] = {
@@ -44,6 +45,18 @@ def mask_url(url: str) -> str:
     return start + _PARAMETER.sub(lambda m: _with_value(m, MASK), query) + end
 
 
+def mask_path(action: dict[str, Any]) -> dict[str, Any]:
+    """A shown action for those who may only read. In many webhooks the path is the secret."""
+    url = action.get("url")
+    return (
+        action | {"url": _with_path(url, MASK)} if isinstance(url, str) and _path(url) else action
+    )
+
+
+def has_masked_path(url: str) -> bool:
+    return _path(url) == MASK
+
+
 def secrets_in_url(url: str) -> list[str]:
     """What `mask_url` hides, as it was written."""
     query = _around_query(url)[1]
@@ -64,6 +77,8 @@ def unmask_url(url: str, stored: str) -> str:
         old = values[found["name"]].pop(0) if values[found["name"]] else None
         return _with_value(found, kept("url", old)) if found["value"] == MASK else found[0]
 
+    if has_masked_path(url):
+        url = _with_path(url, kept("url", _path(stored) or None))
     if MASK in (login := _login(url)):
         old = _login(stored)
         if login == [MASK]:
@@ -121,6 +136,16 @@ def _login(url: str) -> list[str]:
     """The user and the password, as far as it has them."""
     found = _LOGIN.match(url)
     return url[found.end(1) : found.start(2)].split(":", 1) if found else []
+
+
+def _path(url: str) -> str:
+    """Without its first slash."""
+    found = _PATH.match(url)
+    return found["path"] if found else ""
+
+
+def _with_path(url: str, path: str) -> str:
+    return _PATH.sub(lambda found: url[: found.start("path")] + path, url)
 
 
 def _around_query(url: str) -> tuple[str, str, str]:

@@ -10,8 +10,8 @@ from .traces import trace_id
 from .views import View, optional_time
 
 
-def show_run(run: Run, with_output: bool = False) -> View:
-    """Output may hold a secret, so it is left out unless it is asked for."""
+def show_run(run: Run, for_writer: bool = False) -> View:
+    """The output and the path may hold a secret, so only those who may write see them."""
     job, obstacle = run.job, run.obstacle
     held_until, held_because = _hold_of(run)
     last = job.history[-1] if job.history else None
@@ -21,7 +21,7 @@ def show_run(run: Run, with_output: bool = False) -> View:
         "fire_id": job.fire.id,
         "type": job.route.type,
         "target": job.route.target or None,
-        "path": job.path or None,
+        "path": (for_writer and job.path) or None,
         "backfill": job.fire.backfill,
         "limit_key": job.route.key or job.route.target or None,
         "state": run.state.shown,
@@ -37,8 +37,8 @@ def show_run(run: Run, with_output: bool = False) -> View:
         "finished_at": None if run.state in OPEN else format_time(run.at),
         "next_attempt_at": format_time(run.at) if run.state in IN_LINE else None,
         "error": (obstacle.error if obstacle else run.error) or None,
-        "output": (with_output and last and last.output) or None,
-        "history": [_show_attempt(attempt, with_output) for attempt in job.history],
+        "output": (for_writer and last and last.output) or None,
+        "history": [_show_attempt(attempt, for_writer) for attempt in job.history],
     }
 
 
@@ -96,12 +96,12 @@ def published_run(timer_id: str, entry: Fired) -> Run:
     return Run(job, RunState.SUCCEEDED, entry.at, attempts=1)
 
 
-def _show_attempt(attempt: Attempt, with_output: bool) -> View:
+def _show_attempt(attempt: Attempt, for_writer: bool) -> View:
     return {
         "node": attempt.node or None,
         "started_at": format_time(attempt.started_at),
         "finished_at": optional_time(attempt.finished_at),
-        "path": attempt.path or None,
+        "path": (for_writer and attempt.path) or None,
         "error": attempt.error or None,
-        "output": (with_output and attempt.output) or None,
+        "output": (for_writer and attempt.output) or None,
     }

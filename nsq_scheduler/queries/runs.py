@@ -72,8 +72,9 @@ class Search:
             total += len(found)
         return total, rest is None
 
-    async def groups(self, wanted: RunFilter, span: Span | None) -> list[Group]:
+    async def groups(self, wanted: RunFilter, span: Span | None, with_paths: bool) -> list[Group]:
         """The largest, by target, path and error."""
+        most_paths = MOST_PATHS if with_paths else 0
         by_cause: defaultdict[tuple[str, str], dict[str, Group]] = defaultdict(dict)
         examples: dict[tuple[str, str], int] = {}
         merged = set()
@@ -83,7 +84,7 @@ class Search:
                 cause = part.target, part.error
                 by_path, examples[cause] = by_cause[cause], run_id
                 parts = [part]
-                if part.path not in by_path and len(by_path) == MOST_PATHS:
+                if part.path not in by_path and len(by_path) == most_paths:
                     merged.add(cause)
                     parts += (by_path.pop(path) for path in list(by_path))
                 for each in parts:

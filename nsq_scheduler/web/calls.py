@@ -5,13 +5,16 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
+from msgspec.structs import replace
 from pydantic import BaseModel, ValidationError
 
 from ..engine.engine import Engine
 from ..errors import Invalid, SchedulerError
 from ..model.action import Action
 from ..model.commands.parser import MAX_COMMAND
+from ..model.masks import mask_path
 from ..model.ordering.instruction import Author
+from ..model.views import ShownTimer
 from ..queries.timers import Queries
 from ..settings import Access
 from ..validation import Input, explain
@@ -50,9 +53,15 @@ class Call:
         return Author("http", token=self.caller.name, trace=self.trace)
 
     @property
-    def sees_output(self) -> bool:
-        """A receiver or a script may echo a secret in any encoding, so it cannot be masked."""
+    def may_write(self) -> bool:
+        """Only such a caller sees the output of runs and the paths of URLs. They may be secret."""
         return self.caller.access != "read"
+
+    def visible(self, timer: ShownTimer | None) -> ShownTimer | None:
+        """The timer as this caller may see it."""
+        if self.may_write or not (timer and timer.action_fields):
+            return timer
+        return replace(timer, action_fields=mask_path(timer.action_fields))
 
     @property
     def actions(self) -> dict[str, type[Action]]:

@@ -27,8 +27,9 @@ def test_only_registered_names_can_be_called(team):
 
 def test_an_exception_is_retried_and_leaves_its_traceback(team):
     run = team.run(call("divide", retry=QUICK | {"attempts": 2}))
-    assert (run["attempts"], run["error"]) == (2, "ZeroDivisionError: division by zero")
+    assert (run["attempts"], run["error"]) == (2, "ZeroDivisionError")
     assert "1 / 0" in run["output"]
+    assert run["output"].endswith("ZeroDivisionError: division by zero\n")
 
 
 def test_a_final_failure_is_not_retried(team):
@@ -38,7 +39,7 @@ def test_a_final_failure_is_not_retried(team):
 
 @pytest.mark.parametrize("name", ["exit", "exit-async"])
 def test_sys_exit_fails_only_its_run(team, name):
-    assert team.run(call(name))["error"] == "SystemExit: 3"
+    assert team.run(call(name))["error"] == "SystemExit"
     assert team.run(call("add", message=[]))["output"] == "0"
 
 
@@ -48,7 +49,7 @@ def test_a_task_that_blocks_blocks_neither_the_daemon_nor_other_tasks(team, tmp_
     until(lambda: team.states(timer) == ["running"])
     team.service.fired_by(now_ms())
     assert team.run(call("plain"))["state"] == "succeeded"
-    assert team.run(call("exit-async", timeout="20s"))["error"] == "SystemExit: 3"
+    assert team.run(call("exit-async", timeout="20s"))["error"] == "SystemExit"
     (tmp_path / "go").touch()
     assert team.finished(timer)[0]["state"] == "succeeded"
 

@@ -10,7 +10,7 @@ from nsq_scheduler.actions.http.guard import Guard
 from nsq_scheduler.errors import Invalid, Misconfigured
 from nsq_scheduler.model.action import Retry
 from nsq_scheduler.model.catalog import Catalog
-from nsq_scheduler.model.masks import mask_command
+from nsq_scheduler.model.masks import mask_command, mask_path
 from nsq_scheduler.plugins import load_plugins
 from nsq_scheduler.settings import Settings
 
@@ -150,6 +150,15 @@ def test_the_whole_login_is_a_secret(login):
     stored = read(http(f"https://{login}@a.test:8443/@me"))
     assert stored.masks() == {"url": "https://***@a.test:8443/@me"}
     assert read(http(**stored.masks())).unmask(stored) == {"url": stored.url}
+
+
+def test_a_masked_path_keeps_the_stored_one():
+    stored = read(http("https://me@a.test/T0/B0/x%20y?k=1#top"))
+    shown = mask_path(stored.masks())
+    assert shown == {"url": "https://***@a.test/***?k=***#top"}
+    assert read(http(**shown)).unmask(stored) == {"url": stored.url}
+    assert read(http("https://a.test/***")).has_masks
+    assert mask_path({"url": "https://a.test/?to=/x"}) == {"url": "https://a.test/?to=/x"}
 
 
 @pytest.mark.parametrize(("edit", "login"), [("you:***", "you:old"), ("***:new", "me:new")])

@@ -54,11 +54,11 @@ def test_validate_finds_the_faults_that_apply_finds(offline, cli):
 def test_a_read_token_sees_the_diff_and_changes_nothing(cli):
     cli("apply - --prune app", stdin=lines(*HOOKS, timer("gone")), **SECRETS)
     before = cli("export").stdout
-    edited = lines(hook("a", "https://a.example/y?token=${KEY}"), HOOKS[1], timer("new"))
+    edited = lines(hook("a", "https://b.example/y?token=${KEY}"), HOOKS[1], timer("new"))
     result = cli("apply - --prune app --dry-run", stdin=edited, API_TOKEN=READER)
     assert [line.strip() for line in result.stdout.splitlines()] == [
         "applied  a",
-        'action.url: "***" -> "https://a.example/y?token=${KEY}"',
+        'action.url: "***" -> "https://b.example/y?token=${KEY}"',
         "applied  new (new)",
         "pruned   gone",
         "Dry run, nothing changed. Would be: 2 applied, 1 unchanged, 1 pruned",
@@ -74,7 +74,7 @@ def test_a_read_token_sees_the_diff_and_changes_nothing(cli):
 )
 def test_a_read_token_gets_one_answer_for_a_right_and_a_wrong_secret(cli, scheduler, command):
     def with_secret(secret):
-        url = f"https://me:{secret}@a.example/?token={secret}"
+        url = f"https://me:{secret}@a.example/{secret}?token={secret}"
         return timer("a", action={"type": "http", "url": url, "headers": {"Key": secret}})
 
     cli("apply -", stdin=lines(with_secret("hunter2")))

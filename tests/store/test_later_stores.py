@@ -27,7 +27,7 @@ async def node(sql_url, dump):
 
 async def runs(node, **wanted):
     found, _ = await node.engine.run_search.page(RunFilter(**wanted), Span(), 20)
-    return sorted(map(show_run, found), key=lambda run: run["id"])
+    return sorted((show_run(run, for_writer=True) for run in found), key=lambda run: run["id"])
 
 
 async def states(node, timer):

@@ -32,7 +32,7 @@ async def node(sql_url, tmp_path):
 
 async def runs(node):
     found, _ = await node.engine.run_search.page(RunFilter(), Span(), 10)
-    shown = [show_run(run, with_output=True) for run in found]
+    shown = [show_run(run, for_writer=True) for run in found]
     return {run["timer_id"]: (run["state"], run["attempts"], run["output"]) for run in shown}
 
 

@@ -75,7 +75,7 @@ def test_methods_are_called_and_failures_announced(shop, calls):
     failed = shop.service.tap(f"{shop.service.topic}.failed")
     shop.service.daemon(TASK_MODULES="shop_models", SHOP_URL=shop.url, POLL_EVERY=50)
     notice = failed.wait(1, 30)[0].json()
-    assert notice["error"] == "ValueError: out of stock"
+    assert notice["error"] == "ValueError"
     assert notice["id"].startswith("watch:Order.expires_at:2:")
     until(lambda: shop.run("SELECT id FROM orders WHERE due IS NULL") and len(calls()) >= 3)
     value = "datetime.datetime(2020, 1, 2, 3, 4, 5)"

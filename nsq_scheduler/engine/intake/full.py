@@ -10,6 +10,7 @@ from ...model.catalog import Catalog
 from ...model.commands.fields import NO_VERSION, Start, Trigger
 from ...model.commands.request import Request, Status
 from ...model.commands.update import add_owner_tag, check_owner, update
+from ...model.masks import mask_path
 from ...model.ordering.stamp import NS_PER_MS, Stamp
 from ...model.timers import merge, recovery, tag_commands
 from ...model.timers.tag_commands import TagCommands
@@ -171,7 +172,7 @@ def _merge(timer: Timer, request: Request, action: Action | None, catalog: Catal
 
 def _masked(spec: str, catalog: Catalog) -> str:
     try:
-        masks = catalog.read(spec).masks()
+        masks = mask_path(catalog.read(spec).masks())
     except Invalid:  # Without its plug-in there is no telling which fields are secret.
         return "{}"
     return msgspec.json.encode(msgspec.json.decode(spec) | masks).decode()

@@ -4,7 +4,6 @@ import asyncio
 import inspect
 import json
 import threading
-import traceback
 from collections import defaultdict
 from collections.abc import Awaitable, Iterator, Mapping
 from concurrent.futures import Future
@@ -99,5 +98,4 @@ def _failing_alone() -> Iterator[None]:
     except Failure:
         raise
     except BaseException as error:
-        reason = traceback.format_exception_only(error)[-1].strip()
-        raise Failure(reason, output=traceback.format_exc()) from None
+        raise Failure.of(error) from None

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ...bus.publisher import Publisher
-from ...errors import Contended, Invalid, Misconfigured, Unavailable
+from ...errors import Contended, Invalid, Misconfigured, SchedulerError, Unavailable
 from ...model.action import Failure, Message, Work
 from ...model.catalog import Catalog
 from ...model.fire import Fire
@@ -239,8 +239,11 @@ class Worker(Loop):
             output, failure = str(error.output), Failure(CUT_OFF) if is_cut_off else error
             # Or it would keep the payload alive until the result is stored.
             error.__traceback__ = error.__context__ = error.__cause__ = None
-        except (Exception, SystemExit) as error:
+        except SchedulerError as error:  # Its text is our own, and quotes no secret.
             failure = Failure(f"{type(error).__name__}: {error}")
+        except (Exception, SystemExit) as error:
+            failure = Failure.of(error)
+            output = failure.output
         return Result(run, self._clock.now(), output and kept_output(output), failure)
 
     async def _perform(self, run: Run, fire: Fire) -> str:

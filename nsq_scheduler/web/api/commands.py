@@ -47,7 +47,7 @@ class Replies(RootModel[Reply | list[Reply]]):
 
 async def commands(call: Call) -> View | list[View]:
     query, body = call.query, call.body.removeprefix(BOM_UTF8)
-    may_only_read = call.caller.access == "read"
+    may_only_read = not call.may_write
     if may_only_read and not query.dry_run:
         cause = "this needs write access, and the token has read, which allows only a dry run"
         raise Refused(403, "Authorization", cause)
@@ -63,7 +63,7 @@ async def commands(call: Call) -> View | list[View]:
     requests = await call.engine.intake.apply_now(
         call.body, query.timers, query.dry_run, call.author, hide_secrets=may_only_read, admit=admit
     )
-    replies = [request.reply() for request in requests]
+    replies = [request.reply() | {"timer": call.visible(request.timer)} for request in requests]
     if not query.timers:
         for reply in replies:
             del reply["timer"]

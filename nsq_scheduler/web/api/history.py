@@ -107,7 +107,7 @@ async def timer_runs(call: Call) -> View:
     merged = sorted(stored, key=lambda run: -run.id)
     merged += [published_run(timer.id, entry) for entry in published]
     found = sorted(merged, key=lambda run: run.job.fire.fired_at, reverse=True)[:limit]
-    return {"runs": [show_run(run, call.sees_output) for run in found]}
+    return {"runs": [show_run(run, call.may_write) for run in found]}
 
 
 def _overlaps(entry: _Entry, since: int, until: int) -> bool:
@@ -143,7 +143,7 @@ async def _runs_of(call: Call, timer: Timer, fires: Collection[Fired]) -> dict[s
             known = found.get(fire_id)
             if fire_id in wanted and (known is None or known.state is RunState.SUCCEEDED):
                 found[fire_id] = run
-    return {fire_id: show_run(run, call.sees_output) for fire_id, run in found.items()}
+    return {fire_id: show_run(run, call.may_write) for fire_id, run in found.items()}
 
 
 _TIMER = "/api/timers/{id}"

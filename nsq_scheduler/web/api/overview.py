@@ -59,7 +59,8 @@ async def _soonest(call: Call) -> list[object]:
         return []
     scheduled = TimerFilter(["scheduled"])
     found, _ = await call.queries.timers(scheduled, Place(due, -1, b""), SOONEST_TIMERS)
-    return [show_timer(each, call.engine.catalog) for each in found if each.next_at is not None]
+    catalog = call.engine.catalog
+    return [call.visible(show_timer(each, catalog)) for each in found if each.next_at is not None]
 
 
 async def _fired(call: Call) -> View:

@@ -119,7 +119,9 @@ class Run(Output):
     fire_id: str
     type: str
     target: str | None
-    path: Annotated[str | None, Field(description="Of the URL, without its query.")]
+    path: Annotated[
+        str | None, Field(description="Of the URL. Null for a token that may only read.")
+    ]
     limit_key: str | None
     backfill: bool
     state: RunStateName
@@ -147,7 +149,7 @@ class RunPage(Counted):
 class Group(Output):
     type: str
     target: str | None
-    path: Annotated[str | None, Field(description="Null if they have none, or many.")]
+    path: Annotated[str | None, Field(description="Null if they have many, or it is not shown.")]
     error: str
     count: int
     first_at: datetime
@@ -164,14 +166,21 @@ class Count(Output):
     selection: Annotated[str, Field(description="Of a dry run: the runs that it counted.")] = ""
 
 
+def _wanted(call: Call) -> RunFilter:
+    query: _Filter = call.query
+    if query.path and not call.may_write:
+        raise Refused(403, "path", "a path may be secret, so this filter needs write access")
+    return query.wanted(call.engine.clock.now())
+
+
 async def runs(call: Call) -> View:
     query: RunsQuery = call.query
     span = query.span
     if place := read_cursor(query.cursor, Place):
         span = Span(span.low, min(span.high, place))
-    wanted = query.wanted(call.engine.clock.now())
+    wanted = _wanted(call)
     found, rest = await call.engine.run_search.page(wanted, span, query.limit)
-    shown = [show_run(run, call.sees_output) for run in found]
+    shown = [show_run(run, call.may_write) for run in found]
     answer: View = {"runs": shown, "cursor": write_cursor(rest and rest.high)}
     if query.count:
         counted = await call.engine.run_search.count(wanted, query.span, COUNT_LIST_FOR_SECONDS)
@@ -180,7 +189,7 @@ async def runs(call: Call) -> View:
 
 
 async def groups(call: Call) -> View:
-    wanted = call.query.wanted(call.engine.clock.now())
+    wanted = _wanted(call)
     shown = [
         {
             "type": group.type,
@@ -192,7 +201,7 @@ async def groups(call: Call) -> View:
             "last_at": format_time(group.last_at),
             "held_until": optional_time(group.held_until or None),
         }
-        for group in await call.engine.run_search.groups(wanted, call.query.span)
+        for group in await call.engine.run_search.groups(wanted, call.query.span, call.may_write)
     ]
     return {"groups": shown}
 
@@ -201,7 +210,7 @@ async def one(verb: Verb, call: Call) -> View:
     if call.id.isascii() and call.id.isdigit() and len(call.id) < 19:
         await call.engine.by_hand.one(verb, int(call.id))
         for run in await call.engine.run_search.load([int(call.id)]):
-            return show_run(run, call.sees_output)
+            return show_run(run, call.may_write)
     raise Refused(404, "id", "there is no such run")
 
 

@@ -92,7 +92,7 @@ async def timer(call: Call) -> ShownTimer | None:
     found = await call.queries.timer(call.id)
     if found.state is None:
         raise no_timer(call.id)
-    return show_timer(found, call.engine.catalog)
+    return call.visible(show_timer(found, call.engine.catalog))
 
 
 async def timers(call: Call) -> View:
@@ -101,7 +101,7 @@ async def timers(call: Call) -> View:
     page, after = await call.queries.timers(query.wanted, after, query.limit)
     shown, time_slice = [], TimeSlice()
     for each in page:
-        shown.append(show_timer(each, catalog))
+        shown.append(call.visible(show_timer(each, catalog)))
         if time_slice.is_over():
             await time_slice.pass_on()  # Descriptions take time, and a timer may be due.
     answer: View = {"timers": shown, "cursor": write_cursor(after)}
