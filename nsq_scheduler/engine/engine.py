@@ -125,7 +125,7 @@ class Engine:
         self.by_hand = ByHand(settings.keep_failed, clock, committer, catalog, self.run_search)
 
         self._relay = Relay(settings, clock, store, committer, catalog, publisher)
-        purger = Purger(settings.keep_finished, clock, committer, horizon, results)
+        purger = Purger(settings.keep_finished, clock, committer, horizon, results, metrics)
         self.tag_walker = TagWalker(clock, store, committer)
         self._upkeep = (
             parking,

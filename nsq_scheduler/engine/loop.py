@@ -3,11 +3,14 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TypeVar
 
 from ..errors import Misconfigured
 from .clock import NEAR_SECONDS, Clock
 from .health import Liveness
+
+T = TypeVar("T")
 
 #: A wake-up time that has always come.
 AT_ONCE = 1
@@ -17,6 +20,13 @@ RETRY_EVERY_SECONDS = 0.25
 TICK_SECONDS = 0.001
 #: How long a piece of work may keep the event loop.
 TIME_SLICE_SECONDS = 0.003
+
+
+async def all_of(jobs: Iterable[Awaitable[T]]) -> list[T]:
+    """Run them side by side. An error is raised only once all have ended, and cancels none."""
+    tasks = list(map(asyncio.ensure_future, jobs))
+    await asyncio.gather(*tasks, return_exceptions=True)
+    return [task.result() for task in tasks]
 
 
 class Alarm:

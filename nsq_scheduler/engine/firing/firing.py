@@ -22,7 +22,7 @@ from ..clock import Clock
 from ..committer import Committer, TimerTransaction
 from ..containment import contain
 from ..horizon import Horizon
-from ..loop import AT_ONCE, TICK_SECONDS, Loop
+from ..loop import AT_ONCE, TICK_SECONDS, Loop, all_of
 from ..metrics import Metrics
 from ..send_once import SendOnce
 from .batch import Batch
@@ -129,10 +129,7 @@ class Firing(Loop):
             return wanted_at
         if first.more_are_due:
             self._burst_is_over = False
-            claimers = (self._follow_burst(urgent=n == 0) for n in range(self._claimers))
-            for error in await asyncio.gather(*claimers, return_exceptions=True):
-                if error:
-                    raise error
+            await all_of(self._follow_burst(urgent=n == 0) for n in range(self._claimers))
             goes_on = self._met_parked and self._burst_seconds == BURST_SECONDS
             return (self._next_due or self._cursor[0]) if goes_on else wanted_at
         if 0 < (first.earliest or 0) <= first.claimable_until:

@@ -1,23 +1,27 @@
 """Forgets what is long over, and fails the runs whose node will not come back."""
 
+import asyncio
 from dataclasses import dataclass, field
 from functools import partial
 
 import structlog
 
 from ...model.action import Failure
+from ...store.timers import Cursor
 from ..clock import Clock
 from ..committer import Committer, TimerTransaction
 from ..horizon import Horizon
-from ..loop import AT_ONCE, Alarm, Loop
+from ..loop import AT_ONCE, Alarm, Loop, all_of
+from ..metrics import Metrics
 from ..runs.results import Result, Results, lease_to_fail
 
 log = structlog.get_logger()
 
 BATCH_ROWS = 1000
-#: Once a round has deleted this many timers it has a backlog, and takes larger batches.
-BACKLOG_TIMERS = 15_000
-BACKLOG_BATCH_ROWS = 5000
+#: While the node takes commands or fires, timers are purged a few at a time, with rests between.
+FEWEST_TIMERS, REST_MS = 400, 30
+#: Otherwise, or once a round has taken this long, the batches grow, and the largest go in pairs.
+HURRY_AFTER_MS, MOST_TIMERS = 5000, 5000
 #: The longest time between purges.
 PURGE_EVERY_MS = 5000
 #: A run that only one node may take fails once that node has been gone this long.
@@ -33,8 +37,10 @@ class _Round:
     now: int
     before: int
     #: How far the purge of timers has come in each lane, and how many it has deleted.
-    reached: dict[int, int] = field(default_factory=dict)
+    reached: dict[int, Cursor] = field(default_factory=dict)
     timers: int = 0
+    batch_size: int = FEWEST_TIMERS
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class Purger(Loop):
@@ -45,6 +51,7 @@ class Purger(Loop):
         committer: Committer,
         horizon: Horizon,
         results: Results,
+        metrics: Metrics,
     ) -> None:
         super().__init__(Alarm(clock))
         self._keep_finished_ms = keep_finished_ms
@@ -52,6 +59,8 @@ class Purger(Loop):
         self._committer = committer
         self._horizon = horizon
         self._results = results
+        self._metrics = metrics
+        self._commands_and_fires = 0
         self._every = min(PURGE_EVERY_MS, keep_finished_ms // 2)
         self._purged_at = 0
         self._round: _Round | None = None
@@ -65,17 +74,29 @@ class Purger(Loop):
             # A command still on its way needs the tombstones of its time.
             before = await self._horizon.applied() - self._keep_finished_ms
             current = _Round(self._clock.now(), before)
-        if await self._committer.commit(partial(self._purge, current)):
+        commit, store = self._committer.commit, self._committer.store
+        at_once = 2 if current.batch_size == MOST_TIMERS and store.has_free_connection else 1
+        if any(await all_of(commit(partial(self._purge, current)) for _ in range(at_once))):
             self._round = current
+            if self._node_has_worked() and now - current.now < HURRY_AFTER_MS:
+                current.batch_size = FEWEST_TIMERS
+                return self._clock.now() + REST_MS
+            current.batch_size = min(2 * current.batch_size, MOST_TIMERS)
             return AT_ONCE
         # While there are timers to purge, it runs at every sweep, so that each round is short.
         self._purged_at = 0 if current.timers else current.now
         return None
 
+    def _node_has_worked(self) -> bool:
+        """Since this was last asked."""
+        before, metrics = self._commands_and_fires, self._metrics
+        self._commands_and_fires = metrics.commands.total() + metrics.fires.total()
+        return self._commands_and_fires > before
+
     async def _purge(self, current: _Round, tx: TimerTransaction) -> bool:
         session, now, before = tx.session, current.now, current.before
-        rows = BATCH_ROWS if current.timers < BACKLOG_TIMERS else BACKLOG_BATCH_ROWS
-        if deleted := await session.purge.timers(before, rows, current.reached):
+        size, reached = current.batch_size, current.reached
+        if deleted := await session.purge.timers(before, size, reached, current.lock):
             current.timers += deleted
             return True
         for purge in (session.runs.purge, session.tags.purge):

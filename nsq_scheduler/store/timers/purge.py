@@ -1,5 +1,6 @@
 """Deletes timers that have long been over, with their tags, history and runs."""
 
+import asyncio
 from collections.abc import Sequence
 
 from sqlalchemy import Delete, Update, case, or_, select, update
@@ -13,7 +14,7 @@ from ..transaction import Transaction
 from .counts import Counts
 from .history import History
 from .records import Records, is_newer
-from .rows import SHORT_BYTES, Lane, stored_row
+from .rows import SHORT_BYTES, Cursor, Lane, stored_row
 
 _LANES = (Lane.FIRED, Lane.CANCELLED, Lane.DONE, Lane.FAILED, Lane.UNSTARTED)
 #: The most runs that one transaction deletes.
@@ -24,22 +25,27 @@ class Purge:
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
 
-    async def timers(self, before: int, limit: int, reached: dict[int, int]) -> int:
+    async def timers(
+        self, before: int, limit: int, reached: dict[int, Cursor], lock: asyncio.Lock | None = None
+    ) -> int:
         """Delete some that have been over since `before`. Returns about how many; 0 at the end.
 
-        Give the same `reached`, at first empty, to each call of a series. It saves InnoDB from
-        passing again over the rows just deleted.
+        Give the same `reached`, at first empty, to each call of a series, and the same `lock` if
+        calls overlap. InnoDB is slow to pass rows that another transaction has just deleted.
         """
         for lane in _LANES:
-            since = reached.get(lane, 0)
-            if since >= before:
-                continue
-            old = await self._tx.rows(_over, lane=lane, since=since, before=before, most=limit)
-            reached[lane] = old[-1][1] if old else before
+            async with lock or asyncio.Lock():
+                since, last = reached.get(lane, (0, 0))
+                if since >= before:
+                    continue
+                old = await self._tx.rows(
+                    _over, lane=lane, since=since, last=last, before=before, most=limit
+                )
+                reached[lane] = (old[-1][1], old[-1][0]) if len(old) == limit else (before, 0)
             if old:
                 deleted = await self._delete(lane, old, before)
                 if deleted < len(old):  # Some were too long to read with the rest, or have runs.
-                    reached[lane] = old[0][1]
+                    reached[lane] = old[0][1], 0
                 return max(deleted, 1)
         return 0
 
@@ -93,8 +99,8 @@ def _over(tables: Tables) -> Query:
     key = case((or_(c.attached != 0, c.long_bytes.is_not(None)), c.id))
     return (
         through(select(c.serial, c.at, key), tables.timers, "turn")
-        .where(c.lane == slot("lane"), c.at >= slot("since"), c.at < slot("before"))
-        .where(~is_newer(tables.timers))
+        .where(c.lane == slot("lane"), c.at < slot("before"), ~is_newer(tables.timers))
+        .where(tables.dialect.is_after((c.at, c.serial), (slot("since"), slot("last"))))
         .order_by(c.at, c.serial)
         .limit(slot("most"))
         .with_for_update(skip_locked=True)
