@@ -166,7 +166,8 @@ class Timers(TimerReads):
 
 
 def _lock_now(tables: Tables) -> Query:
-    return by_key(tables, tables.timers.c.serial).with_for_update(nowait=True)
+    # Asked only for indexed columns, MySQL would scan a small table, and fail on any held row.
+    return by_key(tables, tables.timers.c.attached).with_for_update(nowait=True)
 
 
 def _mark_fired(tables: Tables) -> Update:
