@@ -15,7 +15,7 @@ from ..transaction import Transaction
 from .due_counts import DueCounts
 from .rows import LANES
 
-FOLD_ROWS = 1000
+FOLD_ROWS = 400
 
 _STATES = tuple(LANES)
 _COLUMN: dict[int, int] = {

@@ -16,7 +16,8 @@ from .history import History
 from .records import Records, is_newer
 from .rows import SHORT_BYTES, Cursor, Lane, stored_row
 
-_LANES = (Lane.FIRED, Lane.CANCELLED, Lane.DONE, Lane.FAILED, Lane.UNSTARTED)
+#: In the index's order. A read of one lane runs on over any deleted rows that follow it.
+_LANES = (Lane.DONE, Lane.FAILED, Lane.CANCELLED, Lane.UNSTARTED, Lane.FIRED)
 #: The most runs that one transaction deletes.
 BATCH_RUNS = 2000
 
