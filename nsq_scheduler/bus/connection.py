@@ -132,11 +132,17 @@ class Connection(nsq.AsyncConn, asyncio.Protocol):  # type: ignore[misc]
         self._requests.append(request)
         self._unsent += commands
         self._send_round()
-        for wait in (timeout - SECOND_LOOK_SECONDS, SECOND_LOOK_SECONDS):
-            await asyncio.wait([request.done], timeout=wait)
-            if request.done.done():
-                return request
-        self.close(_TOO_SLOW)
+        deadline: asyncio.TimerHandle
+
+        def look_again() -> None:
+            nonlocal deadline
+            deadline = self._loop.call_later(SECOND_LOOK_SECONDS, self.close, _TOO_SLOW)
+
+        deadline = self._loop.call_later(timeout - SECOND_LOOK_SECONDS, look_again)
+        try:
+            await request.done
+        finally:
+            deadline.cancel()
         return request
 
     # Called by asyncio.

@@ -127,9 +127,9 @@ class Horizon:
         elif moment > self._monitor.finished_before:
             self._monitor.want(moment)
 
-    def note_due(self, due: int, now: int) -> None:
-        """The earliest timer is due. If it must wait, ask for the proof and report a long wait."""
-        if due > self.until(now):
+    def holds_back(self, due: int, now: int) -> bool:
+        """For the earliest timer. If it must wait, ask for the proof and report a long wait."""
+        if must_wait := due > self.until(now):
             self.ask(now)
             self._held, self._held_at = due, now
         held = self.held_back
@@ -138,6 +138,7 @@ class Horizon:
         elif self._is_reported and not held:
             log.info("timers are no longer held back")
         self._is_reported = bool(held)
+        return must_wait
 
     def look_again_ms(self, due: int) -> int:
         """For something that must wait: soon at first, as a proof takes only a few ms."""

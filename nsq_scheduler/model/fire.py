@@ -76,9 +76,8 @@ def check_meta_path(meta_path: str, payload_field: str | None, payload: bytes) -
     """Raise `Invalid` unless `Fire.body` can write at this path."""
     if payload_field != "message":
         raise Invalid("meta_path", "needs a JSON object in `message`")
-    document: bytes | Raw = payload
-    for key in meta_path.split("."):
-        document = _members(document, key).get(key, b"{}")
+    if "." in meta_path or not payload.startswith(b"{"):
+        _write_at(payload, meta_path.split("."), b"0")
 
 
 def _write_at(document: bytes | Raw, path: list[str], value: bytes) -> bytes:

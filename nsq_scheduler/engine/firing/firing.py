@@ -114,8 +114,7 @@ class Firing(Loop):
         if not self._quiet():
             await clock.sleep_until(wanted_at)
         now = max(clock.now(), wanted_at)
-        self._horizon.note_due(wanted_at, now)
-        if wanted_at > self._horizon.until(now):
+        if self._horizon.holds_back(wanted_at, now):
             await asyncio.sleep(self._horizon.look_again_ms(wanted_at) / 1000)
             return wanted_at
 

@@ -205,7 +205,7 @@ class MySQL(Dialect):
             hint = f"USING `{table.name}` {hint}"
             # Despite the hint, a statement that names only indexed columns scans a small table,
             # and so waits for every lock in it.
-            indexed = [each.columns for each in (table.primary_key, *table.indexes)]
+            indexed = [table.primary_key.columns, *(index.columns for index in table.indexes)]
             other = next(c for c in table.columns if not any(c.name in each for each in indexed))
             statement = statement.where(other.is_not_distinct_from(other))
         return statement.with_hint(selectable=table, text=hint)
