@@ -5,7 +5,6 @@ from itertools import permutations
 
 import pytest
 
-from nsq_scheduler.errors import Invalid
 from nsq_scheduler.model.commands.instants import instants_in
 from nsq_scheduler.model.timers import merge, progress, record, tag_commands
 from nsq_scheduler.model.timers.timer import Timer
@@ -315,15 +314,14 @@ def test_each_time_fires_once_wherever_an_edit_moves_it(times, first, edits, fir
 @pytest.mark.parametrize(
     ("option", "times"),
     [
-        (hours("8-21", roll="skip"), ("20:45", "20:52", "20:55")),
-        ({"business_days": {"roll": "skip"}}, ("23:45", "23:52", "23:55")),
+        (hours("8-21", roll="skip"), ("20:45", "20:52")),
+        ({"business_days": {"roll": "skip"}}, ("23:45", "23:52")),
     ],
 )
-def test_a_debounce_that_would_be_skipped_is_refused_and_keeps_its_time(kind, option, times):
+def test_a_restart_into_skipped_time_still_calls_off_the_pending_time(kind, option, times):
     timer, schedule = Timer("a"), {"after": "10m"} | option
-    started, restarted, due = (f"2027-03-05T{time}" for time in times)
+    started, restarted = (f"2027-03-05T{time}" for time in times)
     send(timer, f"{started}Z", "start", schedule)
     assert send(timer, f"{restarted}:01Z", "keep", schedule) == "unchanged"
-    with pytest.raises(Invalid, match="never fire"):
-        send(timer, f"{restarted}:02Z", kind, schedule)
-    assert fired_by(timer, "2027-03-09T00:00Z") == [due]
+    assert send(timer, f"{restarted}:02Z", kind, schedule) == "applied"
+    assert fired_by(timer, "2027-03-09T00:00Z") == []

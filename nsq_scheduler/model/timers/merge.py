@@ -34,7 +34,7 @@ def apply(timer: Timer, new: Instruction) -> Status:
 
     steps: list[Step] = [(new, old, following := after(old, new))]
     if new.schedule and (following is None or following is old or following.first_at is None):
-        _refuse_if_it_never_fires(old, new, has_effect=following is not old)
+        _refuse_if_it_never_fires(old, new)
     if journal and not late:
         journal.append(new, old)
     elif journal and not (steps := journal.insert(new, old)):
@@ -112,14 +112,10 @@ def _implied_journal(only: Definition | None, new: Instruction) -> Journal | Non
     return journal
 
 
-def _refuse_if_it_never_fires(old: Definition | None, new: Instruction, has_effect: bool) -> None:
-    """Sending a schedule again stays harmless once its times are over, and so does a backup.
-
-    An `after` that counts anew is a new time, and would drop the one that is pending.
-    """
+def _refuse_if_it_never_fires(old: Definition | None, new: Instruction) -> None:
+    """Sending a schedule again stays harmless once its times are over, and so does a backup."""
     assert new.schedule
-    is_same = old is not None and meant_schedule(old, new) == old.schedule
-    if new.next_at is not None or (is_same and not (has_effect and new.schedule.after is not None)):
+    if new.next_at is not None or (old and meant_schedule(old, new) == old.schedule):
         return
     if new.schedule.first_time(new.stamp.received) is None:
         raise Invalid("schedule", "this schedule would never fire")
