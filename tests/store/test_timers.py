@@ -67,18 +67,40 @@ async def test_claims_go_by_due_time_then_arrival_and_on_from_where_they_stopped
     assert await claimed(store, go_on_from) == (["y", "x"], None)
 
 
-async def test_a_record_may_grow_long_and_shrink_again(store):
-    for second, size in enumerate([10, 20_000, 30_000, 10]):
+@pytest.mark.parametrize("schedule", [{"after": "1h"}, {"every": "1h"}])
+async def test_a_record_may_grow_long_and_shrink_again(store, schedule):
+    for second, size in enumerate([10, 2000, 2000, 20_000, 30_000, 1000, 999, 10]):
         payload = b"%d" % second * size
 
         def restart(timer, second=second, payload=payload):
-            command.start(timer, second, {"after": "1h"})
+            command.start(timer, second, schedule)
             timer.definition.payload = payload
 
         await change(store, ["a"], restart)
         assert (await read(store, "a")).payload == payload
     assert await sql(store, "SELECT long_bytes FROM scheduler") == [(None,)]
     assert await sql(store, "SELECT serial FROM scheduler_long_records") == []
+
+
+async def test_a_fire_does_not_write_a_large_payload_again(node):
+    dialect, text, sent = node.engine.store.dialect, "x" * 5000, []
+    action = {"type": "publish", "topic": "large", "text": text}
+    await node.send(start("a", {"every": "1h"}, action=action))
+    execute = dialect.execute
+
+    async def record(connection, statements):
+        sent.extend(statements)
+        return await execute(connection, statements)
+
+    dialect.execute = record
+    for _ in range(3):
+        await node.advance(DAY // 24 + 10)
+    assert node.published["large"] == [text.encode()] * 3
+    assert not [each for each in sent if text.encode().hex() in each]
+
+    await node.send({"type": "cancel", "id": "a"})
+    await purge(node.engine.store, NEVER)
+    assert await node.sql("SELECT serial FROM scheduler_long_records") == []
 
 
 async def test_long_records_are_purged_in_one_series(store, monkeypatch):

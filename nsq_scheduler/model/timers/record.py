@@ -1,10 +1,11 @@
 """Timers, history and commands by tag as they are stored: a format byte, then MessagePack.
 
 Structs are arrays, so a field is known by its place. A release that changes a struct marked
-"Stored" needs a new FORMAT. Each so far only adds fields at the ends, so one decoder reads all.
+"Stored" needs a new FORMAT. Each so far only adds to the one before, so one decoder reads all.
 """
 
 import msgspec
+from msgspec.structs import replace
 
 from ...errors import SchedulerError
 from ..ordering.definition import Definition
@@ -21,6 +22,9 @@ NEWER_FORMATS = bytes([FORMAT + 1]), b"\x80"
 #: A repeating timer's record is padded to a multiple of this. Each fire adds to its history, and
 #: InnoDB rewrites a row for half the cost if its length stays the same.
 GROWTH_STEP_BYTES = 128
+#: A repeating timer's payload goes at the end of its record if it is this long, so that the store
+#: can keep it apart and need not write it at each fire.
+TAIL_BYTES = 1000
 
 _PADDING = b"\0"
 _FORMAT_1, _FORMAT_BYTE = b"\x01", bytes([FORMAT])
@@ -28,6 +32,8 @@ _READABLE = [bytes([number]) for number in range(FORMAT, 0, -1)]
 _Parts = tuple[Definition | None, Progress, History, Workload, Journal | None, Triggers | None]
 #: The second byte of a plain record. MessagePack has no use for it, so no full record has it there.
 PLAIN_MARK = b"\xc1"
+#: The second byte of a record with its payload at the end. The next four give the payload's length.
+TAIL_MARK = b"\x01"
 _PLAIN_HEADS = [each + PLAIN_MARK for each in _READABLE]
 #: Most timers are cancelled or reset. This padding lets that be written in place.
 _PLAIN_WITH_ROOM = _PLAIN_HEADS[0] + _PADDING * 52
@@ -65,20 +71,33 @@ def decode_plain(record: bytes) -> Plain | None:
 
 def encode(timer: Timer) -> bytes:
     """The full form. The id is left out, since it is the key."""
-    definition = timer.definition
+    definition, head, tail = timer.definition, _FORMAT_BYTE, b""
+    repeats = definition and definition.schedule.repeats
+    if definition and repeats and len(definition.payload) >= TAIL_BYTES:
+        definition, tail = replace(definition, payload=b""), definition.payload
+        head += TAIL_MARK + len(tail).to_bytes(4)
     body = _encode(
         (definition, timer.progress, timer.history, timer.work, timer.journal, timer.triggers)
     )
-    if definition and definition.schedule.repeats:
+    if repeats:
         body = _PADDING * (-len(body) % GROWTH_STEP_BYTES) + body
-    return _FORMAT_BYTE + body
+    return head + body + tail
+
+
+def tail_length(record: bytes) -> int:
+    return int.from_bytes(record[2:6]) if record[1:2] == TAIL_MARK else 0
 
 
 def decode(timer_id: str, record: bytes) -> Timer:
     """Either form. Raises NewerRecord, or ValueError for damage."""
     if plain := decode_plain(record):
         return plain.timer(timer_id)
-    timer = Timer(timer_id, *_decode_timer(_body(record).lstrip(_PADDING)))
+    body, tail = _body(record), b""
+    if length := tail_length(record):
+        body, tail = record[6:-length], record[-length:]
+    timer = Timer(timer_id, *_decode_timer(body.lstrip(_PADDING)))
+    if tail and timer.definition:
+        timer.definition.payload = tail
     if timer.journal and timer.definition and record.startswith(_FORMAT_1):
         # A start or modify did more then, so to apply one again could bring back a pause, say.
         timer.journal.forbid_replay(timer.definition)

@@ -14,7 +14,7 @@ from ..transaction import Transaction
 from .counts import Counts
 from .history import History
 from .records import Records, is_newer
-from .rows import SHORT_BYTES, Cursor, Lane, stored_row
+from .rows import Cursor, Lane, short_and_long, stored_row
 
 #: In the index's order. A read of one lane runs on over any deleted rows that follow it.
 _LANES = (Lane.DONE, Lane.FAILED, Lane.CANCELLED, Lane.UNSTARTED, Lane.FIRED)
@@ -78,7 +78,7 @@ class Purge:
                 pairs += [(tag.encode(), each[1]) for tag in tags]
             await tx.delete(tx.tables.tags, pairs)
             await History(tx).forget(full)
-            long = [each[:1] for each in stored if len(each[4]) > SHORT_BYTES]
+            long = [each[:1] for each in stored if short_and_long(each[4])[1]]
             await tx.delete(tx.tables.long_records, long)
             serials += [each[0] for each in stored]
         await tx.post(_delete, serials=serials)

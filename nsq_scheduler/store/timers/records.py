@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Table, and_, func, select
+from sqlalchemy import ColumnElement, Table, and_, select
 
-from ...model.timers.record import NEWER_FORMATS
+from ...model.timers.record import NEWER_FORMATS, TAIL_MARK
 from ..statements import Query, slot, slots, through
 from ..tables import Tables
 from ..transaction import Transaction
@@ -13,6 +13,8 @@ from .rows import DUE, Cursor, Stored
 
 #: About the most that one batch reads of long records. Timers past it wait for the next batch.
 BATCH_BYTES = 4 * 1024 * 1024
+#: The second byte of a short record that is not the whole.
+_HAS_LONG_PART = (b"", TAIL_MARK)
 
 
 class Records:
@@ -84,7 +86,7 @@ class Records:
         self, found: Sequence[Stored], keys: Iterable[bytes]
     ) -> tuple[list[Stored], set[bytes]]:
         """Reads as many long records as fit, in the order of `keys`. Returns the other keys too."""
-        serials = {each[1]: each[0] for each in found if len(each[4]) == 1}
+        serials = {each[1]: each[0] for each in found if each[4][1:2] in _HAS_LONG_PART}
         if not serials:
             return list(found), set()
         sizes = dict(await self._tx.rows(_long_sizes, serials=serials.values()))
@@ -93,7 +95,11 @@ class Records:
             chosen.append(serial)
             if (total := total + sizes.get(serial, 0)) > BATCH_BYTES:
                 break
-        long = dict(await self._tx.rows(_long_records, serials=chosen))
+        # Both parts in one read, since without a lock the timer may have changed.
+        long = {
+            serial: (short if rest is None or len(short) > 1 else b"") + (rest or b"")
+            for serial, short, rest in await self._tx.rows(_long_records, serials=chosen)
+        }
         left_out = {key for key, serial in serials.items() if serial not in long}
         return [
             (serial, key, lane, at, long.get(serial, record))
@@ -130,9 +136,9 @@ def _try_lock(tables: Tables) -> Query:
     return _read(tables).with_for_update(skip_locked=True)
 
 
-def _by_serial(tables: Tables, value: Any) -> Query:
+def _by_serial(tables: Tables, *values: Any) -> Query:
     serial = tables.timers.c.serial
-    return through(select(serial, value).where(serial.in_(slots("serials"))), tables.timers)
+    return through(select(serial, *values).where(serial.in_(slots("serials"))), tables.timers)
 
 
 def _long_sizes(tables: Tables) -> Query:
@@ -141,7 +147,7 @@ def _long_sizes(tables: Tables) -> Query:
 
 def _long_records(tables: Tables) -> Query:
     c, long = tables.timers.c, tables.long_records
-    query = _by_serial(tables, func.coalesce(long.c.record, c.short_record))
+    query = _by_serial(tables, c.short_record, long.c.record)
     return query.outerjoin_from(tables.timers, long, long.c.serial == c.serial)
 
 

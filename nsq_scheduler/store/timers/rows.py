@@ -7,7 +7,7 @@ from msgspec import Struct
 from ...model.ordering.definition import Ending
 from ...model.timers import progress
 from ...model.timers.plain import Plain
-from ...model.timers.record import decode
+from ...model.timers.record import decode, tail_length
 from ...model.timers.timer import State, Timer
 
 
@@ -73,6 +73,12 @@ class Row(Struct, gc=False):
     former_tags: tuple[str, ...] = ()
     #: True if one of its tags has commands, which reading it has applied.
     obeyed: bool = False
+
+
+def short_and_long(record: bytes) -> tuple[bytes, bytes]:
+    """What goes in the timer's row, and what in `long_records`."""
+    cut = len(record) - tail_length(record)
+    return (record[:cut], record[cut:]) if 1 < cut <= SHORT_BYTES else (record[:1], record)
 
 
 def stored_row(serial: int, key: bytes, lane: int, at: int, record: bytes) -> Row:

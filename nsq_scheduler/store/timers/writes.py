@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import Update, update
 
 from ...model.timers.plain import Plain
-from ...model.timers.record import encode, encode_plain, rewrite_plain
+from ...model.timers.record import TAIL_BYTES, encode, encode_plain, rewrite_plain
 from ...model.timers.timer import Timer
 from ..runs.rows import Runs
 from ..statements import Cells, Query, slot, slots, through
@@ -18,7 +18,7 @@ from .counts import Counts
 from .history import CHUNK_ENTRIES, History
 from .reads import TimerReads
 from .records import by_key
-from .rows import CANCELLED, DUE, FIRED, NO_LANE, SHORT_BYTES, PlainRow, Row, place
+from .rows import CANCELLED, DUE, FIRED, NO_LANE, PlainRow, Row, Stored, place, short_and_long
 
 #: A row names only as many of these as it needs. The rest take their defaults.
 _COLUMNS = ("serial", "id", "lane", "at", "short_record", "attached", "long_bytes")
@@ -81,7 +81,7 @@ class Timers(TimerReads):
                 lane, at = DUE, plain.fires_at()
                 due_times.append(at)
             cells.append((serial, key, lane, at, rewrite_plain(plain, old), 1 if plain.tags else 0))
-        await self._update(cells, [r.stored[0] for r in rows if len(r.stored[4]) > SHORT_BYTES])
+        await self._update(cells, _long_parts(row.stored for row in rows))
         cancelled = len(rows) - len(due_times)
         await Counts(self._tx).move({DUE: -cancelled, CANCELLED: cancelled})
         return min(due_times, default=None)
@@ -96,7 +96,8 @@ class Timers(TimerReads):
         tx, changes, older = self._tx, _Changes(), History(self._tx)
         new: list[Cells] = []
         changed: list[Cells] = []
-        were_long, due_times = [], []
+        before: list[Stored] = []
+        due_times = []
         for row in rows:
             timer, old = row.timer, row.record
             lane, at = place(timer)
@@ -114,14 +115,14 @@ class Timers(TimerReads):
                 continue
             if old is None:
                 row.serial = next(_serials)
-            elif len(old) > SHORT_BYTES:
-                were_long.append(row.serial)
+            else:
+                before.append((row.serial, row.key, row.lane, row.at, old))
             row.lane, row.at, row.record = lane, at, record
             attached = row.tags or row.former_tags or timer.has_filed_history_or_runs()
             cells = (row.serial, row.key, lane, at, record, 1 if attached else 0)
             (new if old is None else changed).append(cells)
         await self._insert(new)
-        await self._update(changed, were_long, statement_rows)
+        await self._update(changed, _long_parts(before), statement_rows)
         await tx.delete(tx.tables.tags, changes.untagged)
         await tx.insert(tx.tables.tags, changes.tagged, update=("former",))
         await older.save()
@@ -142,27 +143,39 @@ class Timers(TimerReads):
             return
         tx = self._tx
         await tx.dialect.check_new(len(rows), lambda: tx.rows(_lock_now, ids=[r[1] for r in rows]))
-        await self._write(rows, prefix=tx.dialect.insert_without_waiting)
+        await self._write(rows, {}, prefix=tx.dialect.insert_without_waiting)
 
     async def _update(
-        self, rows: list[Cells], were_long: list[int], statement_rows: int = 10_000
+        self, rows: list[Cells], old_long: dict[int, bytes], statement_rows: int = 10_000
     ) -> None:
-        await self._tx.delete(self._tx.tables.long_records, list(zip(were_long)))
         for start in range(0, len(rows), statement_rows):
-            await self._write(rows[start : start + statement_rows], update=_COLUMNS[2:])
+            await self._write(rows[start : start + statement_rows], old_long, update=_COLUMNS[2:])
 
-    async def _write(self, rows: list[Any], **options: Any) -> None:
+    async def _write(self, rows: list[Any], old_long: dict[int, bytes], **options: Any) -> None:
         """Each row has the same first five or six of `_COLUMNS`."""
-        tx, tables = self._tx, self._tx.tables
-        long = [row for row in rows if len(row[4]) > SHORT_BYTES]
+        tx, tables, long = self._tx, self._tx.tables, _long_parts(rows)
+        if old_long:
+            gone = [row[:1] for row in rows if row[0] in old_long and row[0] not in long]
+            await tx.delete(tables.long_records, gone)
         if long:
-            rows = [row for row in rows if len(row[4]) <= SHORT_BYTES]
-            stubs = [(*r[:4], r[4][:1], sum(r[5:]), len(r[4])) for r in long]
+            stubs = [
+                (*r[:4], short_and_long(r[4])[0], sum(r[5:]), len(r[4]))
+                for r in rows
+                if r[0] in long
+            ]
             await tx.insert(tables.timers, stubs, columns=_COLUMNS, **options)
-            await tx.insert(tables.long_records, [(r[0], r[4]) for r in long], update=("record",))
+            changed = [each for each in long.items() if each[1] != old_long.get(each[0])]
+            await tx.insert(tables.long_records, changed, update=("record",))
+            rows = [row for row in rows if row[0] not in long]
         if rows:
             columns = _COLUMNS[: len(rows[0])]
             await tx.insert(tables.timers, rows, columns=columns, **options)
+
+
+def _long_parts(rows: Iterable[Any]) -> dict[int, bytes]:
+    """By serial, for those rows whose records have one."""
+    large = [row for row in rows if len(row[4]) > TAIL_BYTES]
+    return {row[0]: long for row in large if (long := short_and_long(row[4])[1])}
 
 
 def _lock_now(tables: Tables) -> Query:
