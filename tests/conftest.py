@@ -1,5 +1,6 @@
 """Fixtures for the servers that tests share. A test that stops a server makes its own."""
 
+import gc
 import os
 import sys
 import uuid
@@ -79,6 +80,12 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if server_of(item) in wanted]
 
 
+def pytest_collection_finish():
+    # As the daemon does. Every full collection would go through all the modules and tests again.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("real_nsqd") and not find_program("nsqd"):
         pytest.skip("needs the real nsqd, which is not on PATH")
@@ -121,7 +128,9 @@ def mariadb(tmp_path_factory, pytestconfig):
             yield server
     else:
         need_mariadb()
-        with MariaDB(tmp_path_factory.mktemp("mariadb")) as server:
+        # No test kills this one, so it need not wait for the disk.
+        flags = "--debug-no-sync", "--innodb-flush-method=nosync"
+        with MariaDB(tmp_path_factory.mktemp("mariadb"), *flags) as server:
             yield server
 
 

@@ -64,6 +64,7 @@ def test_it_runs_outside_the_checkout(wheel, tmp_path, mysql_service, monkeypatc
     assert run(python, "-c", where, cwd=tmp_path).startswith(str(packages))
 
     monkeypatch.setattr(Daemon, "command", lambda _: [python.with_name("nsq-scheduler"), "serve"])
+    mysql_service.makes_tables = False  # The wheel must have the migrations.
     daemon = mysql_service.daemon()
     mysql_service.send(mysql_service.start("installed", {"after": 0}))
     assert mysql_service.fires(1)[0]["id"] == "installed"

@@ -1,7 +1,6 @@
 import asyncio
 
 import pytest
-import structlog
 import uvloop
 from structlog.testing import capture_logs
 
@@ -91,4 +90,3 @@ def launch(tmp_path):
 def logs():
     with capture_logs() as lines:
         yield lines
-    structlog.reset_defaults()  # Or it would count as configured by the application.

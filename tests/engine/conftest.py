@@ -3,6 +3,7 @@ import itertools
 import json
 import re
 from collections import defaultdict
+from contextlib import asynccontextmanager
 
 import msgspec
 import pytest
@@ -13,6 +14,7 @@ from nsq_scheduler.model.views import show_timer
 from nsq_scheduler.schedules import parse_time
 from nsq_scheduler.settings import Settings
 from nsq_scheduler.testing.standin import StandIn
+from tests.support.stores import make_tables
 from tests.support.waiting import until_async
 
 
@@ -43,6 +45,8 @@ class Node:
         if self.engine:
             await self.engine.stop()
         else:
+            if "sql_table" not in settings:
+                make_tables(self._sql_url)
             await self._nsqd.start()
         address = f"127.0.0.1:{self._nsqd.tcp_port}"
         settings = Settings(
@@ -99,9 +103,17 @@ class Node:
         return await sql(self.engine.store, statement)
 
 
+@asynccontextmanager
+async def running_node(sql_url, **settings):
+    node = Node(sql_url)
+    await node.start(**settings)
+    try:
+        yield node
+    finally:
+        await node.close()
+
+
 @pytest.fixture
 async def node(sql_url):
-    node = Node(sql_url)
-    await node.start()
-    yield node
-    await node.close()
+    async with running_node(sql_url) as node:
+        yield node

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.waiting import until_async
 
-from .conftest import Node, start
+from .conftest import running_node, start
 
 HOUR = 3_600_000
 TASKS = "tests.engine.tasks"
@@ -57,11 +57,10 @@ RUNNING = {
 
 @pytest.fixture
 async def node(tmp_path):
-    node = Node(f"sqlite:///{tmp_path}/timers.db")
+    url = f"sqlite:///{tmp_path}/timers.db"
     # No sweep comes to the rescue.
-    await node.start(events_topic="events", poll_every=HOUR)
-    yield node
-    await node.close()
+    async with running_node(url, events_topic="events", poll_every=HOUR) as node:
+        yield node
 
 
 @pytest.fixture
@@ -88,10 +87,18 @@ async def start_all(node, full=False):
 async def others_fire_once(node):
     node.clock.advance(HOUR + 10)
     node.engine.sweep.wake_all()
-    await until_async(lambda: len(events(node, "task:success")) >= len(OTHERS), 30)
+    await others_have_succeeded(node)
     assert Counter(fire["id"] for fire in node.fires if fire["id"] != VICTIM) == OTHERS
     assert Counter(events(node, "task:success")) == OTHERS
     assert not node.engine.problems
+
+
+async def others_have_succeeded(node):
+    def count():  # It parses nothing, since it shares its event loop with the node.
+        successes = [body for body in node.published["events"] if b"task:success" in body]
+        return len(successes) - b"".join(successes).count(f'"{VICTIM}"'.encode())
+
+    await until_async(lambda: count() >= len(OTHERS), 30)
 
 
 def events(node, name):
@@ -162,5 +169,5 @@ async def test_a_run_that_meets_a_bug_holds_up_no_other(node, sabotage, stage):
     sabotage(stage, RUNNING[stage])
     node.clock.advance(HOUR + 10)
     node.engine.sweep.wake_all()
-    await until_async(lambda: len(events(node, "task:success")) >= len(OTHERS), 30)
+    await others_have_succeeded(node)
     assert Counter(events(node, "task:start")) == Counter(events(node, "task:success")) == OTHERS

@@ -16,17 +16,15 @@ from tests.actions.receiver import Receiver
 from tests.faults.tools import database_name
 from tests.support.waiting import until_async
 
-from .conftest import Node, start
+from .conftest import running_node, start
 
 HOUR = 3_600_000
 
 
 @pytest.fixture
 async def node(server_url):
-    node = Node(server_url)
-    await node.start(poll_every=100)
-    yield node
-    await node.close()
+    async with running_node(server_url, poll_every=100) as node:
+        yield node
 
 
 @pytest.fixture

@@ -16,17 +16,15 @@ from nsq_scheduler.store.tags import Tags
 from tests.faults.tools import database_name
 from tests.support.waiting import until_async
 
-from .conftest import Node, start
+from .conftest import Node, running_node, start
 
 HOUR = 3_600_000
 
 
 @pytest.fixture
 async def mysql_node(mysql_url):
-    node = Node(mysql_url)
-    await node.start(poll_every=100)
-    yield node
-    await node.close()
+    async with running_node(mysql_url, poll_every=100) as node:
+        yield node
 
 
 async def test_a_command_that_keeps_breaking_its_connection_is_rejected(mysql_node, monkeypatch):

@@ -11,8 +11,14 @@ from alembic.script import ScriptDirectory
 from nsq_scheduler.settings import Settings
 from nsq_scheduler.store import schema
 from nsq_scheduler.store.store import Store
+from tests.support.service import Service
 
 from .tools import PATIENCE, assert_works, refusal, store_url, through
+
+
+@pytest.fixture(autouse=True)
+def leave_new_stores_to_the_daemons(monkeypatch):
+    monkeypatch.setattr(Service, "makes_tables", False)
 
 
 def execute(url, *statements):

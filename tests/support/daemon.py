@@ -31,6 +31,8 @@ class Daemon(Process):
             "PATH": os.environ["PATH"],
             "PORT": str(self.port),
             "LOG_FORMAT": "json",
+            # No test needs the system's CAs, and loading them is a tenth of a daemon's start.
+            "SSL_CERT_FILE": os.devnull,
             **{name: _text(value) for name, value in settings.items()},
         }
 

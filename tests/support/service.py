@@ -7,6 +7,7 @@ from contextlib import ExitStack
 
 from .daemon import Daemon
 from .nsq import Tap, mpub
+from .stores import make_tables
 from .waiting import until
 
 
@@ -17,6 +18,9 @@ def now_ms():
 class Service:
     """Sends commands, collects what fires, and starts daemons that share one store and topic."""
 
+    #: False leaves a new store's migrations to its first daemon.
+    makes_tables = True
+
     def __init__(self, directory, nsqd, sql_url, topic):
         self.nsqd = nsqd
         self.topic = topic
@@ -25,6 +29,7 @@ class Service:
             **nsqd.settings,
             "SCHEDULER_TOPIC": topic,
         }
+        self._sql_url = sql_url
         self._directory = directory
         self._cleanup = ExitStack()
         self.fired = self.tap(f"{topic}.out")
@@ -45,6 +50,9 @@ class Service:
 
     def daemon(self, *arguments, wait=True, **settings):
         daemon = Daemon(self._directory, *arguments, **self.settings | settings)
+        if self.makes_tables and "check" not in arguments and "SQL_TABLE" not in daemon.environment:
+            self.makes_tables = False
+            make_tables(self._sql_url)
         self._cleanup.callback(self._finish, daemon)
         return daemon.start(wait)
 

@@ -11,6 +11,7 @@ from yarl import URL
 
 from nsq_scheduler.daemon import running
 from nsq_scheduler.settings import Settings
+from tests.support.stores import make_tables
 from tests.support.waiting import until_async
 
 
@@ -89,7 +90,10 @@ async def start_api(tmp_path, nsqd, topic):
                 "port": 0,
                 "shutdown_grace": "100ms",
             }
-            node = running(Settings(**defaults | settings))
+            settings = defaults | settings
+            if wait:
+                make_tables(settings["sql_url"])
+            node = running(Settings(**settings))
             own = await stack.enter_async_context(AsyncExitStack())
             engine, server = await own.enter_async_context(node)
             if wait:
