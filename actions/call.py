@@ -1,7 +1,7 @@
 """Calls a function that `@task` registered. None runs on the daemon's event loop."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, StrictStr
@@ -31,11 +31,8 @@ class Call(Work):
     @classmethod
     @asynccontextmanager
     async def resources(cls, settings: Settings) -> AsyncIterator[Caller]:
-        caller = Caller(find_tasks(settings.task_modules), settings)
-        try:
+        with closing(Caller(find_tasks(settings.task_modules), settings)) as caller:
             yield caller
-        finally:
-            caller.close()
 
     async def run(self, fire: Fire, shared: Caller) -> str:
         return await shared.call(self.name, fire, may_overlap=self.overlap == "allow")

@@ -70,9 +70,7 @@ async def run_due(settings: Settings) -> None:
 
 async def until_stopped(engine: Engine, work: Coroutine[Any, Any, None]) -> None:
     """Do `work` until it ends, a signal comes or the node finds its settings wrong."""
-    # What is loaded by now stays, and batches make many objects that die young.
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 20)
+    gc.freeze()  # What is loaded by now stays.
     signalled = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, signalled.set)

@@ -1,5 +1,6 @@
 """The `nsq-scheduler` command. A subcommand's module loads only when it is used."""
 
+import gc
 from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
@@ -71,3 +72,5 @@ def main() -> None:
     New here? Run `nsq-scheduler dev`. The commands from start to export, except validate, reach a
     running daemon at SCHEDULER_URL.
     """
+    # Imports and batches make many objects, and collecting that often would free next to none.
+    gc.set_threshold(50_000, 20, 20)

@@ -45,9 +45,9 @@ class TimerTransaction:
     async def save_plain(self, new: Mapping[str, Plain], changed: Sequence[PlainRow]) -> None:
         timers, wake_up = self.session.timers, self.wakeups.timer_due.set
         if self.saves and new:
-            self._after_commit.append(partial(wake_up, await timers.add_plain(new)))
+            self.after_commit(partial(wake_up, await timers.add_plain(new)))
         if self.saves and changed:
-            self._after_commit.append(partial(wake_up, await timers.save_plain(changed)))
+            self.after_commit(partial(wake_up, await timers.save_plain(changed)))
 
     async def add_runs(self, new: Sequence[Run]) -> None:
         self.after_commit(partial(self.wakeups.run_due.set, await self.session.runs.add(new)))
@@ -106,7 +106,7 @@ class TimerTransaction:
 
     async def _before_commit(self) -> None:
         for row in self._saved:
-            if self.has_all_events or row.timer.notify:
+            if self.has_events(row.timer):
                 self.announce_ending(row)
         if self._outgoing:
             await self.session.outbox.add(self._outgoing)

@@ -3,20 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 
-from ..errors import Invalid
-from ..model.action import Action
 from ..model.catalog import Catalog
 from ..model.runs.run import Run
 from ..model.timers.timer import Timer
 from ..store.timers import Row
 from .committer import TimerTransaction
-
-
-def action_of(timer: Timer, catalog: Catalog) -> Action | None:
-    try:
-        return catalog.read_stored(timer.action)
-    except Invalid:
-        return None
 
 
 async def update_open_runs(
@@ -43,7 +34,7 @@ async def follow(
     outdated = defaultdict(list)
     for run in runs:
         timer = rows[run.timer_id].timer
-        if (action := action_of(timer, catalog)) and run.follow(timer, action, now):
+        if (action := catalog.read_stored(timer.action)) and run.follow(timer, action, now):
             outdated[timer.id].append(run.id)
     for timer_id, ids in outdated.items():
         await tx.session.runs.set_payload(ids, rows[timer_id].timer.payload)

@@ -18,9 +18,9 @@ log = structlog.get_logger()
 Event = dict[str, Any]
 
 #: A hook that falls this many events behind misses the newer ones.
-BACKLOG = 10_000
-#: Seconds that hooks get, in all, to catch up when the daemon stops.
-CLOSE_DEADLINE = 2.0
+MAX_WAITING_EVENTS = 10_000
+#: How long hooks get, in all, to catch up when the daemon stops.
+CLOSE_WAIT_SECONDS = 2.0
 
 
 class _Listener(threading.Thread):
@@ -32,7 +32,7 @@ class _Listener(threading.Thread):
 
     def offer(self, event: Event) -> None:
         waiting = self.events.qsize()
-        if waiting < BACKLOG:
+        if waiting < MAX_WAITING_EVENTS:
             self._behind = self._behind and waiting > 0
             self.events.put(dict(event))
         elif not self._behind:
@@ -65,7 +65,7 @@ class Hooks:
             listener.offer(event)
 
     async def close(self) -> None:
-        deadline = time.monotonic() + CLOSE_DEADLINE
+        deadline = time.monotonic() + CLOSE_WAIT_SECONDS
         listeners = [listener for group in self._listeners.values() for listener in group]
         for listener in listeners:
             listener.events.put(None)

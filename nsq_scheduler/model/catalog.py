@@ -49,15 +49,15 @@ class Catalog:
         """
         return (self._cached if len(spec) <= _LONGEST_CACHED else self._validate)(spec, stored)
 
-    def read_stored(self, spec: str) -> Action:
-        """Like `read`, but an action of a type that only other nodes have is no error."""
+    def read_stored(self, spec: str) -> Action | None:
+        """None if it cannot be read. Unlike `read`, it takes a type that only other nodes have."""
         try:
             return self.read(spec)
         except Invalid as error:
             if error.field == "type":
                 with suppress(ValidationError):
                     return _Foreign.model_validate_json(spec)
-            raise
+            return None
 
     def split(self, given: bytes | Raw | dict[str, Raw]) -> tuple[Action | None, bytes]:
         """An action as a user wrote it, and its payload. None if it is empty. Raises `Invalid`."""

@@ -24,9 +24,8 @@ def show_action(spec: str, payload: bytes, catalog: Catalog) -> View:
         return join(spec, payload) | catalog.read(spec).masks()
     except Invalid:
         # Without the plug-in there is no telling which fields are secret.
-        with suppress(Invalid):
-            return {"type": catalog.read_stored(spec).type}
-        return {"type": None}
+        action = catalog.read_stored(spec)
+        return {"type": action.type if action else None}
 
 
 def show_timer(timer: Timer, catalog: Catalog) -> ShownTimer | None:

@@ -1,11 +1,9 @@
 """Finds the messages that were published within a span of time, so that they can be sent again."""
 
 from collections.abc import AsyncIterator, Iterator
-from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from ..errors import Invalid
 from ..model.action import Message
 from ..model.catalog import Catalog
 from ..model.timers.replay import action_since, published_fires
@@ -80,7 +78,8 @@ class Replay:
                 lambda session: session.history.read(timer, self._now)
             )
             fires = [entry for _, entry in numbered]
-        action, known_since = self._message_action(timer), action_since(timer, commands)
+        stored, known_since = self._catalog.read_stored(timer.action), action_since(timer, commands)
+        action = stored if isinstance(stored, Message) else None
         # The topic of a message that is no longer known may have been any.
         return (
             (action.topic, action.body(fire)) if action and fire.fired_at >= known_since else None
@@ -88,12 +87,6 @@ class Replay:
             if since <= fire.fired_at <= until
             and (not topic or fire.fired_at < known_since or (action and action.topic == topic))
         )
-
-    def _message_action(self, timer: Timer) -> Message | None:
-        with suppress(Invalid):
-            if isinstance(action := self._catalog.read_stored(timer.action), Message):
-                return action
-        return None
 
 
 async def _read(ids: list[str], session: Session) -> dict[str, Timer]:

@@ -77,7 +77,7 @@ class ScheduleFields(Input, title="Schedule"):
     @model_validator(mode="before")
     @classmethod
     def _read(cls, given: Any) -> Any:
-        """Settle what one field means for the reading of another."""
+        """Fill in what one field implies for another, such as the zone of a time."""
         if not isinstance(given, dict):
             raise ValueError('expected an object such as {"after": "15m"} or {"cron": "0 9 * * *"}')
         given = _without_zero_values(given)
@@ -85,7 +85,7 @@ class ScheduleFields(Input, title="Schedule"):
             given["timezone"] = _within("timezone", parse_timezone, given["timezone"])
         only_skips = "every" in given
         if isinstance(given.get("rrule"), str):
-            given |= _settle_rule(given)
+            given |= _rule_fields(given)
             only_skips = parse_rule(given["rrule"]).drifts
         for name in given.keys() & TIMES:
             zone = given.get("timezone")
@@ -161,23 +161,23 @@ def _refuse_gap(start: object, timezone: str) -> None:
 _NAMES = frozenset(ScheduleFields.model_fields)
 
 
-def _settle_rule(given: dict[str, Any]) -> dict[str, Any]:
+def _rule_fields(given: dict[str, Any]) -> dict[str, Any]:
     """The canonical rule, and the fields that its DTSTART stands for."""
     start, zone = given.get("start_at"), given.get("timezone")
     pasted = _within(
         "rrule", read_pasted, given["rrule"], zone or _within("start_at", zone_in, start)
     )
     rule, zone = _within("rrule", parse_rule, pasted.text), pasted.timezone
-    settled = {"rrule": pasted.text} | ({"timezone": zone} if zone else {})
+    fields = {"rrule": pasted.text} | ({"timezone": zone} if zone else {})
     if pasted.start:
         time = _within("rrule", parse_time, pasted.start, zone or "UTC")
         if start is not None and _within("start_at", parse_time, start, zone) != time:
             raise Invalid("start_at", "differs from the rule's DTSTART; give only one of them")
         start = pasted.start
-        settled["start_at"] = format_time(time)
+        fields["start_at"] = format_time(time)
     if zone and start and rule.period >= DAY and not (rule.byhour and rule.byminute):
         _refuse_gap(start, zone)
-    return settled
+    return fields
 
 
 def _without_zero_values(given: dict[str, Any]) -> dict[str, Any]:

@@ -30,6 +30,11 @@ def slots(name: str) -> BindParameter[Any]:
     return bindparam(name, expanding=True)
 
 
+def prefix_range(prefix: str) -> tuple[bytes, bytes]:
+    """Every id with this prefix sorts from the first to below the second: UTF-8 has no byte FF."""
+    return prefix.encode(), prefix.encode() + b"\xff"
+
+
 def through(statement: Filtered, table: Table, index: str = "") -> Filtered:
     """Read the table by its primary key, or by the index with this suffix, whatever its size.
 

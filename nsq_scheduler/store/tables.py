@@ -147,7 +147,7 @@ class Tables:
             Column("seen_at", BigInteger, nullable=False),
             Column("record", Record, nullable=False),
         )
-        #: Events and announcements that were committed and have yet to reach nsqd.
+        #: Messages that were committed and have yet to reach nsqd.
         self.outbox = self._table(
             "_outbox",
             Column("id", Serial, primary_key=True),

@@ -39,7 +39,7 @@ def refused_run(timer: Timer, fire: Fire, action: Action, reason: str, node: str
 
 def read_action(catalog: Catalog, spec: str) -> Action:
     try:
-        return catalog.read_stored(spec)
+        return catalog.read_stored(spec) or catalog.read(spec)  # The second raises the cause.
     except Invalid as error:
         raise Invalid("", f"the stored action cannot be read: {error}") from None
 

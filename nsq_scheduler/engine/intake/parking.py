@@ -65,27 +65,23 @@ class Parking(Loop):
         records = await self._store.transact(lambda s: s.parked.lease(now, now + LEASE_MS))
 
         async def attempt(serials: list[int]) -> None:
-            requests, time_slice = {}, TimeSlice()
+            requests, time_slice = [], TimeSlice()
             for serial in serials:
-                requests[serial] = self._request(records[serial])
+                command = read_command(records[serial])
+                requests.append(self._parser.parse_one(command.text, command.stamp, command.sender))
                 if time_slice.is_over():
                     await time_slice.pass_on()
-            # A suspect may break the connection, so those before it are finished first.
-            _, suspects = self._applier.suspects.split(list(requests.values()))
-            serial_of = {id(request): serial for serial, request in requests.items()}
-            alone = [{serial_of[id(each)]: requests.pop(serial_of[id(each)])} for each in suspects]
-            for group in filter(None, (requests, *alone)):
-                await self._apply(group)
+            serial_of = dict(zip(map(id, requests), serials, strict=True))
+            # A suspect may break the connection, so the others are answered and removed first.
+            usual, suspects = self._applier.suspects.split(requests)
+            for group in filter(None, (usual, *([each] for each in suspects))):
+                await self._apply({serial_of[id(each)]: each for each in group})
 
         async def leave(serial: int, fault: Invalid) -> None:
             log.error("parked command cannot be applied", serial=serial, cause=str(fault))
 
         await contain(list(records), attempt, leave)
         return AT_ONCE if records else now + RETRY_EVERY_MS
-
-    def _request(self, record: bytes) -> Request:
-        command = read_command(record)
-        return self._parser.parse_one(command.text, command.stamp, command.sender)
 
     async def _apply(self, requests: dict[int, Request]) -> None:
         valid = [request for request in requests.values() if request.error is None]

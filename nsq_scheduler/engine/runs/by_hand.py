@@ -25,7 +25,7 @@ from ...store.session import Session
 from ...store.timers import Row
 from ..clock import Clock
 from ..committer import Committer, TimerTransaction
-from ..following import action_of, follow
+from ..following import follow
 from ..loop import AT_ONCE, Alarm, Loop
 from ..run_queues import start_next_or_end
 from .planning import MAX_OPEN_RUNS
@@ -227,7 +227,7 @@ class ByHand(Loop):
     def _revive(self, run: Run, row: Row, now: int) -> None:
         """Give a failed run its attempts again."""
         timer = row.timer
-        action = action_of(timer, self._catalog)
+        action = self._catalog.read_stored(timer.action)
         may_overlap = isinstance(action, Work) and action.overlap == "allow"
         run.state = RunState.QUEUED if timer.work.busy and not may_overlap else RunState.WAITING
         run.at = run.dated = now

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import structlog
 
-from ...errors import Invalid
 from ...model.action import Failure, Work
 from ...model.catalog import Catalog
 from ...model.limit import Limiter
@@ -71,7 +70,7 @@ class Results:
                 current.append(result)
             elif not result.expired:
                 log.warning("late result ignored", id=result.run.timer_id)
-        # Only for a failure does it matter what has been done to the run since it was leased.
+        # A run may have been dismissed or edited since it was leased. Only a failure heeds that.
         stored = {
             r.id: r for r in await session.runs.lock([r.run.id for r in current if r.failure])
         }
@@ -109,7 +108,7 @@ class Results:
                 run.report_dismissal(timer)
         else:
             run.end_attempt(result.at, result.output, failure)
-            if failure and (action := self._work(run)):
+            if failure and isinstance(action := self._catalog.read_stored(run.job.action), Work):
                 run.retry_if_allowed(action, failure)
             if run.state is RunState.RETRYING and run.is_disowned(timer):
                 run.finish(RunState.CANCELLED, result.at)
@@ -136,14 +135,6 @@ class Results:
                 log.error("run failed", **_logged(run))
             elif run.state is RunState.RETRYING:
                 log.warning("run retried", **_logged(run))
-
-    def _work(self, run: Run) -> Work | None:
-        """The run's action, if it is of a kind that retries."""
-        try:
-            action = self._catalog.read_stored(run.job.action)
-        except Invalid:
-            return None
-        return action if isinstance(action, Work) else None
 
 
 def _logged(run: Run) -> dict[str, object]:

@@ -78,11 +78,9 @@ class Relay(Loop):
             for place, each in enumerate(messages):
                 bodies[each.topic].append(each.body)
                 origins[each.topic].append((serial, place, each))
+        # A message is known by its body too, since SQLite may reuse a deleted row's serial.
         refusals = await self._sender.publish(
-            # With the body, because SQLite may give a deleted row's serial to the next.
-            tx,
-            bodies,
-            lambda topic, index: (origins[topic][index][:2], hash(bodies[topic][index])),
+            tx, bodies, lambda topic, index: (origins[topic][index][:2], hash(bodies[topic][index]))
         )
         later = [origins[r.topic][r.index][2] for r in refusals if r.temporary]
         await tx.session.outbox.add(later, self._clock.now() + RETRY_EVERY_MS)
@@ -108,7 +106,7 @@ class Relay(Loop):
         [fire] = progress.take_due(row.timer, now, now, 1)
         progress.finish_if_idle(row.timer, now)
         run = refused_run(row.timer, fire, action, reason, self._settings.node)
-        # It has no events, and no notice of a refused notice: they could be refused too.
+        # It has no events, and a refused notice gets no further notice: nsqd could refuse those.
         await tx.session.timers.save([row])
         await tx.add_runs([run])
         if topic != self._settings.failed_topic:

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, and_, case, func, or_, select
 from ...model.limit import RAMP_UP_MS
 from ...model.runs.filter import Group, Place, RunFilter, Span
 from ...model.runs.run import IN_LINE, OPEN, Obstacle, RunState
-from ..statements import Query, Statement, slot, slots, through
+from ..statements import Query, Statement, prefix_range, slot, slots, through
 from ..tables import Tables
 from ..transaction import Transaction
 
@@ -89,8 +89,7 @@ def _bounds(span: Span) -> dict[str, Any]:
 
 def _slots(wanted: RunFilter, span: Span) -> dict[str, Any]:
     texts = {name: getattr(wanted, name).encode() for name in _TEXTS}
-    # UTF-8 has no byte FF, so every id with the prefix sorts below this.
-    past = texts["prefix"] + b"\xff"
+    _, past = prefix_range(wanted.prefix)
     return (
         _bounds(span) | texts | {"states": wanted.states, "now": wanted.retrying_at, "past": past}
     )

@@ -13,14 +13,12 @@ from ..statements import Query, Statement, slot, through
 from ..tables import Tables
 from ..transaction import Transaction
 from .rows import Cursor, Lane
-from .search import Place
+from .search import Place, is_full
 
 #: The most timers in a window.
 WINDOW_TIMERS = 2500
 #: Comes before every timer.
 BEGINNING: Cursor = (0, -1)
-#: The second byte of a plain record: see `record`.
-_PLAIN = b"\xc1"
 
 
 class Window(NamedTuple):
@@ -103,7 +101,7 @@ def _first(same_time: bool, only_full: bool) -> Statement:
         c = tables.timers.c
         query = _in_window(tables, same_time, select(c.at, c.serial, c.id))
         if only_full:
-            query = query.where(func.substr(c.short_record, 2, 1) != _PLAIN)
+            query = query.where(is_full(tables.timers))
         return query.order_by(c.at, c.serial).limit(slot("most"))
 
     return statement

@@ -22,7 +22,7 @@ from ..transaction import Transaction
 CHUNK_ENTRIES = 20
 KEPT_ENTRIES = 1000
 
-#: Chunks take these slots in turn, so that a new one replaces the one that is too far back.
+#: The slots are a ring, so that a new chunk replaces the oldest.
 _SLOTS = KEPT_ENTRIES // CHUNK_ENTRIES
 _COMMANDS, _FIRES = 0, 1
 
@@ -52,8 +52,8 @@ class History:
         kinds[_FIRES].extend(enumerate(recent.fires, recent.fires_filed))
 
         # Trimming goes by whole chunks, and only as one is filed. This makes it exact.
-        marks = sorted((e.at, kind, n) for kind, each in enumerate(kinds) for n, e in each)
-        oldest = max([(now - self._keep_ms, 0, 0), *marks[-KEPT_ENTRIES : -KEPT_ENTRIES + 1]])
+        by_age = sorted((e.at, kind, n) for kind, each in enumerate(kinds) for n, e in each)
+        oldest = max([(now - self._keep_ms, 0, 0), *by_age[-KEPT_ENTRIES : -KEPT_ENTRIES + 1]])
         commands, fires = (
             [(n, e) for n, e in each[:-CHUNK_ENTRIES] if (e.at, kind, n) >= oldest]
             + each[-CHUNK_ENTRIES:]

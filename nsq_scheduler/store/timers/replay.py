@@ -5,11 +5,11 @@ It goes in order of serial, the one order that a timer keeps while it fires and 
 
 from sqlalchemy import and_, func, or_, select
 
-from ...model.timers.record import PLAIN_MARK
-from ..statements import Query, slot, through
+from ..statements import Query, prefix_range, slot, through
 from ..tables import Tables
 from ..transaction import Transaction
 from .rows import LANES, Lane
+from .search import is_full
 
 #: Less than any serial.
 BEFORE_ALL = -1
@@ -26,8 +26,7 @@ class MayHaveFired:
         """Their ids among the next `window` timers, and the last serial seen if more follow."""
         edge = await self._tx.rows(_edge, after=serial, skip=window - 1)
         last = edge[0][0] if edge else _LAST_SERIAL
-        # UTF-8 has no byte FF, so every id with the prefix sorts below `past`.
-        first, past = prefix.encode(), prefix.encode() + b"\xff"
+        first, past = prefix_range(prefix)
         found = await self._tx.rows(
             _ids, after=serial, last=last, since=since, until=until, first=first, past=past
         )
@@ -44,10 +43,9 @@ def _ids(t: Tables) -> Query:
     c = t.timers.c
     is_live = c.lane.in_((*LANES["scheduled"], *LANES["paused"]))
     # A plain timer in any other lane has not fired. A timer that is over is dated by its end.
-    is_full = func.substr(c.short_record, 2, 1) != PLAIN_MARK
     fired = or_(
         and_(c.lane == Lane.FIRED, c.at.between(slot("since"), slot("until"))),
-        and_(c.lane != Lane.FIRED, is_full, or_(is_live, c.at >= slot("since"))),
+        and_(c.lane != Lane.FIRED, is_full(t.timers), or_(is_live, c.at >= slot("since"))),
     )
     query = through(select(c.id), t.timers).where(
         c.serial > slot("after"), c.serial <= slot("last")

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, and_, func, select
+from sqlalchemy import ColumnElement, Table, and_, func, select
 
+from ...model.timers.record import PLAIN_MARK
 from ...model.timers.timer import State
-from ..statements import Query, Statement, slot, slots, through
+from ..statements import Query, Statement, prefix_range, slot, slots, through
 from ..tables import Tables
 from ..tags import has_tag
 from ..transaction import Transaction
@@ -96,9 +97,14 @@ class Search:
         return Counter(counts), Place(0, 0, max(row[2] for row in rows)) if is_full else None
 
 
+def is_full(timers: Table) -> ColumnElement[bool]:
+    """Whether a timer is stored in the full form."""
+    return func.substr(timers.c.short_record, 2, 1) != PLAIN_MARK
+
+
 def _id_range(prefix: str, after: Place | None) -> tuple[bytes, bytes]:
-    # UTF-8 has no byte FF, so every id with the prefix sorts below the second.
-    return max(prefix.encode(), after.key + b"\0" if after else b""), prefix.encode() + b"\xff"
+    first, past = prefix_range(prefix)
+    return max(first, after.key + b"\0" if after else b""), past
 
 
 @cache

@@ -28,7 +28,7 @@ class MarkSet(NamedTuple):
     id: int
     #: The identity of the watch that last leased it. None for a set that 0.1.0 made.
     holder: bytes | None
-    #: No other watch may take it stale before this time.
+    #: No other watch may take it over before this time.
     leased_until: int
 
 
