@@ -73,14 +73,10 @@ class Engine:
         node.instance = self.cluster.config.instance
         capabilities = Capabilities(node, catalog, settings)
 
-        applier, parser = (
-            Applier(committer, catalog, capabilities, clock),
-            Parser(catalog, settings),
-        )
+        applier = Applier(committer, catalog, capabilities, clock)
+        parser = Parser(catalog, settings)
         reply_topics = ReplyTopics(Alarm(clock), publisher)
-        replies = Replies(
-            publisher, store, committer, metrics, reply_topics, settings.rejected_topic
-        )
+        replies = Replies(publisher, committer, metrics, reply_topics, settings.rejected_topic)
         parking = Parking(clock, store, parser, applier, replies)
         self.intake = Intake(
             applier, parser, clock, parking, replies, batch_size, store.shared_connections
@@ -119,14 +115,14 @@ class Engine:
 
         results = Results(catalog, clock, metrics)
         self.worker = Worker(
-            settings, clock, store, committer, catalog, publisher, horizon, heartbeat, results
+            settings, clock, committer, catalog, publisher, horizon, heartbeat, results
         )
         self.run_search = Search(store, clock.now)
         self.by_hand = ByHand(settings.keep_failed, clock, committer, catalog, self.run_search)
 
-        self._relay = Relay(settings, clock, store, committer, catalog, publisher)
+        self._relay = Relay(settings, clock, committer, catalog, publisher)
         purger = Purger(settings.keep_finished, clock, committer, horizon, results, metrics)
-        self.tag_walker = TagWalker(clock, store, committer)
+        self.tag_walker = TagWalker(clock, committer)
         self._upkeep = (
             parking,
             self.tag_walker,

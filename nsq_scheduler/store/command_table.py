@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from .watch.database import Unreadable, UserDatabase, cause_of
+from .causes import cause_of
+from .watch.database import Unreadable, UserDatabase
 
 #: The most that one batch holds. A row that is larger by itself is cut short, to be rejected.
 BATCH_BYTES = 4 * 1024 * 1024

@@ -15,6 +15,7 @@ from sqlalchemy.util import greenlet_spawn
 from ..errors import Contended, Disconnected, Invalid, Misconfigured, Unavailable
 from ..settings import Settings
 from . import schema
+from .causes import cause_of
 from .connect import dialect_for
 from .dialects.dialect import IDLE_TIMEOUT_SECONDS, Fault
 from .session import Session
@@ -112,7 +113,7 @@ class Store:
         try:
             return await self._attempt(work)
         except DBAPIError as error:
-            raise Unavailable(_cause(error)) from None
+            raise Unavailable(cause_of(error)) from None
 
     async def _check_release(self) -> None:
         """Raise Misconfigured if a frozen node would keep its locks. It falls silent to see."""
@@ -166,7 +167,7 @@ class Store:
                     self._check_available()
                     return await self._attempt(work, wait)
             except (DBAPIError, Misconfigured) as error:
-                fault, cause = self._fault(error), _cause(error)
+                fault, cause = self._fault(error), cause_of(error)
                 if fault is Fault.BAD_VALUE:
                     raise Invalid("", f"the database refuses it: {cause}") from None
                 if fault in (Fault.REFUSED, Fault.GONE):
@@ -255,21 +256,12 @@ class Store:
         is_gone = self._fault(error) is Fault.GONE
         if not is_gone:
             self._rest_until = time.monotonic() + REST_SECONDS
-        self.set_problem(_cause(error))
+        self.set_problem(cause_of(error))
         # The idle connections may be dead too. Replace the pool before closing them, or whoever
         # reconnects meanwhile would wait in the old one for a connection that never returns.
         stale = self.dialect.engine.pool
         await self.dialect.engine.dispose(close=False)
         await greenlet_spawn(stale.dispose)
         return (Disconnected if is_gone else Unavailable)(
-            f"the database is unavailable: {_cause(error)}"
+            f"the database is unavailable: {cause_of(error)}"
         )
-
-
-def _cause(error: Exception) -> str:
-    # Not SQLAlchemy's own text, which quotes the statement and so the payloads.
-    cause = getattr(error, "orig", None) or error
-    # Nor PostgreSQL's later lines, which may quote a row.
-    return (
-        str(cause.args[-1]).partition("\n")[0][:300] if cause.args else "it did not answer in time"
-    )

@@ -13,7 +13,6 @@ from ...model.commands.request import Request
 from ...model.masks import mask_command
 from ...model.traces import logged_trace
 from ...store.outbox import Outgoing
-from ...store.store import Store
 from .. import spans
 from ..committer import Committer, TimerTransaction
 from ..metrics import Metrics
@@ -32,14 +31,13 @@ class Replies:
     def __init__(
         self,
         publisher: Publisher,
-        store: Store,
         committer: Committer,
         metrics: Metrics,
         reply_topics: ReplyTopics,
         rejected_topic: str,
     ) -> None:
         self._publisher = publisher
-        self._store = store
+        self._store = committer.store
         self._committer = committer
         self._metrics = metrics
         self._reply_topics = reply_topics

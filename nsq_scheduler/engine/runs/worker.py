@@ -18,7 +18,6 @@ from ...model.runs.run import Run, kept_output
 from ...schedules import format_duration
 from ...settings import Settings
 from ...store.runs.rows import Lease
-from ...store.store import Store
 from .. import spans
 from ..clock import Clock
 from ..cluster.heartbeat import Heartbeat
@@ -53,7 +52,6 @@ class Worker(Loop):
         self,
         settings: Settings,
         clock: Clock,
-        store: Store,
         committer: Committer,
         catalog: Catalog,
         publisher: Publisher,
@@ -64,7 +62,7 @@ class Worker(Loop):
         super().__init__(committer.wakeups.run_due)
         self._settings = settings
         self._clock = clock
-        self._store = store
+        self._store = committer.store
         self._committer = committer
         self._catalog = catalog
         self._publisher = publisher

@@ -15,7 +15,6 @@ from ...model.timers import merge, progress
 from ...schedules import Schedule
 from ...settings import Settings
 from ...store.outbox import Outgoing
-from ...store.store import Store
 from ..clock import Clock
 from ..committer import Committer, TimerTransaction
 from ..containment import contain
@@ -35,7 +34,6 @@ class Relay(Loop):
         self,
         settings: Settings,
         clock: Clock,
-        store: Store,
         committer: Committer,
         catalog: Catalog,
         publisher: Publisher,
@@ -43,7 +41,7 @@ class Relay(Loop):
         super().__init__(committer.wakeups.outbox_filled)
         self._settings = settings
         self._clock = clock
-        self._store = store
+        self._store = committer.store
         self._committer = committer
         self._catalog = catalog
         self._publisher = publisher

@@ -10,7 +10,6 @@ import structlog
 
 from ...errors import Invalid
 from ...store.session import Session
-from ...store.store import Store
 from ...store.tags import Pair, Walk
 from ...store.timers.rows import DUE
 from ..clock import Clock
@@ -30,10 +29,10 @@ WRITERS = 2
 
 
 class TagWalker(Loop):
-    def __init__(self, clock: Clock, store: Store, committer: Committer) -> None:
+    def __init__(self, clock: Clock, committer: Committer) -> None:
         super().__init__(committer.wakeups.tag_commanded)
         self._clock = clock
-        self._store = store
+        self._store = committer.store
         self._committer = committer
         #: The skipped timers up to this id have been tried in the present round.
         self._tried_to = b""

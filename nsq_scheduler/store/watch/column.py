@@ -24,7 +24,8 @@ from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.types import UserDefinedType
 
 from ...validation import unknown
-from .database import Kind, Unreadable, UserDatabase, Wanted, cause_of
+from ..causes import cause_of
+from .database import Kind, Unreadable, UserDatabase, Wanted
 
 #: A key or a date as the database holds it.
 Cell = int | float | str | bytes

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from sqlalchemy import URL, Engine, NullPool
-from sqlalchemy.exc import DBAPIError
 
 from ...errors import SchedulerError
 
@@ -26,12 +25,6 @@ Use = Literal["reader", "writer", "poller", "models"]
 
 class Unreadable(SchedulerError):
     """The user's table cannot be read now."""
-
-
-def cause_of(error: Exception) -> str:
-    """Not SQLAlchemy's own text, which quotes the statement and so differs each time."""
-    cause = error.orig if isinstance(error, DBAPIError) and error.orig else error
-    return str(cause.args[-1] if cause.args else cause).partition("\n")[0][:300]
 
 
 class UserDatabase(ABC):
