@@ -12,19 +12,19 @@ ENDLESS = 'sleep 600 & echo $$ $! > "$1"; wait'
 
 
 @pytest.fixture
-def node(mysql_service, tmp_path):
+def node(server_service, tmp_path):
     (tmp_path / "scripts").mkdir()
     settings = {"RUN_LEASE": "1s", "HTTP_ALLOW": "127.0.0.1", "SCRIPTS_DIR": tmp_path / "scripts"}
-    return lambda name, **more: mysql_service.daemon(NODE_NAME=name, **settings | more)
+    return lambda name, **more: server_service.daemon(NODE_NAME=name, **settings | more)
 
 
 def test_runs_of_a_killed_node_are_retried_elsewhere_or_failed(
-    mysql_service, node, receiver, tmp_path
+    server_service, node, receiver, tmp_path
 ):
-    failed = mysql_service.tap(f"{mysql_service.topic}.failed")
+    failed = server_service.tap(f"{server_service.topic}.failed")
     script = write_script(tmp_path / "scripts", ENDLESS) | {"args": [str(tmp_path / "pids")]}
     endpoint = receiver.endpoint(Gate(), 200)
-    team = Team(mysql_service, doomed := node("doomed"))
+    team = Team(server_service, doomed := node("doomed"))
     retried, spent = team.start(endpoint.action(retry=QUICK)), team.start(script)
     endpoint.wait()
     pids = pids_in(tmp_path / "pids")
@@ -41,10 +41,10 @@ def test_runs_of_a_killed_node_are_retried_elsewhere_or_failed(
     assert not any(map(is_running, pids))
 
 
-def test_the_late_result_of_a_frozen_node_is_ignored(mysql_service, node, receiver):
+def test_the_late_result_of_a_frozen_node_is_ignored(server_service, node, receiver):
     late, current = Gate((404, {}, b"late")), Gate((200, {}, b"current"))
     endpoint = receiver.endpoint(late, current)
-    team = Team(mysql_service, frozen := node("frozen"))
+    team = Team(server_service, frozen := node("frozen"))
     timer = team.start(endpoint.action(retry=QUICK))
     endpoint.wait()
     team.daemons.append(node("heir"))
@@ -60,7 +60,7 @@ def test_the_late_result_of_a_frozen_node_is_ignored(mysql_service, node, receiv
     assert (run["state"], run["output"], run["node"]) == ("succeeded", "current", "heir")
 
 
-def test_sigterm_lets_runs_finish_then_ends_the_rest(mysql_service, node, receiver, tmp_path):
+def test_sigterm_lets_runs_finish_then_ends_the_rest(server_service, node, receiver, tmp_path):
     """The grace outlasts the lease, which the node must go on renewing without its sweep."""
     script = write_script(tmp_path / "scripts", ENDLESS) | {"args": [str(tmp_path / "pids")]}
     endpoint = receiver.endpoint(gate := Gate())
@@ -71,7 +71,7 @@ def test_sigterm_lets_runs_finish_then_ends_the_rest(mysql_service, node, receiv
         SCHEDULER_LOOK_AHEAD=0,
         **with_tasks(tmp_path),
     )
-    team = Team(mysql_service, leaving)
+    team = Team(server_service, leaving)
     finishing, endless = team.start(endpoint.action()), team.start(script)
     stuck = team.start({"type": "call", "name": "block", "message": str(tmp_path / "never")})
     until(lambda: all(team.states(timer) == ["running"] for timer in (finishing, endless, stuck)))
@@ -87,26 +87,30 @@ def test_sigterm_lets_runs_finish_then_ends_the_rest(mysql_service, node, receiv
     assert not any(map(is_running, pids))
 
 
-def test_damaged_runs_fail_alone_and_old_history_is_purged(mysql_service, mariadb, node, receiver):
-    team = Team(mysql_service, node("only", KEEP_FINISHED="1s", KEEP_FAILED="1s", POLL_EVERY=100))
-    failed = mysql_service.tap(f"{mysql_service.topic}.failed")
+def test_damaged_runs_fail_alone_and_old_history_is_purged(
+    server_service, database_server, node, receiver
+):
+    team = Team(server_service, node("only", KEEP_FINISHED="1s", KEEP_FAILED="1s", POLL_EVERY=100))
+    failed = server_service.tap(f"{server_service.topic}.failed")
     timer = team.start(receiver.endpoint(500).action(retry={"delay": "1h"}), YEARLY)
     team.command("trigger", timer)
     until(lambda: [(r["state"], r["attempts"]) for r in team.runs(timer)] == [("waiting", 1)])
-    database = mysql_service.settings["SQL_URL"].rpartition("/")[2]
-    mariadb.query("UPDATE scheduler_runs SET job = 'junk', state = 2, at = 1", database=database)
+    database = server_service.settings["SQL_URL"].rpartition("/")[2]
+    database_server.query(
+        "UPDATE scheduler_runs SET job = 'junk', state = 2, at = 1", database=database
+    )
 
     assert [message.json()["id"] for message in failed.wait()] == [timer]
     until(lambda: not team.runs(timer))
     assert team.timer(timer)["state"] == "scheduled"
 
 
-def test_misfire_skip_drops_a_run_that_waited_too_long_for_its_node(mysql_service, node, receiver):
-    endpoint, team = receiver.endpoint(), Team(mysql_service, node("other"))
+def test_misfire_skip_drops_a_run_that_waited_too_long_for_its_node(server_service, node, receiver):
+    endpoint, team = receiver.endpoint(), Team(server_service, node("other"))
     action, skip = endpoint.action(node={"role": "late"}), {"misfire": "skip", "grace": "1s"}
     timers = [team.start(action, {"after": "1s"} | rule) for rule in (skip, {})]
     until(lambda: all(map(team.runs, timers)))
-    mysql_service.fired_by(now_ms() + 1000)
+    server_service.fired_by(now_ms() + 1000)
     node("late", NODE_ROLES="late")
     assert [team.finished(timer)[0]["state"] for timer in timers] == ["skipped", "succeeded"]
     assert (team.timer(timers[0])["missed"], len(endpoint.requests)) == (1, 1)

@@ -32,12 +32,12 @@ def assert_within_rate(runs):
     assert min(b - a for a, b in pairwise(times)) >= 1000 / RATE
 
 
-def test_limits_hold_across_nodes_through_a_death_and_a_retry_storm(mysql_service, receiver):
+def test_limits_hold_across_nodes_through_a_death_and_a_retry_storm(server_service, receiver):
     settings = {"RUN_LEASE": "1s", "HTTP_ALLOW": "127.0.0.1", "wait": False}
-    daemons = [mysql_service.daemon(NODE_NAME=name, **settings) for name in "abc"]
+    daemons = [server_service.daemon(NODE_NAME=name, **settings) for name in "abc"]
     for daemon in daemons:
         daemon.wait_ready()
-    team = Team(mysql_service, *daemons)
+    team = Team(server_service, *daemons)
 
     # Concurrency, while each node is handed its share.
     slots, most = threading.Semaphore(2), {"concurrency": 2, "key": "narrow"}
@@ -57,10 +57,10 @@ def test_limits_hold_across_nodes_through_a_death_and_a_retry_storm(mysql_servic
     # An outage fails them all. The retry of all at once keeps to the rate while a node dies.
     status = 404
     partner = receiver.endpoint(lambda request: status)
-    mysql_service.ask(*starts(100, partner.action(), "storm"))
+    server_service.ask(*starts(100, partner.action(), "storm"))
     until(lambda: len(all_runs(team, "tag=storm&state=failed")) == 100, 60)
     status, limited = 200, partner.action(limit={"rate": f"{RATE}/s"})
-    mysql_service.ask(
+    server_service.ask(
         *[{"type": "modify", "id": f"storm-{n}", "action": limited} for n in range(100)]
     )
     began = time.time()
@@ -73,11 +73,11 @@ def test_limits_hold_across_nodes_through_a_death_and_a_retry_storm(mysql_servic
         assert request.at >= began + number / RATE - 0.01
 
     # A throttled partner delays no other, and a cancel stops all that waits for it.
-    mysql_service.ask(*starts(300, partner.action(limit={"rate": "1/h", "key": "slow"}), "slow"))
+    server_service.ask(*starts(300, partner.action(limit={"rate": "1/h", "key": "slow"}), "slow"))
     with Receiver() as other:
         assert team.run(other.endpoint().action())["state"] == "succeeded"
     until(lambda: all_runs(team, "tag=slow&state=succeeded"), 30)
-    assert mysql_service.statuses({"type": "cancel", "tag": "slow"}) == ["applied"]
+    assert server_service.statuses({"type": "cancel", "tag": "slow"}) == ["applied"]
     until(lambda: len(all_runs(team, "tag=slow&state=cancelled")) == 299, 60)
 
 

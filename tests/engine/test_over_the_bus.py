@@ -79,8 +79,8 @@ def test_a_reply_that_would_not_fit_omits_the_timer(service):
     assert "timer" not in reply
 
 
-def test_registering_with_two_daemons_neither_skips_nor_doubles(mysql_service):
-    service = mysql_service
+def test_registering_with_two_daemons_neither_skips_nor_doubles(server_service):
+    service = server_service
     service.daemon(TZ="Pacific/Chatham")
     service.daemon(TZ="America/Los_Angeles")
     command = service.start("a", {"every": 200, "jitter": 50, "misfire": "all", "max_runs": 8})

@@ -19,6 +19,7 @@ from tests.faults.tools import database_name
 from tests.support.certs import Authority
 from tests.support.postgres import PgBouncer
 from tests.support.process import find_program
+from tests.support.waiting import until_async
 
 pytestmark = pytest.mark.parametrize("store_kind", ["postgresql"])
 TIMERS = 20_000
@@ -82,6 +83,15 @@ async def test_a_start_for_an_id_that_exists_leaves_no_error_in_the_log(node, po
         assert await node.send(start("again", {"after": "1h"})) == ["applied"]
     assert node.engine.store.retries == 1
     assert "duplicate key" not in postgres.log[before:]
+
+
+async def test_an_uncommitted_insert_holds_up_no_other_start(node, postgres, sql_url):
+    with postgres.connect(database_name(sql_url)) as other:
+        other.execute("BEGIN; INSERT INTO scheduler VALUES (1, 't1', 0, 0, 'xx')")
+        await node.send(*(start(f"t{n}", {"after": 0}) for n in range(3)))
+        await until_async(lambda: len(node.fires) == 2)
+        other.execute("ROLLBACK")
+    await until_async(lambda: len(node.fires) == 3)
 
 
 async def test_an_insert_that_fails_leaves_no_payload_in_the_log(store, postgres):
