@@ -12,6 +12,8 @@ from itertools import count
 
 from ...bugs import report_bug
 from ...errors import Contended, Invalid, Unavailable
+from ...model.commands.common_parser import one_shot
+from ...model.commands.fields import Start
 from ...model.commands.parser import Parser
 from ...model.commands.request import Request
 from ...model.ordering.instruction import Author
@@ -41,6 +43,8 @@ PARK_DIRECT_AFTER_SECONDS = 1.0
 READ_SECONDS = 0.2
 #: Every timer waits for this many commands that may each take milliseconds, over HTTP.
 PART_COMMANDS = 100
+#: A start with only an `at` or an `after` counts as this much of one.
+ONE_SHOT_COST = 0.02
 RETRY_EVERY_SECONDS = 0.01
 _HTTP = Author("http")
 
@@ -65,14 +69,23 @@ class _Submission:
         self.is_over = asyncio.Event()
 
 
+def _cost(request: Request) -> float:
+    """The most that it may take, compared with the slowest kind of command."""
+    command = request.command
+    if request.plain or command.type == "cancel":
+        return 0
+    is_one_shot = type(command) is Start and one_shot(command.schedule) != (None, None)
+    return ONE_SHOT_COST if is_one_shot else 1
+
+
 def _parts(requests: list[Request]) -> Iterator[list[Request]]:
     """The commands of a caller that waits are not parked for their cost, so they go in parts."""
-    start = slow = 0
+    start, cost = 0, 0.0
     for end, request in enumerate(requests, 1):
-        slow += not request.plain and request.command.type != "cancel"
-        if slow == PART_COMMANDS or end == len(requests):
+        cost += _cost(request)
+        if cost >= PART_COMMANDS or end == len(requests):
             yield requests[start:end]
-            start, slow = end, 0
+            start, cost = end, 0
 
 
 class Intake:

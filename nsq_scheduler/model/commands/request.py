@@ -17,7 +17,7 @@ from ..shapes import TimerShape
 from ..timers.plain import ON_THE_BUS, Plain
 from ..traces import read_trace
 from .common import CommonCommand
-from .fields import Command, Modify, Start
+from .fields import Command, Control, Modify, Start
 from .instants import instants_in
 
 #: Remembers one array, since those who ask for one command's text go on to ask for the next's.
@@ -74,7 +74,8 @@ class Request(Struct, gc=False):
 
     @property
     def tag(self) -> str:
-        return getattr(self.command, "tag", None) or ""
+        command = self.command
+        return (type(command) is Control and command.tag) or ""
 
     def reject(self, fault: Invalid) -> None:
         self.status, self.error = "rejected", fault.bare()
