@@ -24,7 +24,7 @@ from .reading import paths_argument
 from .report import Changes, Report
 
 #: Requests under way at once, so that the daemon and its database both work.
-REQUESTS = 2
+REQUESTS = 3
 _OVERRULED = {
     "conflict": "if_version: the timer has changed since",
     "stale": "a later command has overruled this entry",
