@@ -74,7 +74,7 @@ async def test_tasks_and_their_retries(scheduler):
         "2021-03-06 01:00:00+00:00",
         "2021-03-07 01:00:00+00:00",
     ]
-    assert "not today" in json.loads(scheduler.published("scheduler.failed")[0])["error"]
+    assert json.loads(scheduler.published("scheduler.failed")[0])["error"] == "RuntimeError"
 
 
 def test_a_wrong_setting_fails_at_once():
