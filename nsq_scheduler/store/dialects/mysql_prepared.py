@@ -29,8 +29,9 @@ async def prepare(connection: Any, text: str, rows: Sequence[tuple[int | bytes, 
     marks = ",".join([row] * len(rows))
     await connection._execute_command(COMMAND.COM_STMT_PREPARE, text.replace("{rows}", marks))
     statement_id: bytes = (await connection._read_packet()).get_bytes(1, 4)
-    while not (await connection._read_packet()).is_eof_packet():
-        pass  # It describes each parameter.
+    read = connection._reader.readexactly
+    for _ in range(count + 1):  # Pass over a packet for each parameter, and one that ends them.
+        await read(int.from_bytes((await read(4))[:3], "little"))
     no_nulls = bytes((count + 7) // 8)
     types = b"".join([_INTEGER if isinstance(cell, int) else _BLOB for cell in rows[0]])
     return statement_id + _EXECUTE_FLAGS + no_nulls + _TYPES_FOLLOW + types * len(rows)
