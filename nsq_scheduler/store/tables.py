@@ -25,7 +25,7 @@ class Tables:
 
         #: Rows lie in order of arrival, which fills pages and keeps those in use together.
         #: `lane` and `at`: see `timers.rows.Lane`. `attached` is 0 only if the timer has no rows in
-        #: `tags` or `history`. With `long_bytes`, `short_record` is only the record's first byte.
+        #: `tags` or `history`. With `long_bytes`, part of the record is in `long_records`.
         self.timers = self._table(
             "",
             Column("serial", Serial, primary_key=True, autoincrement=False),

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from operator import itemgetter
 from typing import Any, TypeVar
 
@@ -28,8 +29,8 @@ T = TypeVar("T")
 STATEMENT_DEADLINE_SECONDS = 5
 #: About the most SQL that is sent at once, unless the server takes less.
 STATEMENT_BYTES = 2 * 1024 * 1024
-#: The most that an integer takes in a statement, with its punctuation.
-_CELL_BYTES = 24
+#: An integer or a length takes no more, and no more than twice this as text with punctuation.
+_CELL_BYTES = 12
 
 
 @contextmanager
@@ -141,11 +142,12 @@ class Transaction:
         if rows:
             names = tuple(columns or table.columns.keys())
             text = prefix + insert_text(table, self.dialect, names, tuple(update), ignore)
-            count = self.dialect.prepared_rows
-            while 0 < count <= len(rows) and self._fit(some := rows[:count]):
-                await self.flush()
-                await self._round_trip(self.dialect.insert_prepared(self._connection, text, some))
-                rows = rows[count:]
+            send = partial(self.dialect.insert_prepared, self._connection, text)
+            for count in self.dialect.prepared_rows:
+                while count <= len(rows) and _size(rows[:count]) <= self._room:
+                    await self.flush()
+                    await self._round_trip(send(rows[:count]))
+                    rows = rows[count:]
             await self._post_rows(text, rows)
 
     async def delete(self, table: Table, keys: Sequence[Cells]) -> None:
@@ -155,15 +157,16 @@ class Transaction:
 
     async def _post_rows(self, text: str, rows: Sequence[Cells]) -> None:
         """In as many statements as the rows need."""
-        if len(rows) > 1 and not self._fit(rows):
+        if len(rows) > 1 and 2 * _size(rows) > self._room:
             await self._post_rows(text, rows[: len(rows) // 2])
             await self._post_rows(text, rows[len(rows) // 2 :])
         elif rows:
             head, _, tail = text.partition("{rows}")
             await self.post(f"{head}{self.dialect.literal(rows)}{tail}")
 
-    def _fit(self, rows: Sequence[Cells]) -> bool:
-        """Whether they can go in one statement."""
-        blobs = [place for place, cell in enumerate(rows[0]) if isinstance(cell, bytes)]
-        size = sum([sum(map(len, map(itemgetter(place), rows))) for place in blobs])
-        return 2 * size + len(rows) * len(rows[0]) * _CELL_BYTES <= self._room
+
+def _size(rows: Sequence[Cells]) -> int:
+    """In bytes. As text they take twice as many at most."""
+    blobs = [place for place, cell in enumerate(rows[0]) if isinstance(cell, bytes)]
+    size = sum([sum(map(len, map(itemgetter(place), rows))) for place in blobs])
+    return size + len(rows) * len(rows[0]) * _CELL_BYTES

@@ -58,7 +58,7 @@ async def test_a_conflict_in_a_posted_write_retries_the_whole_transaction(server
 
 
 async def check_many_rows(store):
-    """Enough for two prepared statements and a rest, each time."""
+    """Enough for a prepared statement of each size and a rest, each time."""
     table, every_byte = store.tables.long_records, bytes(range(256))
 
     async def stored_after(rows, **options):
@@ -68,7 +68,7 @@ async def check_many_rows(store):
 
         return list(await store.transact(write, retry=False))
 
-    rows = [((n - 450) * 2**54, (every_byte * 4)[:n]) for n in range(900)]
+    rows = [((n - 1250) * 2**52, (every_byte * 2)[: n % 500]) for n in range(2500)]
     assert await stored_after(rows) == rows
     changed = [(serial, record[::-1]) for serial, record in rows]
     assert await stored_after(changed, update=["record"]) == changed

@@ -62,8 +62,8 @@ class Dialect(ABC):
     shorten_idle_timeout: ClassVar[str] = ""
     #: Whether a migration commits as it goes. If not, it is one transaction.
     commits_ddl: ClassVar[bool] = False
-    #: How many rows `insert_prepared` takes, or 0 if it is not to be used.
-    prepared_rows = 0
+    #: The numbers of rows that `insert_prepared` takes, largest first.
+    prepared_rows: ClassVar[tuple[int, ...]] = ()
     #: Fills a slot.
     literal = staticmethod(literal)
 
@@ -96,7 +96,7 @@ class Dialect(ABC):
         """It touches, and locks, only the rows whose primary keys are in the slot `rows`."""
 
     async def insert_prepared(self, driver_connection: Any, text: str, rows: Rows) -> None:
-        """Run an INSERT of `prepared_rows` rows, which are sent apart from its text."""
+        """Run an INSERT whose rows are sent apart from its text."""
         raise NotImplementedError
 
     async def check_new(  # noqa: B027

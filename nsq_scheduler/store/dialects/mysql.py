@@ -64,7 +64,7 @@ _DENIED = {
 
 class _Connection(aiomysql.Connection):  # type: ignore[misc]
     @cached_property
-    def prepared(self) -> dict[str, bytes]:
+    def prepared(self) -> dict[tuple[str, int], bytes]:
         return {}
 
     def escape(self, value: object) -> Any:
@@ -88,7 +88,8 @@ class MySQL(Dialect):
     time_us_query = "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))"
     shorten_idle_timeout = "SET SESSION wait_timeout = 1"
     commits_ddl = True
-    prepared_rows = 400
+    # Few sizes, since the server keeps a statement for each. The first is a whole batch.
+    prepared_rows = (2000, 400)
 
     def __init__(self, url: URL, tls: ssl.SSLContext | None, max_connections: int) -> None:
         self._url = url
@@ -180,17 +181,17 @@ class MySQL(Dialect):
         return await read_results(driver_connection._reader, len(statements))
 
     async def insert_prepared(self, driver_connection: Any, text: str, rows: Rows) -> None:
-        prepared = driver_connection.prepared
+        prepared, key = driver_connection.prepared, (text, len(rows))
         try:
-            if text not in prepared:
-                prepared[text] = await mysql_prepared.prepare(driver_connection, text, rows)
+            if key not in prepared:
+                prepared[key] = await mysql_prepared.prepare(driver_connection, text, rows)
         except aiomysql.OperationalError as error:
             if error.args[0] != ER.MAX_PREPARED_STMT_COUNT_REACHED:
                 raise
             # That limit is the whole server's, so another program can use it up.
             await self.execute(driver_connection, [text.replace("{rows}", self.literal(rows))])
         else:
-            await mysql_prepared.execute(driver_connection, prepared[text], rows)
+            await mysql_prepared.execute(driver_connection, prepared[key], rows)
 
     async def check_new(self, count: int, lock_existing: Callable[[], Awaitable[Rows]]) -> None:
         if not self._is_mariadb:  # MySQL's insert would wait for a second at the least.
