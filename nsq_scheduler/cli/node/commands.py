@@ -41,8 +41,8 @@ def serve(**flags: Any) -> None:
 def dev(sql_url: str | None, **flags: Any) -> None:
     """Try it out: a daemon, a store and a bus on loopback.
 
-    Timers are kept in a temporary SQLite file unless --sql-url is given. The store and the bus
-    that the environment or --config name are left alone.
+    Timers are kept in a temporary SQLite file unless --sql-url is given. The store, the bus
+    and the command tables that the environment or --config name are left alone.
     """
     from .dev import run_dev
 

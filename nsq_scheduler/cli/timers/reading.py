@@ -55,6 +55,7 @@ def show(api: Api, id: str, runs: int, as_json: bool) -> None:
         print_json({**fields, "history": history})
         return
     timer = msgspec.json.decode(encode(fields), type=Timer)
+    next_time = timer.next_at and when_and_how_far(timer.next_at)
     facts = {
         "Id": timer.id,
         "Note": timer.note,
@@ -65,7 +66,7 @@ def show(api: Api, id: str, runs: int, as_json: bool) -> None:
         "Tags": ", ".join(timer.tags),
         "Owner": timer.owner,
         "Notify": timer.notify,
-        "Next": timer.next_at and when_and_how_far(timer.next_at),
+        "Paused before" if timer.state == "paused" else "Next": next_time,
         "Last fired": timer.last_fired_at and when_and_how_far(timer.last_fired_at),
         "Runs": f"{timer.runs}, and {timer.missed} missed" if timer.missed else str(timer.runs),
         "Error": timer.error,
