@@ -168,7 +168,6 @@ def tags_given(requests: list[Request]) -> set[str]:
 
 
 def _repeated_ids(requests: list[Request]) -> set[str]:
-    ids = [request.id for request in requests]
-    if len(set(ids)) == len(ids):
+    if len({request.id for request in requests}) == len(requests):
         return set()
-    return {name for name, times in Counter(ids).items() if times > 1}
+    return {name for name, times in Counter([r.id for r in requests]).items() if times > 1}

@@ -32,7 +32,7 @@ from ..timers.plain import ON_THE_BUS
 from .common import CommonCommand
 from .common_parser import CommonParser, one_shot, plain_of, read_common
 from .fields import COMMANDS, Command, Start
-from .request import Request
+from .request import Request, split_array
 from .zero_values import command_without_zeros, is_empty_schedule
 
 if TYPE_CHECKING:
@@ -76,21 +76,20 @@ class Parser:
         """
         received = received_ns // NS_PER_MS
         common = read_common(body) if len(body) <= MAX_COMMAND else None
+        if isinstance(common, CommonCommand):
+            stamp = Stamp(received, received_ns, source, 0)
+            request = self._common(common, body, False, stamp, sender)
+            yield request or self._by_models(body, stamp, sender)
+            return
+        for position, command in enumerate(common or ()):
+            stamp, began_at = Stamp(received, received_ns, source, position), monotonic()
+            request = self._common(command, body, True, stamp, sender) if seconds >= 0 else None
+            if not request:
+                read = self._unread if seconds < 0 else self._by_models
+                request = read(bytes(split_array(body)[position]), stamp, sender)
+            seconds -= monotonic() - began_at
+            yield request
         if common:
-            in_array = isinstance(common, list)
-            for position, command in enumerate(common if isinstance(common, list) else (common,)):
-                stamp = Stamp(received, received_ns, source, position)
-                if seconds < 0:
-                    yield self._unread(
-                        Request(body, stamp, command, in_array=True).text, stamp, sender
-                    )
-                    continue
-                began_at = monotonic()
-                request = self._common(command, body, in_array, stamp, sender) or self._by_models(
-                    Request(body, stamp, command, in_array=in_array).text, stamp, sender
-                )
-                seconds -= monotonic() - began_at
-                yield request
             return
         body = body.removeprefix(BOM_UTF8)
         texts: list[Raw] | list[bytes] = [body]

@@ -86,7 +86,8 @@ class Request(Struct, gc=False):
         if not (command.by or command.reason or command.traceparent):
             return sender
         by, reason = command.by or "", command.reason or ""
-        return Author(sender.via, by, reason, sender.token, self.trace())
+        trace = self.trace() if command.traceparent else sender.trace
+        return Author(sender.via, by, reason, sender.token, trace)
 
     def signature(self) -> Author | None:
         """The author as a plain timer stores it: None for a bare command from the bus."""
