@@ -1,6 +1,6 @@
 """Takes requests from every source and commits them in batches.
 
-A batch is whatever has arrived by the time a connection is free, so nothing waits when idle.
+A batch is whatever has arrived while the one before was written, so nothing waits when idle.
 """
 
 import asyncio
@@ -29,6 +29,8 @@ from .replies import Replies
 
 #: More batches than this at once would only get in each other's way.
 MAX_WRITERS = 3
+#: After a batch that was not full, the next waits for it this long at most, and grows meanwhile.
+GATHER_SECONDS = 0.005
 #: nsqd lets a node have 2,600 unfinished messages, and the writers should have a share each.
 MAX_SINGLE_COMMANDS = 800
 #: About the most payload in one batch of commands.
@@ -199,7 +201,8 @@ class Intake:
             task = asyncio.create_task(self._write(*await self._next_batch()))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
-            await asyncio.sleep(0)  # The database starts on this batch while we parse the next.
+            # The database starts on this batch while we parse the next.
+            await asyncio.wait([task], timeout=0 if self._queue else GATHER_SECONDS)
         self._batcher = None
 
     async def _next_batch(self) -> tuple[list[Request], list[_Submission]]:
