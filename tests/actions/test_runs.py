@@ -170,7 +170,7 @@ def test_events_reach_notify_the_events_topic_and_hooks(team, home):
         (e for e in events if e["event"] == "task:failure"), key=lambda e: e["attempt"]
     )
     assert [event["final"] for event in failures] == [False, True]
-    assert all("division" in event["error"] and event["duration_ms"] >= 0 for event in failures)
+    assert all(e["error"] == "ZeroDivisionError" and e["duration_ms"] >= 0 for e in failures)
 
     def hooked(name):
         lines = (home / "hooks.jsonl").read_text().split("\n")[:-1]

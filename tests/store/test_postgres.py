@@ -37,7 +37,7 @@ async def opened(url, **settings):
 
 
 async def fill(store):
-    rows = [(n, b"%d" % n, 0, DUE_AT, b"\1\1") for n in range(1, TIMERS + 1)]
+    rows = [(n, b"%d" % n, 0, DUE_AT, b"\1\0") for n in range(1, TIMERS + 1)]
     columns = ("serial", "id", "lane", "at", "short_record")
     await store.transact(lambda s: s.sql.insert(store.tables.timers, rows, columns=columns))
 

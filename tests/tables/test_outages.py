@@ -46,7 +46,7 @@ def test_timers_wait_for_a_table_not_seen_since_the_start(table, proxy):
 @on_postgres
 def test_a_table_that_was_empty_and_goes_silent_is_passed_over_until_it_is_back(table, proxy):
     service, daemon = table.service, table.daemon(url=proxy.url, SILENCE_LIMIT="100ms")
-    service.fired_by(now_ms())
+    service.fired_by(now_ms() + 200)  # So far off that the ready node must read the table for it.
     proxy.stall()
     table.send(service.start("meanwhile", {"after": 0}))
     assert service.fired_by(now_ms() + 200) == []

@@ -93,7 +93,7 @@ class Records:
         chosen, total = [], 0
         for serial in [serials[key] for key in keys if key in serials]:
             chosen.append(serial)
-            if (total := total + sizes.get(serial, 0)) > BATCH_BYTES:
+            if (total := total + (sizes.get(serial) or 0)) > BATCH_BYTES:
                 break
         # Both parts in one read, since without a lock the timer may have changed.
         long = {
