@@ -58,6 +58,8 @@ class Transaction:
         self.slowest = 0.0
         #: Statements that must run outside the transaction.
         self.after_commit: tuple[str, ...] = ()
+        #: See `timers.locked`.
+        self.row_addresses: dict[int, str] = {}
         self._connection = connection
         #: Whether a locking read waits for a row that another transaction holds.
         self._wait = wait

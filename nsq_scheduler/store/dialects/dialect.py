@@ -104,6 +104,14 @@ class Dialect(ABC):
     ) -> None:
         """Before an INSERT of `count` timers. `lock_existing` fails at once on a locked row."""
 
+    def row_address(self) -> tuple[ColumnElement[str], ...]:
+        """A column by which a locked row is found faster than by its key, if there is one."""
+        return ()
+
+    def at_row_addresses(self) -> ColumnElement[bool]:
+        """Finds the rows whose addresses are in the slot `addresses`, with spaces between."""
+        raise NotImplementedError
+
     def is_after(self, columns: Sequence[Any], values: Sequence[Any]) -> ColumnElement[bool]:
         """Compares two pairs, in the form that lets an index be read from that place."""
         (first, second), (low, tie) = columns, values

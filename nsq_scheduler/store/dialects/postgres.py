@@ -286,6 +286,13 @@ class Postgres(Dialect):
     def through(self, statement: Filtered, table: Table, index: str) -> Filtered:
         return statement.where(*(_condition_for(i) for i in table.indexes if i.name == index))
 
+    def row_address(self) -> tuple[ColumnElement[str], ...]:
+        return (sa.literal_column("ctid"),)
+
+    def at_row_addresses(self) -> ColumnElement[bool]:
+        listed = "string_to_array(convert_from({addresses},'UTF8'),' ')::tid[]"
+        return sa.literal_column(f"ctid = ANY((SELECT {listed})::tid[])")
+
     def is_after(self, columns: Sequence[Any], values: Sequence[Any]) -> ColumnElement[bool]:
         return sa.tuple_(*columns) > sa.tuple_(*values)
 

@@ -2,17 +2,19 @@
 
 import asyncio
 from collections.abc import Sequence
+from typing import Any
 
-from sqlalchemy import Delete, Update, case, or_, select, update
+from sqlalchemy import Delete, Update, case, delete, or_, select, update
 
 from ...model.timers.record import decode_plain
 from ..erasure import Erasure
 from ..runs.rows import Runs
-from ..statements import Query, delete_through_key, slot, slots, through
+from ..statements import Query, slot, slots, through
 from ..tables import Tables
 from ..transaction import Transaction
 from .counts import Counts
 from .history import History
+from .locked import note_addresses, write_locked
 from .records import Records, is_newer
 from .rows import Cursor, Lane, short_and_long, stored_row
 
@@ -42,22 +44,21 @@ class Purge:
                 old = await self._tx.rows(
                     _over, lane=lane, since=since, last=last, before=before, most=limit
                 )
-                reached[lane] = (old[-1][1], old[-1][0]) if len(old) == limit else (before, 0)
+                reached[lane] = old[-1][:2] if len(old) == limit else (before, 0)
             if old:
+                note_addresses(self._tx, old)
                 deleted = await self._delete(lane, old, before)
                 if deleted < len(old):  # Some were too long to read with the rest, or have runs.
-                    reached[lane] = old[0][1], 0
+                    reached[lane] = old[0][0], 0
                 return max(deleted, 1)
         return 0
 
-    async def _delete(
-        self, lane: Lane, old: Sequence[tuple[int, int, bytes | None]], before: int
-    ) -> int:
+    async def _delete(self, lane: Lane, old: Sequence[Any], before: int) -> int:
         """A timer comes with its key only if it has rows in other tables. Only then is it read."""
         tx = self._tx
-        serials = [serial for serial, _, key in old if key is None]
+        serials = [each[1] for each in old if each[2] is None]
         if len(serials) < len(old):
-            stored, _ = await Records(tx).read_records([key for _, _, key in old if key])
+            stored, _ = await Records(tx).read_records([each[2] for each in old if each[2]])
             plains = {each[1]: decode_plain(each[4]) for each in stored}
             full = [key for key, plain in plains.items() if plain is None]
             if not await Erasure(tx).purge_runs(full, BATCH_RUNS):
@@ -81,13 +82,13 @@ class Purge:
             long = [each[:1] for each in stored if short_and_long(each[4])[1]]
             await tx.delete(tx.tables.long_records, long)
             serials += [each[0] for each in stored]
-        await tx.post(_delete, serials=serials)
+        await write_locked(tx, _delete, serials)
         await Counts(tx).move({lane: -len(serials)})
         return len(serials)
 
 
 def _delete(tables: Tables) -> Delete:
-    return delete_through_key(tables.timers).where(tables.timers.c.serial.in_(slots("serials")))
+    return delete(tables.timers)
 
 
 def _postpone(tables: Tables) -> Update:
@@ -99,7 +100,7 @@ def _over(tables: Tables) -> Query:
     c = tables.timers.c
     key = case((or_(c.attached != 0, c.long_bytes.is_not(None)), c.id))
     return (
-        through(select(c.serial, c.at, key), tables.timers, "turn")
+        through(select(c.at, c.serial, key, *tables.dialect.row_address()), tables.timers, "turn")
         .where(c.lane == slot("lane"), c.at < slot("before"), ~is_newer(tables.timers))
         .where(tables.dialect.is_after((c.at, c.serial), (slot("since"), slot("last"))))
         .order_by(c.at, c.serial)

@@ -9,6 +9,7 @@ from ...model.timers.record import NEWER_FORMATS, TAIL_MARK
 from ..statements import Query, slot, slots, through
 from ..tables import Tables
 from ..transaction import Transaction
+from .locked import note_addresses
 from .rows import DUE, Cursor, Stored
 
 #: About the most that one batch reads of long records. Timers past it wait for the next batch.
@@ -56,7 +57,8 @@ class Records:
         """
         since, last = after
         due = await self._tx.rows(_claim, since=since, last=last, until=until, most=limit)
-        found = [(serial, key, DUE, at, record) for at, serial, key, record in due]
+        note_addresses(self._tx, due)
+        found = [(each[1], each[2], DUE, each[0], each[3]) for each in due]
         stored, left_out = await self._with_long_records(found, (each[2] for each in due))
         return stored, due[-1][:2] if left_out or len(due) == limit else None
 
@@ -171,7 +173,8 @@ def _due_next(tables: Tables, *columns: Any) -> Query:
 
 def _claim(tables: Tables) -> Query:
     c = tables.timers.c
-    return _due_next(tables, c.at, c.serial, c.id, c.short_record).with_for_update(skip_locked=True)
+    columns = c.at, c.serial, c.id, c.short_record, *tables.dialect.row_address()
+    return _due_next(tables, *columns).with_for_update(skip_locked=True)
 
 
 def _due_keys(tables: Tables) -> Query:

@@ -12,10 +12,11 @@ from ...model.timers.plain import Plain
 from ...model.timers.record import TAIL_BYTES, encode, encode_plain, rewrite_plain
 from ...model.timers.timer import Timer
 from ..runs.rows import Runs
-from ..statements import Cells, Query, slot, slots, through
+from ..statements import Cells, Query, slot
 from ..tables import Tables
 from .counts import Counts
 from .history import CHUNK_ENTRIES, History
+from .locked import write_locked
 from .reads import TimerReads
 from .records import by_key
 from .rows import CANCELLED, DUE, FIRED, NO_LANE, PlainRow, Row, Stored, place, short_and_long
@@ -88,7 +89,7 @@ class Timers(TimerReads):
 
     async def mark_fired(self, rows: Sequence[PlainRow], now: int) -> None:
         """Only the lane changes. Reading the timer later replays the fire."""
-        await self._tx.post(_mark_fired, at=now, serials=[row.stored[0] for row in rows])
+        await write_locked(self._tx, _mark_fired, [row.stored[0] for row in rows], at=now)
         await Counts(self._tx).move({DUE: -len(rows), FIRED: len(rows)})
 
     async def save(self, rows: Iterable[Row], statement_rows: int = 10_000) -> int | None:
@@ -184,9 +185,7 @@ def _lock_now(tables: Tables) -> Query:
 
 
 def _mark_fired(tables: Tables) -> Update:
-    timers = tables.timers
-    by_key = through(update(timers), timers)
-    return by_key.where(timers.c.serial.in_(slots("serials"))).values(lane=FIRED, at=slot("at"))
+    return update(tables.timers).values(lane=FIRED, at=slot("at"))
 
 
 def _postpone(tables: Tables) -> Update:
