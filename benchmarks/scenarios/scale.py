@@ -26,7 +26,7 @@ def steady(system, count):
     system.listen(burst=False)
 
     # Every 5 ms: 25 starts, due in 5 s, and cancels for half of those sent 2.5 s before.
-    begins_ms = now_ms() + 2000 + seconds * 200 * system.patience
+    begins_ms = now_ms() + 2000 + seconds * 120 * system.patience
     timers = make_timers(seconds * 5000, begins_ms + 5000, per_second=5000)
     ticks = []
     for at in range(0, len(timers) + 12_500, 25):
@@ -46,7 +46,10 @@ def steady(system, count):
     figures |= {"MB at the end": _table_mb(system), "peak MB": system.peak_mb()}
     for part, used in system.cpu_seconds().items():
         figures[f"{part}, % of a core"] = (used - before[part]) * 100 / seconds
-    return lateness_figures(collect(system, timers[::2])) | figures
+    fires = sorted(collect(system, timers[::2]), key=lambda fire: fire.due_ns)
+    for name, half in ("first", fires[: len(fires) // 2]), ("second", fires[len(fires) // 2 :]):
+        figures[f"p99 late ms, {name} half"] = lateness_figures(half)["p99 late ms"]
+    return lateness_figures(fires) | figures
 
 
 def _table_mb(system):
