@@ -4,8 +4,6 @@ A timer that cannot be changed just now is noted as skipped, and tried again lat
 erased one that still has rows to delete.
 """
 
-import asyncio
-
 import structlog
 
 from ...errors import Invalid
@@ -16,7 +14,7 @@ from ..clock import Clock
 from ..committer import Committer, TimerTransaction
 from ..containment import contain
 from ..erasing import delete_erased
-from ..loop import AT_ONCE, Loop
+from ..loop import AT_ONCE, Loop, all_of
 
 log = structlog.get_logger()
 
@@ -74,11 +72,7 @@ class TagWalker(Loop):
             log.error("timer cannot obey its tag", id=key.decode(), cause=str(fault))
             faulty.append(key)
 
-        for error in await asyncio.gather(
-            *(write() for _ in range(WRITERS)), return_exceptions=True
-        ):
-            if error:
-                raise error
+        await all_of(write() for _ in range(WRITERS))
         if faulty:
             await self._store.transact(lambda session: session.tags.add_skipped(faulty))
         return stored
