@@ -209,6 +209,8 @@ def _reach(tables: Tables) -> Update:
 
 def _old(tables: Tables) -> Query:
     c = tables.tag_orders.c
-    query = select(c.tag).where(c.pending == _WALKED, c.at < slot("before"), c.tag != _LOCK)
+    # The lock's row has the time 0. It must be outside the range that is read, because InnoDB
+    # can keep its lock on a row that a further condition leaves out.
+    query = select(c.tag).where(c.pending == _WALKED, c.at > 0, c.at < slot("before"))
     query = through(query, tables.tag_orders, "pending")
     return query.limit(slot("most")).with_for_update(skip_locked=True)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from functools import partial
 
 import pytest
 
@@ -31,14 +32,14 @@ async def node(server_url):
 def admin(node, database_server, server_url):
     """Runs a statement in a transaction that stays open until "ROLLBACK".
 
-    Take locks in a thread: they may wait for a transaction of the node, which needs this loop.
+    It uses a thread, since it may wait for a transaction of the node, which needs this loop.
     """
     with database_server.connect(database_name(server_url)) as connection:
         run = connection.cursor().execute
         if server_url.startswith("mysql"):
             run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
         run("BEGIN")
-        yield run
+        yield partial(asyncio.to_thread, run)
 
 
 def share_the_tag_lock(node):
@@ -59,7 +60,7 @@ async def parked(node):
 
 async def test_a_parked_cancel_wins_and_holds_up_nothing_else(node, admin):
     await node.send(*(start(name, {"after": "1h"}) for name in ("a", "locked", "z")))
-    await asyncio.to_thread(admin, "SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
+    await admin("SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
     await node.send(*({"type": "cancel", "id": n, "reply_to": "replies"} for n in ("locked", "z")))
     node.clock.advance(HOUR + 10)
     await until_async(
@@ -69,7 +70,7 @@ async def test_a_parked_cancel_wins_and_holds_up_nothing_else(node, admin):
     # It outlasts the node that parked it, and the timer is free before the cancel is tried again.
     await node.start(poll_every=100)
     await node.sql(f"UPDATE scheduler_parked SET at = {node.clock.now() + HOUR}")
-    admin("ROLLBACK")
+    await admin("ROLLBACK")
     await node.send(start("later", {"after": 0}))
     await until_async(lambda: "later" in fired(node))
     assert await node.advance(2 * HOUR) == []
@@ -79,7 +80,7 @@ async def test_a_parked_cancel_wins_and_holds_up_nothing_else(node, admin):
 
 async def test_a_transaction_that_will_not_wait_still_skips_a_held_row(node, admin):
     await node.send(*(start(name, {"after": "1h"}) for name in ("free", "locked")))
-    await asyncio.to_thread(admin, "SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
+    await admin("SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
     rows = await node.engine.store.transact(
         lambda session: session.timers.lock(["free", "locked"], skip_held=True), wait=False
     )
@@ -89,11 +90,11 @@ async def test_a_transaction_that_will_not_wait_still_skips_a_held_row(node, adm
 async def test_firing_does_not_keep_locking_a_timer_that_waits_for_a_parked_command(node, admin):
     await node.start(poll_every=HOUR)
     await node.send(*(start(name, {"after": "1h"}) for name in ("a", "locked")))
-    await asyncio.to_thread(admin, "SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
+    await admin("SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
     await node.send({"type": "cancel", "id": "locked"})
     await node.start(poll_every=HOUR)  # So that no try is under way.
     await node.sql(f"UPDATE scheduler_parked SET at = {node.clock.now() + 9 * HOUR}")
-    admin("ROLLBACK")
+    await admin("ROLLBACK")
     node.clock.advance(HOUR + 10)
     node.engine.firing.alarm.set()
     await until_async(lambda: fired(node) == ["a"])
@@ -104,35 +105,46 @@ async def test_a_row_that_is_being_inserted_delays_only_its_own_start(node, admi
     await node.send(start("model", {"after": "1h"}))
     columns = node.engine.store.tables.timers.columns.keys()
     values = ", ".join({"id": "'t7'", "serial": "1"}.get(name, name) for name in columns)
-    admin(f"INSERT INTO scheduler SELECT {values} FROM scheduler")
+    await admin(f"INSERT INTO scheduler SELECT {values} FROM scheduler")
     await node.send(*(start(f"t{n}", {"after": 0}) for n in range(50)))
     await until_async(lambda: len(node.fires) == 49)
-    admin("ROLLBACK")
+    await admin("ROLLBACK")
     await until_async(lambda: fired(node) == sorted(f"t{n}" for n in range(50)))
 
 
 async def test_a_parked_cancel_by_tag_holds_back_that_tag(node, admin):
     await node.send(*(start(name, {"after": "1h"}, tags=[name]) for name in "ab"))
-    admin(share_the_tag_lock(node))
+    await admin(share_the_tag_lock(node))
     await node.send({"type": "cancel", "tag": "a"})
     node.clock.advance(HOUR + 10)
     await until_async(lambda: fired(node))
-    admin("ROLLBACK")
+    await admin("ROLLBACK")
     await node.advance()
     assert (fired(node), (await node.timer("a"))["state"]) == (["b"], "cancelled")
+
+
+async def test_a_purge_does_not_take_the_tag_lock(node):
+    store = node.engine.store
+
+    async def purge(session):
+        await session.tags.purge(node.clock.now(), 10)
+        await store.transact(lambda other: other.tags.lock_shared(), wait=False)
+
+    await store.transact(purge)
+    assert store.retries == 0
 
 
 async def test_a_caller_that_waits_is_told(node, admin):
     await node.send(start("locked", {"after": "1h"}))
     version = (await node.timer("locked"))["version"]
-    await asyncio.to_thread(admin, "SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
+    await admin("SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
     apply_now = node.engine.intake.apply_now
     pause = {"type": "pause", "id": "locked", "if_version": version}
     assert [r.status for r in await apply_now(json.dumps(pause).encode())] == ["conflict"]
     with pytest.raises(Contended, match="the command is stored"):
         await apply_now(b'{"type": "cancel", "id": "locked"}')
     assert (await parked(node), node.engine.store.problem) == (1, None)
-    admin("ROLLBACK")
+    await admin("ROLLBACK")
     assert await node.advance(HOUR + 10) == []
     assert (await node.timer("locked"))["state"] == "cancelled"
 
@@ -150,11 +162,11 @@ async def test_a_parked_cancel_stops_a_retry(node, admin):
         action = receiver.endpoint(500, 500, 200).action(retry={"delay": "1h"})
         await node.send(*(start(n, {"after": 0}) | {"action": action} for n in ("locked", "other")))
         await until_async(lambda: reaches(dict.fromkeys(("locked", "other"), ("waiting", 1))))
-        await asyncio.to_thread(admin, "SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
+        await admin("SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
         await node.send({"type": "cancel", "id": "locked"})
         node.clock.advance(2 * HOUR)
         await until_async(lambda: reaches({"other": ("succeeded", 2)}))
-        admin("ROLLBACK")
+        await admin("ROLLBACK")
         await until_async(lambda: reaches({"locked": ("cancelled", 1)}))
 
 
@@ -177,7 +189,7 @@ async def test_a_locked_run_holds_up_no_other(node, admin, tmp_path):
 
     await node.send(blocking("a"))
     [first] = await until_async(leased_until)
-    await asyncio.to_thread(admin, f"SELECT id FROM scheduler_runs WHERE id = {first} FOR UPDATE")
+    await admin(f"SELECT id FROM scheduler_runs WHERE id = {first} FOR UPDATE")
     await node.send(blocking("b"))
 
     async def both_began():
@@ -192,29 +204,29 @@ async def test_a_locked_run_holds_up_no_other(node, admin, tmp_path):
         return await states() == wanted
 
     await until_async(lambda: are(a="scheduled", b="done"))
-    admin("ROLLBACK")
+    await admin("ROLLBACK")
     await until_async(lambda: are(a="done", b="done"))
 
 
 async def test_a_parked_cancel_by_tag_holds_back_a_timer_that_has_since_left_the_tag(node, admin):
     await node.send(start("left", {"after": "1h"}, tags=["t"]), start("other", {"after": "1h"}))
-    admin(share_the_tag_lock(node))
+    await admin(share_the_tag_lock(node))
     await node.send({"type": "cancel", "tag": "t"})
     await node.send({"type": "modify", "id": "left", "tags": ["u"]})
     node.clock.advance(HOUR + 10)
     await until_async(lambda: "other" in fired(node))
-    admin("ROLLBACK")
+    await admin("ROLLBACK")
     await node.advance()
     assert (fired(node), (await node.timer("left"))["state"]) == (["other"], "cancelled")
 
 
 async def test_an_update_that_is_said_to_be_stored_is_applied(node, admin):
     await node.send(start("locked", {"after": "1h"}))
-    await asyncio.to_thread(admin, "SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
+    await admin("SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
     update = start("locked", {"after": "2h"}, if_exists="update")
     with pytest.raises(Contended, match="the command is stored"):
         await node.engine.intake.apply_now(json.dumps(update).encode())
-    admin("ROLLBACK")
+    await admin("ROLLBACK")
     assert await node.advance(HOUR + 10) == []
     assert len(await node.advance(HOUR)) == 1
 
@@ -223,13 +235,13 @@ async def test_a_resume_by_tag_goes_past_a_held_timer_and_comes_back_for_it(node
     others = ["a", *(f"z{n:03}" for n in range(BATCH_TIMERS + 1))]
     names = sorted(["locked", *others])
     await node.send(*(start(name, {"after": 0}, tags=["t"], paused=True) for name in names))
-    await asyncio.to_thread(admin, "SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
+    await admin("SELECT id FROM scheduler WHERE id = 'locked' FOR UPDATE")
     await node.send({"type": "resume", "tag": "t"})
     await until_async(lambda: fired(node) == others, 20)
     await node.start(poll_every=100)
     later = node.clock.now() + HOUR
     assert await node.engine.store.transact(lambda session: session.tags.purge(later, 10)) == 0
-    admin("ROLLBACK")
+    await admin("ROLLBACK")
     await until_async(lambda: fired(node) == names)
 
 
@@ -239,10 +251,10 @@ async def test_a_lock_that_is_met_after_the_publish_sends_nothing_twice(node, ad
         lock, unlock = "LOCK TABLES scheduler_outbox READ", "UNLOCK TABLES"
     await node.send(start("plain", {"after": "1h"}), start("told", {"after": "1h"}, notify="e"))
     await until_async(lambda: node.published["e"])
-    await asyncio.to_thread(admin, lock)
+    await admin(lock)
     node.clock.advance(HOUR + 10)
     await until_async(lambda: "in the way" in node.engine.firing.liveness.error)
-    admin(unlock)
+    await admin(unlock)
     await node.advance()
     assert fired(node) == ["plain", "told"]
 
