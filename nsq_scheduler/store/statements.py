@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection
 from functools import cache
 from typing import Any
 
-from sqlalchemy import BindParameter, ClauseElement, Delete, Table, bindparam, delete
+from sqlalchemy import BindParameter, ClauseElement, Table, bindparam
 
 from .dialects.dialect import Dialect, Filtered
 from .dialects.dialect import Query as Query
@@ -42,10 +42,6 @@ def through(statement: Filtered, table: Table, index: str = "") -> Filtered:
     """
     dialect: Dialect = table.metadata.info["dialect"]
     return dialect.through(statement, table, index and f"{table.name}_{index}")
-
-
-def delete_through_key(table: Table) -> Delete:
-    return through(delete(table), table)
 
 
 @cache

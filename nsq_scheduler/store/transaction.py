@@ -146,9 +146,10 @@ class Transaction:
             text = prefix + insert_text(table, self.dialect, names, tuple(update), ignore)
             send = partial(self.dialect.insert_prepared, self._connection, text)
             for count in self.dialect.prepared_rows:
-                while count <= len(rows) and _size(rows[:count]) <= self._room:
+                while count <= len(rows) and _size(some := rows[:count]) <= self._room:
                     await self.flush()
-                    await self._round_trip(send(rows[:count]))
+                    if not await self._round_trip(send(some)):
+                        break
                     rows = rows[count:]
             await self._post_rows(text, rows)
 

@@ -8,6 +8,7 @@ from nsq_scheduler.model.timers import record
 from nsq_scheduler.model.timers.timer import Timer
 from nsq_scheduler.schedules import Schedule
 from nsq_scheduler.store.timers import records
+from nsq_scheduler.store.timers.purge import PurgeCursor
 from tests.support.waiting import until_async
 
 from .conftest import start
@@ -126,7 +127,9 @@ async def test_a_timer_is_kept_for_its_failed_run_after_it_has_been_started_agai
         await node.send(command)
         await node.advance(10)
     assert len(node.fires) == 1
-    await node.engine.store.transact(lambda s: s.purge.timers(node.clock.now() + HOUR, 10, {}))
+    await node.engine.store.transact(
+        lambda s: s.purge.timers(node.clock.now() + HOUR, 10, PurgeCursor())
+    )
     assert await node.sql("SELECT id FROM scheduler") == [(b"a",)]
 
 

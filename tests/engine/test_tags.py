@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from nsq_scheduler.store.timers.purge import PurgeCursor
 from tests.support.waiting import until_async
 
 from .conftest import start
@@ -125,7 +126,9 @@ async def test_a_resume_by_tag_reaches_a_timer_whose_later_change_of_tags_overto
     assert not any(counted[0].values())
 
     async def is_purged():  # A purge passes over a row that another connection holds just then.
-        await node.engine.store.transact(lambda s: s.purge.timers(node.clock.now() + HOUR, 10, {}))
+        await node.engine.store.transact(
+            lambda s: s.purge.timers(node.clock.now() + HOUR, 10, PurgeCursor())
+        )
         return await node.sql("SELECT id FROM scheduler_tags") == []
 
     await until_async(is_purged)

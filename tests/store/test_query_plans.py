@@ -6,6 +6,7 @@ from nsq_scheduler.model.ordering.stamp import Stamp
 from nsq_scheduler.model.timers.plain import Plain
 from nsq_scheduler.settings import Settings
 from nsq_scheduler.store.store import Store
+from nsq_scheduler.store.timers.purge import PurgeCursor
 from nsq_scheduler.store.timers.rows import Lane
 
 DUE_AT = 5
@@ -48,7 +49,8 @@ async def test_writing_nearly_all_of_a_table_waits_for_no_other_row(server_url, 
     async def write_the_rest(session):
         await session.sql.delete(tables.tags, [(b"t", b"%d" % n) for n in numbers[1:]])
         await session.timers.add_plain({f"new-{n}": plain for n in range(2 * count)})
-        return await session.purge.timers(DUE_AT + 1, count, {})
+        await session.purge.timers(DUE_AT + 1, count, PurgeCursor())
+        return await session.sql.rows(f"SELECT id FROM scheduler WHERE lane = {Lane.FIRED:d}")
 
     async def hold_the_first(session):
         await session.timers.try_lock([b"1"])
@@ -58,6 +60,6 @@ async def test_writing_nearly_all_of_a_table_waits_for_no_other_row(server_url, 
 
     try:
         await store.transact(fill)
-        assert await store.transact(hold_the_first) == count - 1
+        assert list(await store.transact(hold_the_first)) == [(b"1",)]
     finally:
         await store.close()

@@ -11,6 +11,7 @@ from nsq_scheduler.model.timers.record import FORMAT, NewerRecord, encode
 from nsq_scheduler.settings import Settings
 from nsq_scheduler.store.store import Store
 from nsq_scheduler.store.timers import records
+from nsq_scheduler.store.timers.purge import PurgeCursor
 from tests.engine.conftest import sql, start
 from tests.model import helpers as command
 from tests.model.helpers import T0
@@ -48,8 +49,8 @@ async def claimed(store, after=(0, 0), limit=100):
 
 
 async def purge(store, before):
-    reached = {}
-    while await store.transact(lambda session: session.purge.timers(before, 3, reached)):
+    cursor = PurgeCursor()
+    while await store.transact(lambda session: session.purge.timers(before, 3, cursor)):
         pass
 
 

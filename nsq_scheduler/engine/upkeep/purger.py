@@ -1,13 +1,12 @@
 """Forgets what is long over, and fails the runs whose node will not come back."""
 
-import asyncio
 from dataclasses import dataclass, field
 from functools import partial
 
 import structlog
 
 from ...model.action import Failure
-from ...store.timers import Cursor
+from ...store.timers.purge import PurgeCursor
 from ..clock import Clock
 from ..committer import Committer, TimerTransaction
 from ..horizon import Horizon
@@ -36,11 +35,9 @@ class _Round:
 
     now: int
     before: int
-    #: How far the purge of timers has come in each lane, and how many it has deleted.
-    reached: dict[int, Cursor] = field(default_factory=dict)
-    timers: int = 0
+    cursor: PurgeCursor = field(default_factory=PurgeCursor)
+    found_timers: bool = False
     batch_size: int = FEWEST_TIMERS
-    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class Purger(Loop):
@@ -84,7 +81,7 @@ class Purger(Loop):
             current.batch_size = min(2 * current.batch_size, MOST_TIMERS)
             return AT_ONCE
         # While there are timers to purge, it runs at every sweep, so that each round is short.
-        self._purged_at = 0 if current.timers else current.now
+        self._purged_at = 0 if current.found_timers else current.now
         return None
 
     def _node_has_worked(self) -> bool:
@@ -95,9 +92,8 @@ class Purger(Loop):
 
     async def _purge(self, current: _Round, tx: TimerTransaction) -> bool:
         session, now, before = tx.session, current.now, current.before
-        size, reached = current.batch_size, current.reached
-        if deleted := await session.purge.timers(before, size, reached, current.lock):
-            current.timers += deleted
+        if await session.purge.timers(before, current.batch_size, current.cursor):
+            current.found_timers = True
             return True
         for purge in (session.runs.purge, session.tags.purge):
             if await purge(before, BATCH_ROWS):

@@ -95,8 +95,8 @@ class Dialect(ABC):
     def delete_rows(self, table: Table) -> Delete:
         """It touches, and locks, only the rows whose primary keys are in the slot `rows`."""
 
-    async def insert_prepared(self, driver_connection: Any, text: str, rows: Rows) -> None:
-        """Run an INSERT whose rows are sent apart from its text."""
+    async def insert_prepared(self, driver_connection: Any, text: str, rows: Rows) -> bool:
+        """Run an INSERT whose rows are sent apart from its text. False if the server will not."""
         raise NotImplementedError
 
     async def check_new(  # noqa: B027

@@ -180,7 +180,7 @@ class MySQL(Dialect):
         await driver_connection._execute_command(COMMAND.COM_QUERY, ";".join(statements))
         return await read_results(driver_connection._reader, len(statements))
 
-    async def insert_prepared(self, driver_connection: Any, text: str, rows: Rows) -> None:
+    async def insert_prepared(self, driver_connection: Any, text: str, rows: Rows) -> bool:
         prepared, key = driver_connection.prepared, (text, len(rows))
         try:
             if key not in prepared:
@@ -188,10 +188,9 @@ class MySQL(Dialect):
         except aiomysql.OperationalError as error:
             if error.args[0] != ER.MAX_PREPARED_STMT_COUNT_REACHED:
                 raise
-            # That limit is the whole server's, so another program can use it up.
-            await self.execute(driver_connection, [text.replace("{rows}", self.literal(rows))])
-        else:
-            await mysql_prepared.execute(driver_connection, prepared[key], rows)
+            return False  # That limit is the whole server's, so another program can use it up.
+        await mysql_prepared.execute(driver_connection, prepared[key], rows)
+        return True
 
     async def check_new(self, count: int, lock_existing: Callable[[], Awaitable[Rows]]) -> None:
         if not self._is_mariadb:  # MySQL's insert would wait for a second at the least.

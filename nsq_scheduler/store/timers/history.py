@@ -8,13 +8,13 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import Delete, select
+from sqlalchemy import Delete, delete, select
 
 from ...model.timers import history
 from ...model.timers.history import Commanded, Fired, Missed
 from ...model.timers.record import decode_commands, decode_fires, encode_entries
 from ...model.timers.timer import Timer
-from ..statements import Cells, Query, delete_through_key, slot, slots, through
+from ..statements import Cells, Query, slot, slots, through
 from ..tables import Tables
 from ..transaction import Transaction
 
@@ -97,7 +97,8 @@ def _chunks(tables: Tables) -> Query:
 
 
 def _forget(tables: Tables) -> Delete:
-    return delete_through_key(tables.history).where(tables.history.c.id.in_(slots("ids")))
+    table = tables.history
+    return through(delete(table), table).where(table.c.id.in_(slots("ids")))
 
 
 def _trim(tables: Tables) -> Delete:

@@ -16,7 +16,7 @@ Write = Callable[[Tables], Update | Delete]
 
 def note_addresses(tx: Transaction, rows: Sequence[Any]) -> None:
     """For rows whose second column is the serial, and that end with `Dialect.row_address`."""
-    if rows and isinstance(rows[0][-1], str):
+    if tx.dialect.row_address():
         tx.row_addresses.update({row[1]: row[-1] for row in rows})
 
 

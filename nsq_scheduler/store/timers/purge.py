@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import Delete, Update, case, delete, or_, select, update
@@ -24,20 +25,27 @@ _LANES = (Lane.DONE, Lane.FAILED, Lane.CANCELLED, Lane.UNSTARTED, Lane.FIRED)
 BATCH_RUNS = 2000
 
 
+@dataclass
+class PurgeCursor:
+    """How far a series of purges has come in each lane.
+
+    InnoDB is slow to pass rows that another transaction has just deleted, so purges that overlap
+    read one at a time, each from where the last one ended.
+    """
+
+    reached: dict[int, Cursor] = field(default_factory=dict)
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
 class Purge:
     def __init__(self, tx: Transaction) -> None:
         self._tx = tx
 
-    async def timers(
-        self, before: int, limit: int, reached: dict[int, Cursor], lock: asyncio.Lock | None = None
-    ) -> int:
-        """Delete some that have been over since `before`. Returns about how many; 0 at the end.
-
-        Give the same `reached`, at first empty, to each call of a series, and the same `lock` if
-        calls overlap. InnoDB is slow to pass rows that another transaction has just deleted.
-        """
+    async def timers(self, before: int, limit: int, cursor: PurgeCursor) -> bool:
+        """Delete some that have been over since `before`. Returns whether it found any."""
+        reached = cursor.reached
         for lane in _LANES:
-            async with lock or asyncio.Lock():
+            async with cursor.lock:
                 since, last = reached.get(lane, (0, 0))
                 if since >= before:
                     continue
@@ -50,8 +58,8 @@ class Purge:
                 deleted = await self._delete(lane, old, before)
                 if deleted < len(old):  # Some were too long to read with the rest, or have runs.
                     reached[lane] = old[0][0], 0
-                return max(deleted, 1)
-        return 0
+                return True
+        return False
 
     async def _delete(self, lane: Lane, old: Sequence[Any], before: int) -> int:
         """A timer comes with its key only if it has rows in other tables. Only then is it read."""
