@@ -71,6 +71,13 @@ class OpenHours(NamedTuple):
         """How long until the clock next shows a time inside. 0 if `wall` is one."""
         return 0 if self.left(wall) else (self.opens - wall) % DAY
 
+    def next_opening(self, time: int, zone: Zone) -> int:
+        """`time` itself if it is inside."""
+        wall = zone.wall(time)
+        wait = self.wait(wall)
+        # In a repeated hour, the sum keeps to its own pass.
+        return time + wait if zone.wall(time + wait) == wall + wait else zone.instant(wall + wait)
+
     def left(self, wall: int) -> int:
         """How long until the clock shows that it closes. 0 if `wall` is outside."""
         return max((self.closes - self.opens) % DAY - (wall - self.opens) % DAY, 0)

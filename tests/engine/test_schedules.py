@@ -49,6 +49,27 @@ async def test_resume_fires_nothing_from_the_pause_but_an_overdue_one_shot(node)
     assert dues(await node.advance(HOUR)) == [first + 5 * HOUR]
 
 
+async def test_a_late_time_waits_for_its_window_and_a_trigger_does_not(node):
+    quiet = {"window": {"hours": "08:00-21:00"}, "timezone": "Europe/Berlin"}
+    once = quiet | {"at": "2045-03-25 20:00"}
+    await node.send(
+        start("daily", quiet | {"cron": "0 20 * * *", "start_at": "2045-03-25"}),
+        start("just-late", quiet | {"at": "2045-03-25 20:59:50"}),
+        *(start(name, once) for name in ("once", "triggered", "freed", "cancelled")),
+    )
+    assert [fire["id"] for fire in await node.go_to("2045-03-25T21:00:10+01:00")] == ["just-late"]
+    await node.send(
+        {"type": "trigger", "id": "triggered"},
+        {"type": "modify", "id": "freed", "schedule": {"at": "2045-03-25T20:00+01:00"}},
+        {"type": "cancel", "id": "cancelled"},
+    )
+    assert sorted(fire["id"] for fire in await node.advance()) == ["freed", "triggered"]
+    assert await node.go_to("2045-03-26T07:59+02:00") == []  # The clocks have gone forward.
+    fires = await node.go_to("2045-03-26T08:00+02:00")
+    assert sorted(fire["id"] for fire in fires) == ["daily", "once", "triggered"]
+    assert set(dues(fires)) == {parse_time("2045-03-25T20:00+01:00")}
+
+
 async def test_month_end_billing_on_business_days(node):
     schedule = {
         "cron": "0 9 31 * *",

@@ -71,7 +71,9 @@ class RunPlanner:
         if not fires and not (room and backfill_room):
             # A backfill that has to wait does not delay the next regular time.
             regular_at = progress.scheduled_at(timer) if room else None
-            timer.progress.deferred_until = min(now + CROWDED_FOR_MS, regular_at or LAST)
+            if regular_at is None or regular_at <= until:  # Or it waits for its window.
+                regular_at = LAST
+            timer.progress.deferred_until = min(now + CROWDED_FOR_MS, regular_at)
         return fires
 
     def _add(self, row: Row, action: Work, fire: Fire) -> None:

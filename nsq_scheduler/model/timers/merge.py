@@ -167,4 +167,5 @@ def _accept_early_triggers(timer: Timer) -> None:
 
 def _accept(timer: Timer, trigger: PendingTrigger, times: list[int]) -> None:
     trigger.times = times
+    timer.progress.deferred_until = 0  # It does not wait for the window.
     timer.history.commands.append(Commanded(trigger.stamp.received, "triggered", trigger.author))

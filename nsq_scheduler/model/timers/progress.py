@@ -15,6 +15,9 @@ from .history import Fired, Missed, Why
 from .timer import Progress, Timer
 from .triggers import PendingTrigger
 
+#: A time may fire this late although its window has closed meanwhile.
+WINDOW_GRACE_MS = 60_000
+
 
 def follow(timer: Timer, old: Definition | None) -> None:
     """Adjust the progress to a definition that has changed. No fire is undone."""
@@ -31,7 +34,9 @@ def follow(timer: Timer, old: Definition | None) -> None:
             return
         _recount(timer, old)
         if new.planned != old.planned:
-            progress.error, progress.deferred_until = "", 0
+            progress.error = ""
+        if new.planned != old.planned or new.schedule != old.schedule:
+            progress.deferred_until = 0
     progress.next_at = _next_time(new, progress)
 
 
@@ -163,6 +168,9 @@ def take_due(
             waiting, most = [t for t in waiting if not t.span], most + len(fires)
         fires += _take_triggers(timer, waiting, until, now, most - len(fires))
     while (due := scheduled_at(timer)) is not None and due <= until:
+        if timer.schedule.window and (opening := _opening_to_wait_for(timer, now)) > now:
+            timer.progress.deferred_until = 0 if timer.waiting_triggers() else opening
+            break
         if len(fires) >= most:
             timer.progress.deferred_until = now  # Other due timers go first.
             break
@@ -176,6 +184,14 @@ def take_due(
         if not as_runs:
             timer.progress.error = ""
     return fires
+
+
+def _opening_to_wait_for(timer: Timer, now: int) -> int:
+    """A time that is late, as after an outage or a pause, keeps to the window too."""
+    schedule, next_at = timer.schedule, timer.progress.next_at
+    assert schedule.open_hours and next_at is not None
+    is_late = now > next_at + schedule.delay(timer.id, next_at) + WINDOW_GRACE_MS
+    return schedule.open_hours.next_opening(now, schedule.zone) if is_late else now
 
 
 def _take_scheduled(timer: Timer, until: int, now: int) -> Fire | None:
