@@ -26,7 +26,7 @@ MAX_LINES = 200
 WINDOW_SECONDS = 60.0
 
 
-class FloodGate:
+class LineLimiter:
     """A structlog processor, so that no flood of one fault fills the disk or hides the others."""
 
     def __init__(self) -> None:
@@ -78,10 +78,10 @@ def configure_logging(settings: Settings) -> None:
     ]
     if as_json:
         stamp += [structlog.processors.format_exc_info, _event_first]
-    gate = FloodGate()
-    atexit.register(gate.end_window)
+    limiter = LineLimiter()
+    atexit.register(limiter.end_window)
     structlog.configure(
-        processors=[gate, *stamp, renderer],
+        processors=[limiter, *stamp, renderer],
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
     )

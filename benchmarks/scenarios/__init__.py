@@ -7,7 +7,20 @@ others are better low.
 from collections.abc import Callable
 from typing import NamedTuple
 
-from . import bus, doors, heavy, horizon, life, parsing, runs, scale, table, ui, upgrade, variants
+from . import (
+    bus,
+    heavy,
+    horizon,
+    interfaces,
+    life,
+    parsing,
+    runs,
+    scale,
+    table,
+    ui,
+    upgrade,
+    variants,
+)
 
 OURS = ("default",)
 EVERYONE = (*OURS, "pgqueuer-no-keys", "pgqueuer", "bullmq", "apscheduler")
@@ -42,13 +55,13 @@ GROUPS = {
         Scenario(bus.rrule_distinct, 100_000, repeat=1),
         Scenario(bus.idle, 1000, repeat=1),
     ],
-    "doors": [
-        Scenario(doors.puts, 10_000),
-        Scenario(doors.files, 100_000),
-        Scenario(doors.client, 10_000),
-        Scenario(doors.async_client, 10_000),
-        Scenario(doors.fixture, 365),
-        Scenario(doors.cli, 1000),
+    "interfaces": [
+        Scenario(interfaces.puts, 10_000),
+        Scenario(interfaces.files, 100_000),
+        Scenario(interfaces.client, 10_000),
+        Scenario(interfaces.async_client, 10_000),
+        Scenario(interfaces.fixture, 365),
+        Scenario(interfaces.cli, 1000),
     ],
     "tables": [
         Scenario(table.table, 100_000, repeat=1),

@@ -14,7 +14,7 @@ _LOCAL, _STRANGER = Caller("", "admin"), Caller("", "read")
 _is_loopback = lru_cache(maxsize=16)(is_loopback)
 
 
-class Doorkeeper:
+class AccessRules:
     def __init__(self, settings: Settings) -> None:
         self._callers = {
             each.token.get_secret_value().encode(): Caller(name, each.access)

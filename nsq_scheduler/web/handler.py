@@ -56,11 +56,11 @@ class Handler(HTTPMessageDelegate):
         self._site.deadlines[self._connection] = time.monotonic() + BODY_TIMEOUT_SECONDS
         routes, self._path_id = self._site.find(request.path)
         self._route = routes.get("GET" if request.method == "HEAD" else request.method or "")
-        self._headers |= self._site.doorkeeper.cors_headers(request)
+        self._headers |= self._site.access.cors_headers(request)
         declared = headers.get("Content-Length", "")
         length = int(declared[:18]) if declared.isascii() and declared.isdigit() else 0
         try:
-            self._caller = self._site.doorkeeper.admit(request, self._route)
+            self._caller = self._site.access.admit(request, self._route)
             self._check_route(routes)
             self._check_body(length)
         except Refused as refusal:

@@ -12,7 +12,7 @@ from tornado.http1connection import HTTP1Connection
 
 from ..engine.engine import Engine
 from ..queries.timers import Queries
-from .access import Doorkeeper
+from .access import AccessRules
 from .api import ROUTES
 from .calls import Route
 from .forecast import Forecast
@@ -24,7 +24,7 @@ class Site:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.settings = engine.settings
-        self.doorkeeper = Doorkeeper(engine.settings)
+        self.access = AccessRules(engine.settings)
         self.queries = Queries(engine.store)
         self.forecast = Forecast(engine.store)
         by_path: dict[str, dict[str, Route]] = defaultdict(dict)
