@@ -21,7 +21,7 @@ log = structlog.get_logger()
 #: The event loop does nothing else while it works on these. Fewer would cost MySQL more each.
 BATCH_TIMERS = 400
 #: How many batches one walk stores before the next walk goes on.
-STEP_BATCHES = 8
+STEP_BATCHES = 24
 #: Batches at once, so that the database works on one while the node works on another.
 WRITERS = 2
 
