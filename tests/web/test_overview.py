@@ -74,7 +74,7 @@ async def test_each_hour_has_its_fires_and_lists_their_timers(any_api, monkeypat
     assert [parse_time(timer["next_at"]) for timer in soonest] == times[:6]
 
     async def due_in(hour, more=""):
-        since, until = (format_time(start + hour * HOUR + ms) for ms in (0, HOUR - 1))
+        since, until = format_time(start + hour * HOUR), start + (hour + 1) * HOUR - 1
         path, ids, cursor = f"/api/timers?due_since={since}&due_until={until}&limit=2{more}", [], ""
         while cursor is not None:
             page = await api.get(f"{path}&cursor={cursor}")

@@ -13,12 +13,10 @@ from ...model.runs.run import RunState
 from ...model.timers.history import Commanded, Fired, Missed, Verb, Why
 from ...model.timers.timer import Timer
 from ...model.views import View
-from ...schedules import Time
-from ...schedules.times import EndTime
 from ...validation import Input
 from ..calls import Call, Route, no_timer
 from .runs import Run
-from .shapes import Cursor, Limit, NextPage, Output, read_cursor, write_cursor
+from .shapes import Cursor, Limit, NextPage, Output, Since, Until, read_cursor, write_cursor
 
 _Entry = Commanded | Fired | Missed
 
@@ -35,8 +33,8 @@ class _Place(NamedTuple):
 
 
 class HistoryQuery(Input):
-    since: Time | None = None
-    until: EndTime | None = None
+    since: Since | None = None
+    until: Until | None = None
     limit: Limit = 100
     cursor: Cursor = ""
 

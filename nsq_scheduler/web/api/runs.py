@@ -20,7 +20,7 @@ from ...model.runs.filter import LAST, Place, RunFilter, Selection, Span, Verb
 from ...model.runs.run import ERROR_KEPT, OPEN, RunState
 from ...model.shapes import RunStateName
 from ...model.views import View, optional_time
-from ...schedules import Time, format_time
+from ...schedules import format_time
 from ...validation import AnyCase, Input
 from ..calls import Call, NoQuery, Refused, Route
 from .shapes import (
@@ -31,6 +31,8 @@ from .shapes import (
     Limit,
     NextPage,
     Output,
+    Since,
+    Until,
     read_cursor,
     write_cursor,
 )
@@ -51,8 +53,8 @@ class _Filter(Input):
     target: Annotated[str | None, Field(min_length=1, max_length=300)] = None
     path: Annotated[str | None, Field(min_length=1, max_length=PATH_KEPT)] = None
     error: Annotated[str | None, Field(min_length=1, max_length=ERROR_KEPT)] = None
-    since: Time | None = None
-    until: Time | None = None
+    since: Since | None = None
+    until: Until | None = None
 
     def wanted(self, now: int) -> RunFilter:
         texts = self.timer, self.tag, self.prefix, self.target, self.path, self.error

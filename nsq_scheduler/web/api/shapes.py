@@ -4,15 +4,24 @@ from base64 import urlsafe_b64decode, urlsafe_b64encode
 from typing import Annotated, TypeVar
 
 import msgspec
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from ...errors import Invalid
+from ...schedules import EndTime, Time
 
 T = TypeVar("T")
 
 Limit = Annotated[int, Field(ge=1, le=1000, description="The most to return.")]
 
 Cursor = Annotated[str, Field(description="The `cursor` of the page before.")]
+
+#: A query string has only text, so there digits are epoch milliseconds.
+_Digits = BeforeValidator(
+    lambda value: int(value) if isinstance(value, str) and value.isdecimal() else value,
+    json_schema_input_type=int | str,
+)
+Since = Annotated[Time, _Digits]
+Until = Annotated[EndTime, _Digits]
 
 CountToo = Annotated[bool, Field(description="Count the matches of all pages too.")]
 COUNT_LIST_FOR_SECONDS = 0.05

@@ -16,7 +16,7 @@ from ...model.commands.parser import read_fields
 from ...model.shapes import State, TimerShape
 from ...model.views import ShownTimer, View, show_timer
 from ...queries.timers import TimerFilter
-from ...schedules import EndTime, Schedule, Time
+from ...schedules import Schedule
 from ...schedules.units import LAST_TIME
 from ...store.timers.search import Place
 from ...validation import AnyCase, Input
@@ -29,6 +29,8 @@ from .shapes import (
     Limit,
     NextPage,
     Output,
+    Since,
+    Until,
     read_cursor,
     write_cursor,
 )
@@ -46,8 +48,8 @@ class TimersQuery(Input):
     state: Annotated[State | None, AnyCase] = None
     tag: Annotated[str, Field(max_length=MAX_NAME)] = ""
     prefix: Annotated[str, Field(max_length=MAX_NAME, description="How the id begins.")] = ""
-    due_since: Annotated[Time | None, Field(description="With a fire at or after this.")] = None
-    due_until: Annotated[EndTime | None, Field(description="With one at or before this.")] = None
+    due_since: Annotated[Since | None, Field(description="With a fire at or after this.")] = None
+    due_until: Annotated[Until | None, Field(description="With one at or before this.")] = None
     limit: Limit = 100
     cursor: Cursor = ""
     count: CountToo = False
