@@ -3,4 +3,4 @@
 from .tasks import on, shell, task
 
 __all__ = ["on", "shell", "task"]
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
