@@ -24,13 +24,13 @@ from ..model.ordering.instruction import Author
 from ..model.ordering.stamp import IN_TIME_MS
 from ..store.command_table import BATCH_BYTES, Batch, CommandTable, Reading, Refused, Row
 from ..store.watch.connect import database_at
-from ..store.watch.database import DEADLINE_SECONDS, Unreadable
+from ..store.watch.database import IDLE_TIMEOUT_SECONDS, Unreadable
 
 log = structlog.get_logger()
 
 #: Between readings while no timer is about to fire.
 POLL_EVERY_SECONDS = 0.2
-HEARTBEAT_EVERY_SECONDS = DEADLINE_SECONDS / 4
+HEARTBEAT_EVERY_SECONDS = IDLE_TIMEOUT_SECONDS["writer"] / 4
 #: Losing the oldest only makes the proof move in larger steps.
 MAX_WATERMARKS = 10_000
 

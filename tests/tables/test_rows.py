@@ -11,7 +11,9 @@ from sqlalchemy import make_url
 from nsq_scheduler.errors import Misconfigured
 from nsq_scheduler.settings_sources import make_settings
 from nsq_scheduler.store.command_table import BATCH_BYTES, BATCH_ROWS, CommandTable, Refused
+from nsq_scheduler.store.dialects.dialect import IDLE_TIMEOUT_SECONDS
 from nsq_scheduler.store.watch.connect import database_at
+from nsq_scheduler.store.watch.database import Unreadable
 from tests.support.service import now_ms
 from tests.support.waiting import until
 
@@ -159,6 +161,23 @@ def test_a_batch_keeps_other_nodes_from_its_rows_and_no_sender_waits_for_it(tabl
         batch.release()
     reader.close()
     assert table.shop.run("SELECT command FROM scheduler_commands") == [("3",)]
+
+
+@on_servers
+def test_a_frozen_node_loses_its_rows_sooner_than_its_locks_in_the_store(table):
+    reader = CommandTable(database_at(table.shop.url), "scheduler_commands")
+    table.send("1")
+    frozen = reader.take()
+
+    def is_free():
+        (batch := reader.take()).release()
+        return batch.rows
+
+    assert until(is_free, IDLE_TIMEOUT_SECONDS - 1) == frozen.rows
+    with pytest.raises(Unreadable):
+        frozen.delete()
+    frozen.release()
+    reader.close()
 
 
 @on_mysql

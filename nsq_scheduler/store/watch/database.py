@@ -21,6 +21,9 @@ Kind = Literal["wall", "utc", "number", "text", "any"]
 Wanted = str | bool | int | float
 #: What a connection is for: see the methods of `UserDatabase`.
 Use = Literal["reader", "writer", "poller", "models"]
+#: The server ends a transaction that is silent for this long, and so frees a frozen node's locks.
+#: A writer's is short, since every timer waits for the rows of a command table.
+IDLE_TIMEOUT_SECONDS: dict[Use, int] = {"reader": DEADLINE_SECONDS, "writer": 3}
 
 
 class Unreadable(SchedulerError):

@@ -9,7 +9,7 @@ from pymysql.constants import CLIENT, FIELD_TYPE
 from sqlalchemy import URL, Connection, Engine, create_engine, event
 from sqlalchemy.dialects.mysql.base import MySQLDialect
 
-from .database import DEADLINE_SECONDS, Kind, Use, UserDatabase, Wanted
+from .database import DEADLINE_SECONDS, IDLE_TIMEOUT_SECONDS, Kind, Use, UserDatabase, Wanted
 
 _AS_TEXT = (FIELD_TYPE.DATE, FIELD_TYPE.DATETIME, FIELD_TYPE.TIMESTAMP, FIELD_TYPE.TIME)
 _KINDS: dict[str, Kind] = {
@@ -32,10 +32,8 @@ _NUMBERS = {
 }
 _THIS_TABLE = "table_schema = COALESCE(:schema, DATABASE()) AND table_name = :table"
 _ZERO_DATE = re.compile(r"0|0000-00-00([ T]00:00(:00(\.0+)?)?)?")
-#: wait_timeout frees the table's lock if this node freezes inside a transaction.
-_READER_MARIADB = {"wait_timeout": DEADLINE_SECONDS, "max_statement_time": DEADLINE_SECONDS}
+_READER_MARIADB = {"max_statement_time": DEADLINE_SECONDS}
 _READER_MYSQL = {
-    "wait_timeout": DEADLINE_SECONDS,
     "max_execution_time": DEADLINE_SECONDS * 1000,
     "information_schema_stats_expiry": 0,  # Else a table's update_time is cached for a day.
 }
@@ -105,6 +103,7 @@ def _begin(connection: Connection, use: Use) -> None:
     variables: dict[str, object] = {"time_zone": "+00:00"}  # So that a TIMESTAMP reads as UTC.
     if use != "models":
         is_mariadb = cast(MySQLDialect, connection.dialect).is_mariadb
+        variables["wait_timeout"] = IDLE_TIMEOUT_SECONDS[use]
         variables |= _READER_MARIADB if is_mariadb else _READER_MYSQL
     if use == "writer":  # Else it would lock the gaps between rows too, and so stop inserts.
         connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")

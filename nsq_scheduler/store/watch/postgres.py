@@ -8,7 +8,7 @@ from psycopg.types.string import TextLoader
 from sqlalchemy import TIMESTAMP, URL, Engine, cast, create_engine, event
 
 from ..dialects.postgres import conninfo, hang_up
-from .database import DEADLINE_SECONDS, Kind, Use, UserDatabase, Wanted
+from .database import DEADLINE_SECONDS, IDLE_TIMEOUT_SECONDS, Kind, Use, UserDatabase, Wanted
 
 _KINDS: dict[str, Kind] = {
     "date": "wall",
@@ -20,11 +20,6 @@ _KINDS: dict[str, Kind] = {
 _SETTINGS = (
     "SET LOCAL TIME ZONE 'UTC'; SET LOCAL DateStyle = ISO;"
     " SET LOCAL application_name = 'nsq-scheduler'"
-)
-#: The second frees the table's lock if this node freezes inside a transaction.
-_DEADLINES = (
-    f"SET LOCAL statement_timeout = '{DEADLINE_SECONDS}s';"
-    f" SET LOCAL idle_in_transaction_session_timeout = '{DEADLINE_SECONDS}s'"
 )
 
 
@@ -73,7 +68,12 @@ class Postgres(UserDatabase):
         engine = create_engine(
             "postgresql+psycopg://", creator=lambda: self._connect(use), **options
         )
-        settings = _SETTINGS if use == "models" else f"{_SETTINGS}; {_DEADLINES}"
+        settings = _SETTINGS
+        if use in IDLE_TIMEOUT_SECONDS:
+            settings += (
+                f"; SET LOCAL statement_timeout = '{DEADLINE_SECONDS}s';"
+                f" SET LOCAL idle_in_transaction_session_timeout = '{IDLE_TIMEOUT_SECONDS[use]}s'"
+            )
         if use != "poller":
             event.listen(engine, "begin", lambda connection: connection.exec_driver_sql(settings))
         return engine
