@@ -49,7 +49,7 @@ def show_timer(timer: Timer, catalog: Catalog) -> ShownTimer | None:
         tags=list(timer.tags),
         notify=timer.notify or None,
         note=timer.note or None,
-        next_at=optional_time(timer.next_at),
+        next_at=optional_time(timer.shown_next_at),
         runs=progress.runs,
         missed=progress.missed,
         last_fired_at=optional_time(progress.last_fired_at),
@@ -66,7 +66,7 @@ def show_timer(timer: Timer, catalog: Catalog) -> ShownTimer | None:
 
 def again_same_day(timer: Timer) -> bool:
     """Moving a daily 06:00 to 07:00 at 06:30 fires twice that day, and users should be told."""
-    next_at, last = timer.next_at, timer.progress.last_fired_at
+    next_at, last = timer.shown_next_at, timer.progress.last_fired_at
     if next_at is None or last is None or not timer.schedule.repeats:
         return False
     zone = timer.schedule.zone

@@ -113,6 +113,15 @@ class Schedule(Terms, frozen=True, gc=False):
             return time + wait  # In a repeated hour, that keeps to its own pass.
         return zone.instant(day * DAY + clock)
 
+    def next_opening(self, time: int) -> int:
+        """The first instant from `time` on that is inside the window, and on a business day."""
+        zone, business, window = self.zone, self.open_days, self.open_hours
+        assert window
+        time = window.next_opening(time, zone)
+        if business and not business.is_open(day := zone.wall(time) // DAY):
+            return window.next_opening(zone.instant(business.nearest_open(day, 1) * DAY), zone)
+        return time
+
     def next_time(self, after: int, grid: int) -> int | None:
         """The first time later than `after`. `grid` is any time on the grid of `every`."""
         earliest, latest = self.start_at or 0, LAST_TIME if self.end_at is None else self.end_at

@@ -31,8 +31,8 @@ async def read_monitored(queries: Queries) -> Monitored:
                     return found._replace(overflows=True)
                 found.last_success[timer.id] = _last_success_at(timer) / 1000
                 found.failures[timer.id] = _failures(timer)
-                if timer.next_at and not timer.paused:
-                    found.next_time[timer.id] = timer.next_at / 1000
+                if (next_at := timer.shown_next_at) and not timer.paused:
+                    found.next_time[timer.id] = next_at / 1000
     return found
 
 

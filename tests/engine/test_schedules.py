@@ -70,6 +70,39 @@ async def test_a_late_time_waits_for_its_window_and_a_trigger_does_not(node):
     assert set(dues(fires)) == {parse_time("2045-03-25T20:00+01:00")}
 
 
+async def test_a_late_time_waits_for_a_business_day_and_shows_when_it_will_fire(node):
+    friday = {"at": "2045-03-24T20:00Z", "window": {"hours": "08:00-21:00"}}
+    await node.send(
+        start("weekday", friday | {"business_days": True}, tags=["t"]),
+        start("any-day", friday, tags=["t"]),
+        {"type": "pause", "tag": "t"},
+    )
+    await node.go_to("2045-03-24T23:00Z")
+    await node.send({"type": "resume", "tag": "t"})
+    await node.advance(IN_TIME_MS + 1)
+
+    async def next_times():
+        return [each["next_at"] for each in (await node.timers(["any-day", "weekday"])).values()]
+
+    async def both_wait():
+        return sorted(await next_times()) == ["2045-03-25T08:00:00.000Z", monday]
+
+    monday = "2045-03-27T08:00:00.000Z"
+    await until_async(both_wait)
+    assert [fire["id"] for fire in await node.go_to("2045-03-27T07:59Z")] == []
+    assert sorted(fire["id"] for fire in await node.go_to(monday)) == ["any-day", "weekday"]
+
+
+async def test_skip_drops_a_late_time_at_once_and_fires_none_outside_the_window(node):
+    skip = {"window": {"hours": "08:00-21:00"}, "misfire": "skip"}
+    hourly = {"cron": "0 * * * *", "start_at": "2045-03-24T18:00Z", "grace": "2h"}
+    await node.send(start("once", skip | {"at": "2045-03-24T20:00Z"}), start("h", skip | hourly))
+    assert await node.go_to("2045-03-24T21:30Z") == []
+    assert (await node.timer("once"))["dropped"]
+    assert dues(await node.go_to("2045-03-25T08:00Z")) == [parse_time("2045-03-25T08:00Z")]
+    assert (await node.timer("h"))["missed"] == 3
+
+
 async def test_month_end_billing_on_business_days(node):
     schedule = {
         "cron": "0 9 31 * *",

@@ -169,12 +169,13 @@ def take_due(
         fires += _take_triggers(timer, waiting, until, now, most - len(fires))
     while (due := scheduled_at(timer)) is not None and due <= until:
         if timer.schedule.window and (opening := _opening_to_wait_for(timer, now)) > now:
-            timer.progress.deferred_until = 0 if timer.waiting_triggers() else opening
+            asked = [each.stamp.received for each in timer.waiting_triggers()[:1]]
+            timer.progress.deferred_until = min([opening, *asked])  # A trigger does not wait.
             break
         if len(fires) >= most:
             timer.progress.deferred_until = now  # Other due timers go first.
             break
-        if fire := _take_scheduled(timer, until, now):
+        if fire := _take_scheduled(timer, now):
             fires.append(fire)
     for fire in fires:
         if fire.trace and on_traced:
@@ -188,13 +189,15 @@ def take_due(
 
 def _opening_to_wait_for(timer: Timer, now: int) -> int:
     """A time that is late, as after an outage or a pause, keeps to the window too."""
-    schedule, next_at = timer.schedule, timer.progress.next_at
-    assert schedule.open_hours and next_at is not None
+    definition, next_at = timer.defined, timer.progress.next_at
+    assert next_at is not None
+    schedule = (definition.owed[0] if definition.owed else definition).schedule
     is_late = now > next_at + schedule.delay(timer.id, next_at) + WINDOW_GRACE_MS
-    return schedule.open_hours.next_opening(now, schedule.zone) if is_late else now
+    is_dropped = schedule.misfire == "skip" and now > next_at + schedule.jitter + schedule.grace
+    return timer.schedule.next_opening(now) if is_late and not is_dropped else now
 
 
-def _take_scheduled(timer: Timer, until: int, now: int) -> Fire | None:
+def _take_scheduled(timer: Timer, now: int) -> Fire | None:
     """Consume the scheduled time that is due. None if the misfire rule drops it."""
     definition, progress = timer.defined, timer.progress
     span = definition.owed[0] if definition.owed else None
@@ -209,8 +212,8 @@ def _take_scheduled(timer: Timer, until: int, now: int) -> Fire | None:
     due, missed, progress.next_at = owed
     if missed:
         _drop_times(timer, schedule, next_at, missed, judged_at, now)
-    if due is not None and due != next_at and due + schedule.delay(timer.id, due) > until:
-        # `skip` has moved on to a time that must still wait, for its jitter or for the horizon.
+    if due is not None and due != next_at:
+        # `skip` has moved on to a time that may have to wait: for its jitter, window or horizon.
         progress.next_at = due
         return None
     if due is not None:

@@ -52,6 +52,8 @@ def plan_from_now(timer: Timer, now: int) -> bool:
     definition, done = timer.definition, timer.progress
     if definition is None:
         return False
+    if definition.schedule.window and done.deferred_until > now + FAR_AHEAD_MS:
+        done.deferred_until = min(done.deferred_until, definition.schedule.next_opening(now))
     latest = max(done.reached, definition.planned.received, definition.resumed_at)
     if latest <= now + FAR_AHEAD_MS:
         return False

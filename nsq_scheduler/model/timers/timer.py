@@ -107,6 +107,13 @@ class Timer(Struct, gc=False):
         return self.progress.next_at if self.live else None
 
     @property
+    def shown_next_at(self) -> int | None:
+        """A late time that waits for its window is shown at the opening, as it is not overdue."""
+        if self.next_at is None or not self.schedule.window:
+            return self.next_at
+        return max(self.next_at, self.progress.deferred_until)
+
+    @property
     def schedule(self) -> Schedule:
         return self.defined.schedule
 

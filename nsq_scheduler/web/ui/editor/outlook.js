@@ -9,8 +9,8 @@ import { isLive, nextTimes } from "../lib/timers.js";
 
 // An outlook is {description, next, closed, zone}, with a `remark` about it, or a `warning` that saving asks about.
 
-const pastTime = ({ misfire }, paused) =>
-  `This time has passed, so the timer will ${misfire === "skip" ? "fire at once or, past its grace, be skipped" : "fire at once"}${paused ? " when it is resumed" : ""}.`;
+const pastTime = ({ misfire, window }, paused) =>
+  `This time has passed, so the timer will ${misfire === "skip" ? "fire at once or, past its grace, be skipped" : "fire at once"}${paused ? " when it is resumed" : ""}.${window ? " Outside its hours, it waits for them." : ""}`;
 
 /** For a timer that starts now. Throws an ApiError if the schedule is wrong. */
 export async function foreseeStart(schedule, paused) {

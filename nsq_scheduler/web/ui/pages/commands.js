@@ -9,7 +9,7 @@ import { offerToStop } from "./bulk.js";
 
 export const COMMANDS = {
   pause: { verb: "Pause", done: "Paused", effect: "Times that pass during a pause do not fire. Runs already made still go on." },
-  resume: { verb: "Resume", done: "Resumed", effect: "A repeating timer goes on from its next time. A one-shot that fell due meanwhile fires now." },
+  resume: { verb: "Resume", done: "Resumed", effect: "A repeating timer goes on from its next time. A one-shot that fell due meanwhile fires now, or when its window opens." },
   cancel: { verb: "Cancel", done: "Cancelled", effect: "Nothing more will fire, and waiting runs and retries are dropped.", danger: true },
 };
 
