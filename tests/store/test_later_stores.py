@@ -102,3 +102,21 @@ async def test_what_record_format_2_added_is_kept(node):
     assert fires["capped"]["due_at"].startswith("2027-02-02T09:00")
     assert fires["windowed"]["due_at"].startswith("2027-02-01T08:00")
     assert "4bf92f3577b34da6a3ce929d0e0e4736" in fires["traced"]["traceparent"]
+
+
+@pytest.mark.parametrize("dump", ["0003-format-3"])
+async def test_what_record_format_3_added_is_kept(node):
+    """A plain record that names the tag of its cancel, and a payload at the end of a record."""
+    queries = Queries(node.engine.store)
+    commands, _ = await queries.history(await queries.timer("tag-cancelled"), node.clock.now())
+    assert [(each.kind, each.tag, each.author.by) for _, each in commands] == [
+        ("started", "", ""),
+        ("cancelled", "gone", "dana"),
+    ]
+    fires = await node.go_to("2027-02-03T00:00:00Z")
+    assert sorted((fire["id"], fire["due_at"]) for fire in fires) == [
+        ("full", "2027-02-01T12:00:00.000Z"),
+        ("plain", "2027-02-01T12:00:00.000Z"),
+    ]
+    await node.go_to("2027-02-20T00:00:00Z")
+    assert node.published["tail"] == [b"<" + b"x" * 998 + b">"] * 2
