@@ -83,7 +83,9 @@ def test_a_slow_array_is_parked_and_a_cancel_still_wins(service, daemon):
 def test_newer_timers_overtake_a_slow_backlog(service, daemon):
     # Each was last due 900 days ago, and counts its missed times day by day.
     long_ago = {"next_at": now_ms() - 900 * DAY_MS}
-    schedules = ({"every": 100 + n, "window": "22-6", "max_runs": 1} for n in range(1500))
+    hour = datetime.now(UTC).hour  # The window must be open now, or they would wait for it.
+    window = f"{(hour - 4) % 24:02}:30-{(hour + 4) % 24:02}:30"
+    schedules = ({"every": 100 + n, "window": window, "max_runs": 1} for n in range(1500))
     starts = [service.start(f"old{n}", each, restore=long_ago) for n, each in enumerate(schedules)]
     began_at = now_ms()
     service.send(starts)
