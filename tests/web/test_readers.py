@@ -34,7 +34,7 @@ async def test_no_read_token_and_no_topic_gets_them(start_api, nsqd, topic, tmp_
         url = f"http://127.0.0.1:{port}/services/{name}/{SECRET}"
         return {"type": "http", "url": url, "retry": {"attempts": 1}}
 
-    port, now = free_port(), {"after": 0}
+    port, now, long_ago = free_port(), {"after": 0}, api.engine.clock.now() - 10_000
     starts = [
         *(api.start(name, now, action=hook(name)) for name in "ab"),
         api.start("task", now, action={"type": "call", "name": "log-in"}),
@@ -51,6 +51,12 @@ async def test_no_read_token_and_no_topic_gets_them(start_api, nsqd, topic, tmp_
     ]
     dry_runs = [{"type": kind, "id": "later"} for kind in ("cancel", "trigger")]
     dry_runs.append(api.start("later", if_exists="update", action=hook("other")))
+    # An update with no time left cancels. Dated before a `keep`, that lets the `keep` take effect.
+    await ask("write", "/api/commands", api.start("edited", sent_at=long_ago))
+    await ask("write", "/api/commands", api.start("edited", action=hook("new"), if_exists="keep"))
+    dry_runs.append(
+        api.start("edited", {"at": "2020-01-01T00:00Z"}, if_exists="update", sent_at=long_ago + 1)
+    )
     asked = [(path, None) for path in paths] + [("/api/commands?dry_run=true", c) for c in dry_runs]
     for path, body in asked:
         reader, writer = await ask("read", path, body), await ask("write", path, body)

@@ -12,6 +12,7 @@ from pydantic import Field, RootModel
 from ...errors import Invalid
 from ...model.commands.parser import MAX_ARRAY, MAX_COMMAND
 from ...model.commands.request import Request, Status
+from ...model.masks import mask_path
 from ...model.views import View
 from ...validation import Input
 from ..calls import Call, Refused, Route
@@ -63,6 +64,9 @@ async def commands(call: Call) -> View | list[View]:
     requests = await call.engine.intake.apply_now(
         call.body, query.timers, query.dry_run, call.author, hide_secrets=may_only_read, admit=admit
     )
+    if may_only_read:
+        for request in requests:
+            _mask_changed_path(request)
     replies = [request.reply() | {"timer": call.visible(request.timer)} for request in requests]
     if not query.timers:
         for reply in replies:
@@ -73,6 +77,13 @@ async def commands(call: Call) -> View | list[View]:
     if error and not error.field and requests[0].command.type is None:
         raise error  # The body as a whole is unreadable, so there is no command to reply to.
     return replies[0]
+
+
+def _mask_changed_path(request: Request) -> None:
+    """A backdated command can bring in an action from the journal, where none is masked."""
+    if request.changes and (urls := request.changes.get("action.url")):
+        old, new = (mask_path({"url": url})["url"] for url in urls)
+        request.changes["action.url"] = old, new
 
 
 def _check_length(body: bytes) -> None:
