@@ -30,7 +30,7 @@ def replay(
     """
     span = {
         "since": span_time(since, "--since"),
-        "until": span_time(until or "0s", "--until"),
+        "until": span_time(until or "now", "--until"),
     }
     done = calls.replay(api, span | given_flags(flags, *flags), dry_run)
     if as_json:

@@ -19,9 +19,11 @@ def span_time(text: str, flag: str, zone: str = "UTC") -> str:
     from ..schedules import format_time, parse_duration, parse_end_time, parse_time
 
     is_end = flag in ("--to", "--until", "--due-until")
+    is_ahead = flag.startswith("--due") and not text.endswith(" ago")
     if text[-1:].isalpha():
         with suppress(ValueError):
-            offset = parse_duration(text) * (1 if flag.startswith("--due") else -1)
+            length = 0 if text.lower() == "now" else parse_duration(text.removesuffix(" ago"))
+            offset = length if is_ahead else -length
             return format_time(max(int(time.time() * 1000) + offset, 0))
     try:
         return format_time((parse_end_time if is_end else parse_time)(time_value(text), zone))

@@ -28,6 +28,8 @@ def test_a_backfill_reads_dates_in_the_timers_zone_and_the_history_tells_of_it(c
     ]
     assert cli.json("history nightly --until 2020-01-01") == []
     assert len(cli.json("history nightly --since 1h --limit 3")) == 3
+    assert cli.json("history nightly --since '2 days ago' --until now")[-1]["kind"] == "started"
+    assert cli.json("history nightly --until '1h ago'") == []
     assert "still to come" in cli("backfill nightly --from 7d --to 2999-01-01", code=1).stderr
     assert "month first" in cli("backfill nightly --from 01/02/2020", code=2).stderr
 

@@ -63,6 +63,7 @@ async def test_fires_and_missed_times_come_in_pages_and_by_time(any_api):
     assert await history(api, f"until={started['at']}") == [started]
     assert await history(api, f"since={missed['at']}") == paged[:-1]
     assert await history(api, f"until={missed['from']}") == [missed, started]
+    assert await history(api, f"until={missed['from'][:-1]}+00:00") == [missed, started]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from ...client.replies import Timer
 from ..options import Author, author_flags, json_flag
 from ..remote import TABLE_ROWS, complete_id, limit_flag, run_state, through_api
 from ..text import count, plain, print_json, print_table, when
-from ..times import span_time
+from ..times import span_time, time_flag
 from .writing import apply_one
 
 #: All that the API gives at once, and all that a timer keeps.
@@ -23,8 +23,8 @@ _WHY = {
 
 @click.command()
 @click.argument("id", shell_complete=complete_id)
-@click.option("--since", metavar="TIME", help="A time, a date, or how long ago, as in 24h.")
-@click.option("--until", metavar="TIME", help="The same. Times are in UTC unless they say.")
+@time_flag("--since", "A time, a date, or how long ago, as in 24h.")
+@time_flag("--until", "The same. Times are in UTC unless they say.")
 @limit_flag(MOST_ENTRIES)
 @json_flag
 @through_api
@@ -32,10 +32,6 @@ def history(
     api: Api, id: str, since: str | None, until: str | None, limit: int | None, as_json: bool
 ) -> None:
     """Show who changed a timer, and when it fired or missed."""
-    since, until = (
-        since and span_time(since, "--since"),
-        until and span_time(until, "--until"),
-    )
     limit = limit or (MOST_ENTRIES if as_json else TABLE_ROWS)
     listing = history_listing(id, since, until, limit)
     texts, cursor = api.page(listing)
@@ -69,7 +65,7 @@ def backfill(
     nsq-scheduler backfill nightly --from 2027-03-01 --to 2027-03-07
     """
     zone = (api.get(timer_path(id), Timer).schedule or {}).get("timezone", "UTC")
-    span = {"from": span_time(since, "--from", zone), "to": span_time(until or "0s", "--to", zone)}
+    span = {"from": span_time(since, "--from", zone), "to": span_time(until or "now", "--to", zone)}
     reply = apply_one(api, {"type": "trigger", "id": id} | span | author, as_json, dry_run)
     if as_json:
         return

@@ -1,5 +1,6 @@
 """What the areas of the API share: the base of answers, faults and paging."""
 
+import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from typing import Annotated, TypeVar
 
@@ -15,13 +16,20 @@ Limit = Annotated[int, Field(ge=1, le=1000, description="The most to return.")]
 
 Cursor = Annotated[str, Field(description="The `cursor` of the page before.")]
 
-#: A query string has only text, so there digits are epoch milliseconds.
-_Digits = BeforeValidator(
-    lambda value: int(value) if isinstance(value, str) and value.isdecimal() else value,
-    json_schema_input_type=int | str,
-)
-Since = Annotated[Time, _Digits]
-Until = Annotated[EndTime, _Digits]
+
+def _from_query(time: object) -> object:
+    """In a query string, epoch milliseconds are text, and the `+` of an offset becomes a space."""
+    if not isinstance(time, str):
+        return time
+    if time.isdecimal():
+        return int(time)
+    return re.sub(r"(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$", r"\1+\2", time)
+
+
+# Text comes first, because the OpenAPI document gives a query's parameter its first type.
+_FromQuery = BeforeValidator(_from_query, json_schema_input_type=str | int)
+Since = Annotated[Time, _FromQuery]
+Until = Annotated[EndTime, _FromQuery]
 
 CountToo = Annotated[bool, Field(description="Count the matches of all pages too.")]
 COUNT_LIST_FOR_SECONDS = 0.05
