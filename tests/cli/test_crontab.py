@@ -240,3 +240,7 @@ def test_the_drop_in_names_the_owner_and_each_home_directory(convert):
         'BindPaths="-/home/shop-owner"',
         r'BindPaths="-/srv/50%% \"off\""',
     ]
+
+
+def test_a_login_that_is_no_plain_account_name_asks_for_the_user(convert):
+    assert "with --user" in convert("@daily true", code=2, LOGNAME="ada@example.com")[1]

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from nsq_scheduler.cli.timers.action_flags import action_from
 from tests.support.process import free_port
 
 from .conftest import TOKEN
@@ -43,6 +44,15 @@ def test_a_rule_keeps_its_time_of_day_in_another_zone(cli):
     cli("start rule --publish out --text x --rrule", rule)
     moved = cli.json("modify rule --timezone Europe/Berlin")["timer"]
     assert moved["next_at"] == "2037-03-10T08:00:00.000Z"
+
+
+def test_a_flag_replaces_a_header_in_any_case_and_a_variable_only_in_its_own():
+    flags = {"headers": [("x-key", "new")], "env": [("http_proxy", "new")]}
+    stored = {"headers": {"X-Key": "old"}, "env": {"HTTP_PROXY": "old", "http_proxy": "old"}}
+    assert action_from(flags, stored) == {
+        "headers": {"x-key": "new"},
+        "env": {"HTTP_PROXY": "old", "http_proxy": "new"},
+    }
 
 
 def test_modify_changes_only_what_is_named(cli):

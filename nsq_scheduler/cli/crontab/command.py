@@ -62,8 +62,7 @@ def crontab(
     lines = list(read_crontab(_read(file)))
     if system is None:
         system = _is_system(path, [line for line in lines if isinstance(line, Job)])
-    spooled = path.is_relative_to("/var/spool/cron")
-    user = user or _user_name(path.name if spooled else getpass.getuser())
+    user = user or _owner_of(path)
     name = slug(name or (user if file == "-" else path.stem)) or "cron"
     conversion = Conversion(name, user, system, cache(lambda: timezone or _ask_zone(file)))
     conversion.add(lines)
@@ -92,6 +91,14 @@ def crontab(
         f"Wrote {count(len(scripts), 'timer')} to {output}, and their scripts to {scripts_dir}."
     )
     click.echo(f"Wrote {drop_in}, a systemd drop-in that lets them run as {user}.")
+
+
+def _owner_of(crontab: Path) -> str:
+    is_spooled = crontab.is_relative_to("/var/spool/cron")
+    try:
+        return _user_name(crontab.name if is_spooled else getpass.getuser())
+    except (ValueError, KeyError, OSError):  # In a container, a uid often has no account.
+        raise click.UsageError("name the account that runs the jobs with --user") from None
 
 
 def _read(file: str) -> str:

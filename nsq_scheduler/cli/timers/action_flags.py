@@ -97,7 +97,8 @@ def action_from(flags: Fields, stored: Mapping[str, Any] = {}) -> Fields | None:
         stored = {name: value for name, value in stored.items() if name not in _PAYLOADS}
     for name, group in groups.items():
         if group:
-            replaced = {key.lower() for key in group}
+            # A header's name has no case, but http_proxy and HTTP_PROXY are two variables.
+            replaced = {key.lower() for key in group} if name == "headers" else ()
             kept = {k: v for k, v in (stored.get(name) or {}).items() if k.lower() not in replaced}
             fields[name] = kept | group
     return {**stored, **fields}
