@@ -110,7 +110,8 @@ class TaskConsumer(Consumer):
         tags = start["tags"] or ()
         # A pass of run-due is not listed among the nodes afterwards, so no daemon can tell
         # whether its tasks still exist.
-        marks = [] if ONE_PASS_ROLE in self.host.settings.node_roles else [TAG]
+        is_one_pass = ONE_PASS_ROLE in self.host.settings.node_roles
+        our_tags = [f"{TAG}:{module}"] if is_one_pass else [TAG, f"{TAG}:{module}"]
         # The client's builders are mappings too. Anything else is for the parser to refuse.
         schedule = dict(task.schedule) if isinstance(task.schedule, Mapping) else task.schedule
         try:
@@ -120,7 +121,7 @@ class TaskConsumer(Consumer):
                 "if_exists": "update",
                 "schedule": schedule,
                 "action": {**options, "type": task.action, "name": task.name},
-                "tags": [*([tags] if isinstance(tags, str) else tags), *marks, f"{TAG}:{module}"],
+                "tags": [*([tags] if isinstance(tags, str) else tags), *our_tags],
             }
             command = msgspec.json.encode(start)
         except TypeError as error:

@@ -51,7 +51,7 @@ def array(texts: Iterable[bytes]) -> bytes:
 
 
 def groups(texts: Iterable[bytes], max_bytes: int, max_count: int = 1000) -> Iterator[list[bytes]]:
-    """Runs of commands that fit an array of `max_bytes`. One that is larger goes alone."""
+    """Lists of commands that fit an array of `max_bytes`. One that is larger goes alone."""
     group: list[bytes] = []
     size = 1
     for text in texts:

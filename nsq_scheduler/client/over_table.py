@@ -14,8 +14,8 @@ from .transport import Transport
 
 #: The most that a command may have, and so the most that is put in one row.
 ROW_BYTES = 1024 * 1024
-#: How each driver marks a parameter. All others, and Django, take `%s`.
-_MARKS = {"sqlalchemy": ":command", "sqlite3": "?", "aiosqlite": "?", "asyncpg": "$1"}
+#: How each driver writes a parameter. All others, and Django, take `%s`.
+_PLACEHOLDERS = {"sqlalchemy": ":command", "sqlite3": "?", "aiosqlite": "?", "asyncpg": "$1"}
 #: A connection of these is async. Of SQLAlchemy's and psycopg's, only some are.
 _ASYNC_DRIVERS = {"aiosqlite", "aiomysql", "asyncmy", "asyncpg"}
 
@@ -27,9 +27,10 @@ class OverTable(Transport):
         # A pool's wrapper of a DB-API connection is SQLAlchemy's, but takes the driver's SQL.
         inner = getattr(connection, "dbapi_connection", connection)
         packages = [kind.__module__.partition(".")[0] for kind in inner.__class__.__mro__]
-        self._driver = next((name for name in packages if name in _MARKS), packages[0])
+        self._driver = next((name for name in packages if name in _PLACEHOLDERS), packages[0])
         self._connection = connection
-        self._insert = f"INSERT INTO {table} (command) VALUES ({_MARKS.get(self._driver, '%s')})"
+        placeholder = _PLACEHOLDERS.get(self._driver, "%s")
+        self._insert = f"INSERT INTO {table} (command) VALUES ({placeholder})"
 
         name = type(connection).__name__
         if not hasattr(connection, "execute" if self._driver == "sqlalchemy" else "cursor"):

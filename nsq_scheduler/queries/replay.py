@@ -11,6 +11,7 @@ from ..model.timers.timer import Timer
 from ..store.session import Session
 from ..store.store import Store
 from ..store.timers.replay import BEFORE_ALL
+from .timers import read_timers
 
 #: The most timers that one transaction looks through, and the most that it reads.
 WINDOW_TIMERS = 5000
@@ -47,7 +48,7 @@ class Replay:
             ids, serial = await self._store.transact(partial(self._find, serial))
             yield []
             while ids:
-                rows = await self._store.transact(partial(_read, ids[:STEP_TIMERS]))
+                rows = await self._store.transact(partial(read_timers, ids[:STEP_TIMERS]))
                 ids[:STEP_TIMERS] = [name for name in ids[:STEP_TIMERS] if name not in rows]
                 batch: list[Lost] = []
                 size = 0
@@ -87,7 +88,3 @@ class Replay:
             if since <= fire.fired_at <= until
             and (not topic or fire.fired_at < known_since or (action and action.topic == topic))
         )
-
-
-async def _read(ids: list[str], session: Session) -> dict[str, Timer]:
-    return {name: row.timer for name, row in (await session.timers.read(ids)).items()}

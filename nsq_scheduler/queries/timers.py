@@ -62,12 +62,12 @@ class Census(NamedTuple):
 class Queries:
     def __init__(self, store: Store) -> None:
         self._store = store
-        # However many people look, firing finds at most one of them waiting before it.
+        # However many people look, they use one connection between them.
         self._lock = asyncio.Lock()
 
     async def timer(self, timer_id: str) -> Timer:
         """One that was never started has no state."""
-        return (await self._read(lambda session: session.timers.read([timer_id])))[timer_id].timer
+        return (await self._read(partial(read_timers, [timer_id])))[timer_id]
 
     async def timers(
         self, wanted: TimerFilter, after: Place | None, limit: int
@@ -109,7 +109,7 @@ class Queries:
     async def other_pauses(
         self, tag: str, after: Place | None, now: int
     ) -> tuple[dict[str, Commanded | None], Place | None]:
-        """By id, some of a tag's timers that something else than a pause by that tag has paused."""
+        """By id, some of a tag's timers that were paused other than by that tag."""
         pauses: dict[str, Commanded | None] = {}
         give_up_at = time.monotonic() + PAUSES_FOR_SECONDS
         async with aclosing(self._search(TimerFilter(["paused"], tag), after, STEP)) as search:
@@ -199,6 +199,11 @@ class Queries:
     async def _read(self, work: Callable[[Session], Awaitable[T]]) -> T:
         async with self._lock:
             return await self._store.transact(work)
+
+
+async def read_timers(ids: list[str], session: Session) -> dict[str, Timer]:
+    """By id. Long records may not all fit, and those that do not are left out."""
+    return {name: row.timer for name, row in (await session.timers.read(ids)).items()}
 
 
 async def _plan(session: Session, state: State) -> tuple[Sequence[State], bool]:

@@ -12,8 +12,8 @@ from functools import partial
 from typing import NamedTuple
 
 from ..engine.loop import TimeSlice
-from ..model.timers.timer import Timer
 from ..model.timers.upcoming import later_fires
+from ..queries.timers import read_timers
 from ..store.session import Session
 from ..store.store import Store
 from ..store.timers import Cursor
@@ -92,14 +92,13 @@ class Forecast:
     async def _later_fires(self, ids: list[str], now: int, end: int) -> Counter[int]:
         by_hour: Counter[int] = Counter()
         while ids:
-            timers = await self._store.transact(partial(_read, ids[:SAMPLE_TIMERS]))
+            timers = await self._store.transact(partial(read_timers, ids[:SAMPLE_TIMERS]))
             time_slice = TimeSlice()
             for timer in timers.values():
                 for hour, count in later_fires(timer, now, end, HOUR_MS):
                     by_hour[hour] += count
                 if time_slice.is_over():
                     await time_slice.pass_on()
-            # Long records may not all have fitted.
             ids = [name for name in ids[:SAMPLE_TIMERS] if name not in timers] + ids[SAMPLE_TIMERS:]
         return by_hour
 
@@ -113,7 +112,3 @@ async def _look(
     next_fires = await due.count(window, HOUR_MS)
     found = await due.first(window, next_fires.total() if is_exact else SAMPLE_TIMERS, is_exact)
     return next_fires, [place.key.decode() for place in found], window.reached
-
-
-async def _read(ids: list[str], session: Session) -> dict[str, Timer]:
-    return {name: row.timer for name, row in (await session.timers.read(ids)).items()}

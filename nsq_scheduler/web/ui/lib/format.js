@@ -34,4 +34,4 @@ export const timerLink = (id) => h("a.id", { href: link("timer", { id }), title:
 
 export const tagLinks = (tags) => tags.map((tag) => h("a.tag", { href: link("timers", { tag }) }, tag));
 
-export const target = (type, name, path) => h("span.target", { title: `${name}${path ?? ""}` }, h("span.kind", type), " ", name, path);
+export const target = (type, name, path) => h("span.target", { title: `${name ?? ""}${path ?? ""}` }, h("span.kind", type), " ", name, path);
