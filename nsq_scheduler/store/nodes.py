@@ -2,10 +2,10 @@
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Delete, delete, select
+from sqlalchemy import select
 
 from ..model.runs.run import Route
-from .statements import Query, slot
+from .statements import Query, slot, slots, through
 from .tables import Tables
 from .transaction import Transaction
 
@@ -70,7 +70,8 @@ class Nodes:
         await self._tx.delete(self._tx.tables.nodes, [(name.encode(),)])
 
     async def purge(self, before: int) -> None:
-        await self._tx.post(_purge, before=before)
+        found = await self._tx.find_and_lock(_old, _lock_old, before=before)
+        await self._tx.delete(self._tx.tables.nodes, list(map(tuple, found)))
 
 
 def _seen(tables: Tables) -> Query:
@@ -78,5 +79,11 @@ def _seen(tables: Tables) -> Query:
     return select(c.record).where(c.seen_at >= slot("since")).order_by(c.name)
 
 
-def _purge(tables: Tables) -> Delete:
-    return delete(tables.nodes).where(tables.nodes.c.seen_at < slot("before"))
+def _old(tables: Tables) -> Query:
+    c = tables.nodes.c
+    return select(c.name).where(c.seen_at < slot("before"))
+
+
+def _lock_old(tables: Tables) -> Query:
+    found = _old(tables).where(tables.nodes.c.name.in_(slots("keys")))
+    return through(found, tables.nodes).with_for_update(skip_locked=True)

@@ -73,6 +73,16 @@ class Transaction:
         await self.post(statement, **values)
         return await self.flush()
 
+    async def find_and_lock(
+        self, find: Statement, lock: Statement, **values: Value
+    ) -> Sequence[Any]:
+        """Run `lock` with the primary keys that `find` returns in its slot `keys`.
+
+        One locking read of a range would also keep InnoDB's lock on the first row past its end.
+        """
+        keys = [key for (key,) in await self.rows(find, **values)]
+        return await self.rows(lock, keys=keys, **values) if keys else ()
+
     async def prefetch(self, statement: Statement, **values: Value) -> list[Any]:
         """Post a query. The list that is returned gets its rows with the next round trip."""
         await self.post(statement, **values)

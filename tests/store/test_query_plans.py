@@ -3,11 +3,14 @@
 import pytest
 
 from nsq_scheduler.model.ordering.stamp import Stamp
+from nsq_scheduler.model.runs.run import RunState
 from nsq_scheduler.model.timers.plain import Plain
 from nsq_scheduler.settings import Settings
 from nsq_scheduler.store.store import Store
 from nsq_scheduler.store.timers.purge import PurgeCursor
 from nsq_scheduler.store.timers.rows import Lane
+from tests.engine.conftest import sql
+from tests.support.stores import make_tables
 
 DUE_AT = 5
 
@@ -61,5 +64,58 @@ async def test_writing_nearly_all_of_a_table_waits_for_no_other_row(server_url, 
     try:
         await store.transact(fill)
         assert list(await store.transact(hold_the_first)) == [(b"1",)]
+    finally:
+        await store.close()
+
+
+async def test_a_purge_neither_locks_nor_waits_for_the_rows_that_it_keeps(server_url):
+    make_tables(server_url)
+    store = Store(Settings(sql_url=server_url))
+    await store.open()
+    tables, old, before, recent = store.tables, 1, 5, 9
+
+    def run(number, state, at):
+        return number, b"a", state, 0, at, at, 0, 0, *[b""] * 5, 0, b"", 0
+
+    # The first row of each table goes.
+    rows = {
+        tables.runs: [
+            run(1, RunState.SUCCEEDED, old),
+            run(2, RunState.FAILED, old),
+            run(3, RunState.RETRYING, old),
+        ],
+        tables.tag_orders: [(b"%d" % at, 0, at, b"", b"") for at in (old, recent)],
+        tables.run_limiters: [(at, 0, 0, at, b"") for at in (old, recent)],
+        tables.nodes: [(b"%d" % at, at, b"") for at in (old, recent)],
+    }
+
+    async def fill(session):
+        for table, some in rows.items():
+            await session.sql.insert(table, some)
+
+    async def purge(session):
+        for part in (session.runs, session.tags, session.limiters):
+            await part.purge(before, 10)
+        await session.nodes.purge(before)
+        await session.flush()
+
+    async def lock_the_rest(session):
+        for table, (_, *kept) in rows.items():
+            [key] = table.primary_key.columns.keys()
+            for value, *_ in kept:
+                where = f"{key} = {store.dialect.literal(value)}"
+                query = f"SELECT * FROM {table.name} WHERE {where} FOR UPDATE SKIP LOCKED"
+                assert await session.sql.rows(query), query
+
+    async def both(first, second, session):
+        await first(session)
+        await store.transact(second, retry=False)
+
+    try:
+        await store.transact(fill)
+        await store.transact(lambda session: both(purge, lock_the_rest, session))
+        await store.transact(lambda session: both(lock_the_rest, purge, session))
+        for table, (gone, *_) in rows.items():
+            assert gone[0] not in [row[0] for row in await sql(store, f"SELECT * FROM {table}")]
     finally:
         await store.close()

@@ -47,7 +47,7 @@ class Limiters:
         return int(count)
 
     async def purge(self, now: int, limit: int) -> int:
-        found = await self._tx.rows(_old, now=now, limit=limit)
+        found = await self._tx.find_and_lock(_old, _lock_old, now=now, limit=limit)
         await self._tx.delete(self._tx.tables.run_limiters, list(map(tuple, found)))
         return len(found)
 
@@ -85,7 +85,15 @@ def _holds(t: Tables) -> Query:
     return select(func.count()).select_from(held.limit(slot("limit")).subquery())
 
 
-def _old(t: Tables) -> Query:
+def _all_old(t: Tables) -> Query:
     c = t.run_limiters.c
-    old = through(select(c.id), t.run_limiters, "expiry").where(c.expires_at < slot("now"))
-    return old.limit(slot("limit")).with_for_update(skip_locked=True)
+    return select(c.id).where(c.expires_at < slot("now"))
+
+
+def _old(t: Tables) -> Query:
+    return through(_all_old(t), t.run_limiters, "expiry").limit(slot("limit"))
+
+
+def _lock_old(t: Tables) -> Query:
+    found = _all_old(t).where(t.run_limiters.c.id.in_(slots("keys")))
+    return through(found, t.run_limiters).with_for_update(skip_locked=True)
