@@ -5,13 +5,18 @@ import json
 import sqlite3
 import time
 from contextlib import closing, suppress
+from types import SimpleNamespace
 
 import pytest
 
 from nsq_scheduler.engine.firing.full import FullFires
 from nsq_scheduler.engine.intake import parking
+from nsq_scheduler.engine.loop import AT_ONCE
+from nsq_scheduler.engine.runs import worker
 from nsq_scheduler.errors import Unavailable
+from nsq_scheduler.model.runs.run import RunState
 from nsq_scheduler.schedules import parse_time
+from nsq_scheduler.store import nodes
 from nsq_scheduler.store.tags import Tags
 from tests.faults.tools import database_name
 from tests.support.waiting import until_async
@@ -80,6 +85,7 @@ async def test_no_insert_waits_for_one_that_is_uncommitted(mysql_node, mariadb, 
 
 async def test_a_resume_is_walked_before_other_tags_and_beside_a_larger_one(node, monkeypatch):
     monkeypatch.setattr("nsq_scheduler.engine.upkeep.tag_walker.BATCH_TIMERS", 10)
+    monkeypatch.setattr("nsq_scheduler.engine.upkeep.tag_walker.STEP_BATCHES", 8)
     walked, real = [], Tags.advance
 
     async def note(self, walks, last, now):
@@ -222,3 +228,50 @@ async def test_a_slow_backlog_asks_for_the_horizon_of_newer_timers(tmp_path, mon
         parse_time(fire["due_at"]) > began_at + 500
         for fire in node.fires[: ids.index("old499") if "old499" in ids else None]
     )
+
+
+async def test_a_drain_waits_for_the_events_that_are_being_relayed(mysql_node, monkeypatch):
+    node, has_begun = mysql_node, asyncio.Event()
+    publish = node.engine.publisher.publish
+
+    async def slowly(messages):
+        has_begun.set()
+        await asyncio.wait([draining], timeout=0.3)  # It must not end meanwhile.
+        return await publish(messages)
+
+    async def drain():
+        await has_begun.wait()
+        await node.advance()
+        return len(node.published["events"])
+
+    monkeypatch.setattr(node.engine.publisher, "publish", slowly)
+    draining = asyncio.create_task(drain())
+    await node.send(start("a", {"after": "1h"}, notify="events"))
+    assert await draining == 1
+
+
+async def test_after_a_pause_of_the_host_other_nodes_get_time_to_renew(tmp_path, monkeypatch):
+    seconds = 0
+    shifted = SimpleNamespace(monotonic=lambda: stopped_at + seconds)
+
+    async def states_after(more_seconds):
+        nonlocal seconds
+        seconds += more_seconds
+        await node.engine.worker.step(AT_ONCE)
+        await until_async(lambda: not node.engine.worker._leases)
+        return await node.sql("SELECT state FROM scheduler_runs")
+
+    async with running_node(f"sqlite:///{tmp_path}/timers.db") as node:
+        other = nodes.Node("other", "1", 1, seen_at=node.clock.now() + HOUR)
+        await node.engine.store.transact(lambda session: session.nodes.beat(other))
+        await node.start(run_lease="1h")
+        elsewhere = {"type": "call", "name": "any", "node": {"role": "other"}}
+        await node.send(start("a", {"after": 0}, action=elsewhere))
+        await node.advance()
+        stopped_at = time.monotonic()
+        monkeypatch.setattr(worker, "time", shifted)
+        await states_after(0)
+        # As if the other node had leased it. A job that cannot be read counts as attempted.
+        await node.sql(f"UPDATE scheduler_runs SET state = {RunState.RUNNING:d}, at = 1, job = x''")
+        assert await states_after(3600) == [(RunState.RUNNING,)]
+        assert await states_after(1300) == [(RunState.FAILED,)]

@@ -1,6 +1,7 @@
 """The one loop that leases runs, makes their attempts side by side, and records the results."""
 
 import asyncio
+import math
 import time
 from collections.abc import Collection
 from contextlib import AsyncExitStack, nullcontext
@@ -86,6 +87,8 @@ class Worker(Loop):
         self._record_at = AT_ONCE
         self._recording: asyncio.Task[None] | None = None
         self._renewed_at = self._reaped_at = self._looked_at = 0.0
+        #: A step that comes later shows that the process was paused. And when that last happened.
+        self._step_expected_by, self._resumed_at = math.inf, 0.0
         #: Locked while the store and `_attempts` may disagree about what this node has leased.
         self._stepping = asyncio.Lock()
 
@@ -210,8 +213,12 @@ class Worker(Loop):
     async def _reap(self) -> None:
         """Fail the attempts whose leases have run out."""
         store, moment = self._store, time.monotonic()
-        # After an outage their owners get time to renew first.
-        recovered_for = moment - max(store.returned_at, store.stalled_at)
+        if moment > self._step_expected_by:
+            self._resumed_at = moment
+        half_lease = self._settings.run_lease / 2000
+        self._step_expected_by = moment + half_lease if self._heartbeat.others else math.inf
+        # After an outage, or a pause that they may have shared, owners get time to renew first.
+        recovered_for = moment - max(store.returned_at, store.stalled_at, self._resumed_at)
         is_due = moment - self._reaped_at >= REAP_EVERY_SECONDS
         if not is_due or recovered_for <= self._settings.run_lease / 3000:
             return

@@ -1,5 +1,6 @@
 """Publishes the outbox: events, the fires of watched rows, and what nsqd could not take."""
 
+import asyncio
 import uuid
 from collections import defaultdict
 
@@ -46,8 +47,14 @@ class Relay(Loop):
         self._catalog = catalog
         self._publisher = publisher
         self._sender = SendOnce(publisher)
+        #: Or `flush` would skip the rows that the loop has locked, and end before they are sent.
+        self._stepping = asyncio.Lock()
 
     async def step(self, wanted_at: int) -> int | None:
+        async with self._stepping:
+            return await self._relay_due()
+
+    async def _relay_due(self) -> int | None:
         if not self._publisher.ready:
             return None  # The next sweep tries again.
         now = self._clock.now()
