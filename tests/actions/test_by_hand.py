@@ -98,8 +98,8 @@ def test_partners_on_one_host_are_groups_that_are_dismissed_whole(scheduler, cli
     busy = 503, {"Retry-After": 600}, b""
     large, small = receiver.endpoint(busy), receiver.endpoint(busy)
     start_many(client, "large-", 100, http(f"{large.url}?token=secret"))
-    start_many(client, "small-", 40, http(small.url), "1s")
-    scheduler.advance("5s")
+    start_many(client, "small-", 40, http(small.url), "15s")
+    scheduler.advance("20s")
     assert groups(client, "retrying") == [
         (path_of(large), "HTTP 503", 100),
         (path_of(small), "HTTP 503", 40),
@@ -215,13 +215,11 @@ def test_a_backfill_and_the_regular_times_leave_each_other_alone(
 
 def test_a_long_backfill_delays_no_regular_time_or_trigger(scheduler, client, receiver):
     endpoint = receiver.endpoint(500, 200)
-    client.start("a", every("5s"), http(endpoint.url, retry=SLOWLY))
-    client.backfill(
-        "a", scheduler.now - timedelta(minutes=20), scheduler.now - timedelta(minutes=1)
-    )
+    client.start("a", every("1m"), http(endpoint.url, retry=SLOWLY))
+    client.backfill("a", scheduler.now - timedelta(hours=4), scheduler.now - timedelta(minutes=1))
     endpoint.wait()
     client.trigger("a")
-    scheduler.advance("11s")
+    scheduler.advance("2m1s")
     others = [run for run in client.runs() if not run.backfill]
     assert (len(others), client.get("a").missed) == (3, 0)
     assert states(client, state="queued") == {"queued": 99}

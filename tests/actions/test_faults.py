@@ -2,12 +2,14 @@
 
 import pytest
 
-from tests.support.service import now_ms
+from nsq_scheduler.model.runs.filter import RunFilter, Span
+from tests.engine.conftest import running_node, start
 from tests.support.waiting import until
 
 from .receiver import Gate
 from .team import QUICK, YEARLY, Team, is_running, pids_in, with_tasks, write_script
 
+HOUR = 3_600_000
 ENDLESS = 'sleep 600 & echo $$ $! > "$1"; wait'
 
 
@@ -105,12 +107,23 @@ def test_damaged_runs_fail_alone_and_old_history_is_purged(
     assert team.timer(timer)["state"] == "scheduled"
 
 
-def test_misfire_skip_drops_a_run_that_waited_too_long_for_its_node(server_service, node, receiver):
-    endpoint, team = receiver.endpoint(), Team(server_service, node("other"))
-    action, skip = endpoint.action(node={"role": "late"}), {"misfire": "skip", "grace": "1s"}
-    timers = [team.start(action, {"after": "1s"} | rule) for rule in (skip, {})]
-    until(lambda: all(map(team.runs, timers)))
-    server_service.fired_by(now_ms() + 1000)
-    node("late", NODE_ROLES="late")
-    assert [team.finished(timer)[0]["state"] for timer in timers] == ["skipped", "succeeded"]
-    assert (team.timer(timers[0])["missed"], len(endpoint.requests)) == (1, 1)
+async def test_misfire_skip_drops_a_run_that_waited_too_long_for_its_node(server_url, receiver):
+    endpoint, skip = receiver.endpoint(), {"misfire": "skip", "grace": "1m"}
+    action = endpoint.action(node={"role": "late"})
+
+    async def states():
+        runs, _ = await node.engine.run_search.page(RunFilter(), Span(), 10)
+        return {run.timer_id: run.state.shown for run in runs}
+
+    async with running_node(server_url, http_allow="127.0.0.1") as node:
+        await node.send(
+            start("skips", {"after": "1h"} | skip, action=action),
+            start("waits", {"after": "1h"}, action=action),
+        )
+        await node.advance(HOUR + 10)
+        assert await states() == {"skips": "waiting", "waits": "waiting"}
+        node.clock.advance(HOUR)
+        await node.start(http_allow="127.0.0.1", node_roles="late")
+        await node.advance()
+        assert await states() == {"skips": "skipped", "waits": "succeeded"}
+        assert ((await node.timer("skips"))["missed"], len(endpoint.requests)) == (1, 1)

@@ -11,7 +11,7 @@ from tests.support.waiting import until
 
 from .conftest import LEASE
 from .receiver import Gate
-from .team import NOW, QUICK, YEARLY
+from .team import QUICK, YEARLY
 
 WHERE = {"type": "script", "name": "where"}
 
@@ -64,8 +64,9 @@ def test_a_command_from_the_receiver_holds_when_the_run_ends(team, receiver, com
         statuses.append(team.request("POST", "/api/commands", [body])[1][0]["status"])
         return 200
 
-    schedule = NOW if command["type"] == "modify" else YEARLY | {"start_at": now_ms() + 500}
-    run = team.run(receiver.endpoint(answer).action(), id=timer, schedule=schedule)
+    due_now = {"schedule": YEARLY, "restore": {"next_at": now_ms()}}
+    fields = {} if command["type"] == "modify" else due_now
+    run = team.run(receiver.endpoint(answer).action(), id=timer, **fields)
     assert (statuses, run["state"]) == (["applied"], "succeeded")
     assert team.timer(timer)["state"] == state
     if command["type"] == "modify":

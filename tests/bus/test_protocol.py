@@ -3,6 +3,7 @@
 import asyncio
 import json
 import struct
+import time
 
 import nsq
 import pytest
@@ -109,10 +110,11 @@ async def test_requeue_and_timeout_redeliver_and_touch_postpones(connect):
     first = await wire.message()
     wire.send(protocol.requeue(first.id, 0))
     assert (await wire.message()).attempts == 2
-    await wire.assert_quiet(0.5)
+    await wire.assert_quiet(0.25)
+    touched_at = time.monotonic()
     wire.send(protocol.touch(first.id))
-    await wire.assert_quiet(0.8)
     last = await wire.message()
+    assert time.monotonic() - touched_at > 0.95
     assert (last.id, last.timestamp, last.attempts) == (first.id, first.timestamp, 3)
 
 

@@ -13,6 +13,7 @@ from nsq_scheduler.engine.engine import Engine
 from nsq_scheduler.model.views import show_timer
 from nsq_scheduler.schedules import parse_time
 from nsq_scheduler.settings import Settings
+from nsq_scheduler.store.timers.purge import PurgeCursor
 from nsq_scheduler.testing.standin import StandIn
 from tests.support.stores import make_tables
 from tests.support.waiting import until_async
@@ -101,6 +102,16 @@ class Node:
 
     async def sql(self, statement):
         return await sql(self.engine.store, statement)
+
+    async def until_purged(self, table):
+        """Purge what is over until the table is empty. A purge skips rows that the node holds."""
+
+        async def is_empty():
+            later = self.clock.now() + 3_600_000
+            await self.engine.store.transact(lambda s: s.purge.timers(later, 10, PurgeCursor()))
+            return not await self.sql(f"SELECT 1 FROM {table}")
+
+        await until_async(is_empty)
 
 
 @asynccontextmanager

@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from nsq_scheduler.store.timers.purge import PurgeCursor
 from tests.support.waiting import until_async
 
 from .conftest import start
@@ -124,11 +123,4 @@ async def test_a_resume_by_tag_reaches_a_timer_whose_later_change_of_tags_overto
     assert len(await node.advance(HOUR + 10)) == 1
     counted = await node.engine.store.transact(lambda s: s.search.count(None, 9, "suspended", ""))
     assert not any(counted[0].values())
-
-    async def is_purged():  # A purge passes over a row that another connection holds just then.
-        await node.engine.store.transact(
-            lambda s: s.purge.timers(node.clock.now() + HOUR, 10, PurgeCursor())
-        )
-        return await node.sql("SELECT id FROM scheduler_tags") == []
-
-    await until_async(is_purged)
+    await node.until_purged("scheduler_tags")

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from contextlib import contextmanager
 from random import Random
 
 import pytest
@@ -17,24 +18,34 @@ DOOMED = 1000
 OTHERS = 50_000
 
 
-def store_and_interrupt(service, interrupt):
-    """Store timers, and take the daemons out before those are due. Returns the due time."""
-    store(service, starts(service, DOOMED + 1, {"after": "1h"}))
-    due = now_ms() + 3000
-    ids = [f"t{n}" for n in range(DOOMED + 1)]
-    store(service, [{"type": "modify", "id": name, "schedule": {"at": due}} for name in ids])
-    interrupt()
-    return due
+@contextmanager
+def paused_channel(service):
+    """Commands sent meanwhile come before a time that is then set over HTTP, on any machine."""
+    channel = f"topic={service.topic}&channel=nsq_scheduler"
+    service.nsqd.request("POST", f"/channel/pause?{channel}")
+    yield
+    service.nsqd.request("POST", f"/channel/unpause?{channel}")
 
 
-def bury(service, due, others=OTHERS):
-    """Cancel or postpone all but the last timer, among other commands, and let them fall due."""
+def bury(service, daemon, interrupt, others=OTHERS):
+    """Store timers, take the daemons out, and let the timers fall due behind a backlog.
+
+    Among other commands, the backlog cancels or postpones all but the last of them.
+    """
+    earlier = now_ms() - 1000
+    store(service, starts(service, DOOMED + 1, {"after": "1h"}, sent_at=earlier - 1000))
     commands = [{"type": "cancel", "id": f"other{n}"} for n in range(others)]
     commands += [{"type": "cancel", "id": f"t{n}"} for n in range(0, DOOMED, 2)]
     later = {"type": "modify", "schedule": {"after": "1h"}}
     commands += [later | {"id": f"t{n}"} for n in range(1, DOOMED, 2)]
     Random(1).shuffle(commands)
-    service.send(*commands)
+    with paused_channel(service):
+        service.send(*commands)
+        due = now_ms() + 1000
+        sooner = {"type": "modify", "schedule": {"at": due}, "sent_at": earlier}
+        moves = [sooner | {"id": f"t{n}"} for n in range(DOOMED + 1)]
+        assert daemon.request("POST", "/api/commands?timers=false", moves)[0] == 200
+        interrupt()
     time.sleep(max(due - now_ms(), 0) / 1000)
 
 
@@ -45,8 +56,8 @@ def assert_only_the_last_fires(service):
 
 @pytest.mark.parametrize("daemons", [1, 2])
 def test_after_downtime(server_service, daemons):
-    service = server_service
-    bury(service, store_and_interrupt(service, service.daemon().stop))
+    service, daemon = server_service, server_service.daemon()
+    bury(service, daemon, daemon.stop)
     for _ in range(daemons):
         service.daemon(wait=False)
     assert_only_the_last_fires(service)
@@ -58,7 +69,9 @@ def test_after_a_database_outage(server_service, database_proxy):
     daemons = [service.daemon(wait=False, SQL_URL=url, SQL_MAX_CONNECTIONS=n) for n in (1, 3)]
     for daemon in daemons:
         daemon.wait_ready()
-    bury(service, store_and_interrupt(service, database_proxy.refuse), OTHERS // 2)
+    bury(service, daemons[0], database_proxy.refuse, OTHERS // 2)
+    for daemon in daemons:
+        until(lambda: "store" in wait_unready(daemon), PATIENCE)  # noqa: B023
     database_proxy.heal()
     assert_only_the_last_fires(service)
 
@@ -68,7 +81,7 @@ def test_after_a_restart_of_nsqd(own_nsqd_service):
     service, nsqd = own_nsqd_service, own_nsqd_service.nsqd
     daemon = service.daemon()
     # Frozen, it holds some of the commands, and nsqd saves those with the rest.
-    bury(service, store_and_interrupt(service, daemon.freeze), OTHERS // 2)
+    bury(service, daemon, daemon.freeze, OTHERS // 2)
     nsqd.stop()
     daemon.thaw()
     wait_unready(daemon)
@@ -80,12 +93,13 @@ def test_a_backlog_that_never_ends_holds_a_timer_only_until_the_limit(sqlite_ser
     service = sqlite_service
     # One command to a transaction is far slower than the flood.
     daemon = service.daemon(CATCH_UP_LIMIT="1s", SCHEDULER_BATCH_SIZE=1)
-    due = now_ms() + 1000
-    store(service, [service.start("held", {"at": due})])
     flood = [{"type": "cancel", "id": n} for n in range(100_000)]
     last_answer = service.tap(f"{service.topic}.last")
     flood[-1]["reply_to"] = f"{service.topic}.last"
-    service.send(*flood)
+    with paused_channel(service):
+        service.send(*flood)
+        due = now_ms() + 500
+        assert daemon.request("POST", "/api/commands", service.start("held", {"at": due}))[0] == 200
     [fire] = service.fires(1, PATIENCE)
     assert fire["id"] == "held" and not last_answer.messages
     assert service.fired.messages[0].timestamp_ns // 1_000_000 >= due + 1000

@@ -28,16 +28,12 @@ async def check_release(url):
         await database.close()
 
 
-@pytest.fixture(autouse=True)
-def no_long_silence(monkeypatch):
-    monkeypatch.setattr(store, "IDLE_TIMEOUT_SECONDS", -2)
-
-
 @pytest.mark.parametrize("store_kind", ["mariadb", "pgbouncer"])
 async def test_a_silent_transaction_is_ended(server_url):
     await check_release(server_url)
 
 
-async def test_a_proxy_that_ignores_the_timeout_is_found_out(mariadb, mysql_url):
+async def test_a_proxy_that_ignores_the_timeout_is_found_out(mariadb, mysql_url, monkeypatch):
+    monkeypatch.setattr(store, "IDLE_TIMEOUT_SECONDS", -2)  # No second, longer silence.
     with IgnoresTimeouts(mariadb.port) as proxy, pytest.raises(Misconfigured, match="frozen node"):
         await check_release(through(proxy, mysql_url))

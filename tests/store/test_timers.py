@@ -2,10 +2,12 @@
 
 import random
 from collections import Counter
+from unittest.mock import AsyncMock
 
 import pytest
 from structlog.testing import capture_logs
 
+from nsq_scheduler.engine.upkeep.purger import Purger
 from nsq_scheduler.errors import Unavailable
 from nsq_scheduler.model.timers.record import FORMAT, NewerRecord, encode
 from nsq_scheduler.settings import Settings
@@ -100,8 +102,7 @@ async def test_a_fire_does_not_write_a_large_payload_again(node):
     assert not [each for each in sent if text.encode().hex() in each]
 
     await node.send({"type": "cancel", "id": "a"})
-    await purge(node.engine.store, NEVER)
-    assert await node.sql("SELECT serial FROM scheduler_long_records") == []
+    await node.until_purged("scheduler_long_records")
 
 
 async def test_long_records_are_purged_in_one_series(store, monkeypatch):
@@ -138,7 +139,10 @@ async def test_a_lock_that_skips_tells_a_held_timer_from_a_new_one(mysql_url):
         await store.close()
 
 
-async def test_counts_stay_exact_through_commands_fires_and_purges(node):
+async def test_counts_stay_exact_through_commands_fires_and_purges(node, monkeypatch):
+    # The node's own purge could commit between the two reads below, or fold at the same time.
+    monkeypatch.setattr(Purger, "step", AsyncMock(return_value=None))
+    await node.start()
     chance, ids = random.Random(1), [f"t{n}" for n in range(30)]
     schedules = [{"after": "1m"}, {"after": "3d"}, {"every": "1d", "max_runs": 2}]
     for _ in range(12):

@@ -39,7 +39,7 @@ def promtool(*arguments, **options):
     assert result.returncode == 0, (result.stdout + result.stderr).decode()
 
 
-async def test_the_figures_follow_what_happens(start_api, sql_url, nsqd):
+async def test_the_figures_follow_what_happens(sql_url, start_api, nsqd):
     api = await start_api(sql_url=sql_url, node_name='odd "name"', node_roles="worker")
     later = [api.start(f"later{n}") for n in range(5)]
     await api.apply(api.start("a", {"after": 0}), *later, {"type": "start"}, {"type": "x"})

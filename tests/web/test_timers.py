@@ -171,7 +171,7 @@ async def test_commands_are_answered_in_the_shape_that_they_came(api):
 
 
 async def test_a_dry_run_answers_as_the_real_call_will_and_leaves_no_trace(
-    start_api, sql_url, nsqd, topic
+    sql_url, start_api, nsqd, topic
 ):
     api = await start_api(sql_url=sql_url, events_topic=f"{topic}.events")
     with Tap(nsqd.tcp_address, f"{topic}.events") as events:
@@ -198,7 +198,7 @@ async def test_a_dry_run_answers_as_the_real_call_will_and_leaves_no_trace(
     assert await api.apply(*commands) == rehearsed
 
 
-async def test_failed_runs_are_listed_and_retried(start_api, sql_url, tmp_path):
+async def test_failed_runs_are_listed_and_retried(sql_url, start_api, tmp_path):
     script = tmp_path / "flaky"
     script.write_text(f"#!/bin/sh\necho trying\ntest -e {tmp_path}/mended\n")
     script.chmod(0o755)
