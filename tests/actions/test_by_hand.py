@@ -7,6 +7,7 @@ from datetime import timedelta
 import pytest
 
 from nsq_scheduler.client import Batch, Client, Invalid, after, every, http
+from nsq_scheduler.engine.clock import Clock
 from nsq_scheduler.engine.runs import by_hand
 from nsq_scheduler.model.runs.run import CUT_MARK, OUTPUT_KEPT
 from nsq_scheduler.queries import runs as search
@@ -79,6 +80,17 @@ def test_a_retry_of_a_held_run_ends_the_hold(scheduler, client, receiver, limit)
     client.retry(next(client.runs(timer="held-1")).id)
     scheduler.advance("1s")
     assert states(client) == {"succeeded": 3, "waiting": 1}
+
+
+def test_a_retry_after_is_not_cut_short_by_a_clock_that_lags(client, receiver, monkeypatch):
+    """`now` lags while the readings of the clocks are slow, and catches up later."""
+    now = Clock.now
+    monkeypatch.setattr(Clock, "now", lambda clock: now(clock) - 100)
+    endpoint = receiver.endpoint(A_DAY)
+    client.start("a", after("0s"), http(endpoint.url))
+    [request] = endpoint.wait()
+    next_attempt_at = until(lambda: next(client.runs()).next_attempt_at)
+    assert next_attempt_at.timestamp() >= request.at + 86_400
 
 
 def test_the_end_of_a_hold_reaches_every_line_with_its_key(scheduler, client, receiver):

@@ -15,6 +15,7 @@ from ...errors import Contended, Invalid, Misconfigured, SchedulerError, Unavail
 from ...model.action import Failure, Message, Work
 from ...model.catalog import Catalog
 from ...model.fire import Fire
+from ...model.ordering.stamp import NS_PER_MS
 from ...model.runs.run import Run, kept_output
 from ...schedules import format_duration
 from ...settings import Settings
@@ -249,7 +250,10 @@ class Worker(Loop):
         except (Exception, SystemExit) as error:
             failure = Failure.of(error)
             output = failure.output
-        return Result(run, self._clock.now(), output and kept_output(output), failure)
+        ended_at = self._clock.now()
+        if failure and failure.retry_after:  # `now` may lag, which would cut that wait short.
+            ended_at = self._clock.latest_ns() // NS_PER_MS + 1
+        return Result(run, ended_at, output and kept_output(output), failure)
 
     async def _perform(self, run: Run, fire: Fire) -> str:
         action = self._catalog.read(run.job.action)
