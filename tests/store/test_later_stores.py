@@ -98,7 +98,7 @@ async def test_what_record_format_2_added_is_kept(node):
     late = start("erased", {"after": "1s"}, sent_at="2027-01-14T08:00:00Z")
     reset = start("capped", {"after": "19d", "max_wait": "19d"})
     assert await node.send(late, reset) == ["stale", "applied"]
-    fires = {fire["id"]: fire for fire in await node.go_to("2027-02-03T00:00:00Z")}
+    fires = {fire["id"]: fire for fire in await node.go_to("2027-02-03T12:00:00Z")}
     assert fires["capped"]["due_at"].startswith("2027-02-02T09:00")
     assert fires["windowed"]["due_at"].startswith("2027-02-01T08:00")
     assert "4bf92f3577b34da6a3ce929d0e0e4736" in fires["traced"]["traceparent"]
