@@ -17,6 +17,7 @@ from ...model.catalog import Catalog
 from ...model.fire import Fire
 from ...model.ordering.stamp import NS_PER_MS
 from ...model.runs.run import Run, kept_output
+from ...model.timers.recovery import FAR_AHEAD_MS
 from ...schedules import format_duration
 from ...settings import Settings
 from ...store.runs.rows import Lease
@@ -251,8 +252,9 @@ class Worker(Loop):
             failure = Failure.of(error)
             output = failure.output
         ended_at = self._clock.now()
-        if failure and failure.retry_after:  # `now` may lag, which would cut that wait short.
-            ended_at = self._clock.latest_ns() // NS_PER_MS + 1
+        if failure and failure.retry_after:
+            # `now` may lag, which would cut that wait short. A wrong clock must not prolong it.
+            ended_at = min(self._clock.latest_ns() // NS_PER_MS + 1, ended_at + FAR_AHEAD_MS)
         return Result(run, ended_at, output and kept_output(output), failure)
 
     async def _perform(self, run: Run, fire: Fire) -> str:
