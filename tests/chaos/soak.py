@@ -90,7 +90,7 @@ def soak(nsqd, url, seconds, sample):
 
 
 def _row(label, cells):
-    print(f"{label:>7}" + "".join(f"{cell:>12}" for cell in cells), flush=True)
+    print(f"{label:>7}" + "".join(f"{cell:>13}" for cell in cells), flush=True)
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
@@ -106,12 +106,14 @@ def main(minutes):
     ):
         receiver.calls = 0
         threading.Thread(target=receiver.serve_forever, daemon=True).start()
+        # A purge then comes between any two samples, long before the middle third.
+        kept_for = f"{round(seconds * 1000 / SAMPLES)}ms"
         settings = {
             "SQL_URL": mariadb.url(),
             **nsqd.settings,
             "HTTP_ALLOW": "127.0.0.1",
-            # A purge then comes between any two samples, long before the middle third.
-            "KEEP_FINISHED": f"{round(seconds * 1000 / SAMPLES)}ms",
+            "KEEP_FINISHED": kept_for,
+            "KEEP_FAILED": kept_for,
         }
         with Daemon(directory, **settings) as one, Daemon(directory, **settings) as two:
             url = f"http://127.0.0.1:{receiver.server_port}"
