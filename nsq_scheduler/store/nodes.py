@@ -4,8 +4,9 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import select
 
+from ..model.limit import UNLIMITED
 from ..model.runs.run import Route
-from .statements import Query, slot, slots, through
+from .statements import Query, slot
 from .tables import Tables
 from .transaction import Transaction
 
@@ -70,8 +71,8 @@ class Nodes:
         await self._tx.delete(self._tx.tables.nodes, [(name.encode(),)])
 
     async def purge(self, before: int) -> None:
-        found = await self._tx.find_and_lock(_old, _lock_old, before=before)
-        await self._tx.delete(self._tx.tables.nodes, list(map(tuple, found)))
+        found = await self._tx.find_and_lock(_old, "", UNLIMITED, before=before)
+        await self._tx.delete(self._tx.tables.nodes, found)
 
 
 def _seen(tables: Tables) -> Query:
@@ -82,8 +83,3 @@ def _seen(tables: Tables) -> Query:
 def _old(tables: Tables) -> Query:
     c = tables.nodes.c
     return select(c.name).where(c.seen_at < slot("before"))
-
-
-def _lock_old(tables: Tables) -> Query:
-    found = _old(tables).where(tables.nodes.c.name.in_(slots("keys")))
-    return through(found, tables.nodes).with_for_update(skip_locked=True)

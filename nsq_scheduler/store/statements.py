@@ -18,6 +18,8 @@ Cells = tuple[int | bytes, ...]
 Value = int | bytes | Collection[int] | Collection[bytes] | Collection[Cells]
 #: Makes a statement. Name it once, at the top level of a module: its text is kept under it.
 Statement = Callable[[Tables], ClauseElement]
+#: A statement that selects only the primary key of one table.
+KeyQuery = Callable[[Tables], Query]
 
 
 def slot(name: str) -> BindParameter[Any]:
@@ -42,6 +44,23 @@ def through(statement: Filtered, table: Table, index: str = "") -> Filtered:
     """
     dialect: Dialect = table.metadata.info["dialect"]
     return dialect.through(statement, table, index and f"{table.name}_{index}")
+
+
+@cache
+def finding_and_locking(wanted: KeyQuery, index: str) -> tuple[Statement, Statement]:
+    """The two reads of `Transaction.find_and_lock`."""
+
+    def find(tables: Tables) -> Query:
+        query = wanted(tables)
+        return through(query, query.selected_columns[0].table, index).limit(slot("limit"))
+
+    def lock(tables: Tables) -> Query:
+        query = wanted(tables)
+        key = query.selected_columns[0]
+        found = query.where(key.in_(slots("keys")))
+        return through(found, key.table).with_for_update(skip_locked=True)
+
+    return find, lock
 
 
 @cache

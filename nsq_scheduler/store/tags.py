@@ -136,7 +136,7 @@ class Tags:
         await self._tx.delete(self._tx.tables.tags, [(_SKIPPED, key) for key in keys])
 
     async def purge(self, before: int, limit: int) -> int:
-        keys = await self._tx.find_and_lock(_old, _lock_old, before=before, most=limit)
+        keys = await self._tx.find_and_lock(_old, "pending", limit, before=before)
         if keys and await self.skipped(b"", 1):  # A skipped timer may still need any of them.
             return 0
         await self._tx.delete(self._tx.tables.tag_orders, keys)
@@ -207,15 +207,6 @@ def _reach(tables: Tables) -> Update:
     return _walks(tables).values(reached=slot("id"), at=slot("now"))
 
 
-def _all_old(tables: Tables) -> Query:
+def _old(tables: Tables) -> Query:
     c = tables.tag_orders.c
     return select(c.tag).where(c.pending == _WALKED, c.at < slot("before"), c.tag != _LOCK)
-
-
-def _old(tables: Tables) -> Query:
-    return through(_all_old(tables), tables.tag_orders, "pending").limit(slot("most"))
-
-
-def _lock_old(tables: Tables) -> Query:
-    found = _all_old(tables).where(tables.tag_orders.c.tag.in_(slots("keys")))
-    return through(found, tables.tag_orders).with_for_update(skip_locked=True)

@@ -15,9 +15,11 @@ from ..errors import Invalid
 from .dialects.dialect import Dialect, Rows
 from .statements import (
     Cells,
+    KeyQuery,
     Statement,
     Value,
     delete_text,
+    finding_and_locking,
     insert_text,
     text_of,
 )
@@ -74,14 +76,15 @@ class Transaction:
         return await self.flush()
 
     async def find_and_lock(
-        self, find: Statement, lock: Statement, **values: Value
-    ) -> Sequence[Any]:
-        """Run `lock` with the primary keys that `find` returns in its slot `keys`.
+        self, wanted: KeyQuery, index: str, limit: int, **values: Value
+    ) -> list[Cells]:
+        """Find keys through that index, and lock those that are still wanted and not held.
 
         One locking read of a range would also keep InnoDB's lock on the first row past its end.
         """
-        keys = [key for (key,) in await self.rows(find, **values)]
-        return await self.rows(lock, keys=keys, **values) if keys else ()
+        find, lock = finding_and_locking(wanted, index)
+        keys = [key for (key,) in await self.rows(find, limit=limit, **values)]
+        return list(map(tuple, await self.rows(lock, keys=keys, **values))) if keys else []
 
     async def prefetch(self, statement: Statement, **values: Value) -> list[Any]:
         """Post a query. The list that is returned gets its rows with the next round trip."""

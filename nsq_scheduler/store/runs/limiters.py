@@ -47,8 +47,8 @@ class Limiters:
         return int(count)
 
     async def purge(self, now: int, limit: int) -> int:
-        found = await self._tx.find_and_lock(_old, _lock_old, now=now, limit=limit)
-        await self._tx.delete(self._tx.tables.run_limiters, list(map(tuple, found)))
+        found = await self._tx.find_and_lock(_old, "expiry", limit, now=now)
+        await self._tx.delete(self._tx.tables.run_limiters, found)
         return len(found)
 
     async def _fetch(self, statement: Statement, keys: Collection[str]) -> dict[str, Limiter]:
@@ -85,15 +85,6 @@ def _holds(t: Tables) -> Query:
     return select(func.count()).select_from(held.limit(slot("limit")).subquery())
 
 
-def _all_old(t: Tables) -> Query:
+def _old(t: Tables) -> Query:
     c = t.run_limiters.c
     return select(c.id).where(c.expires_at < slot("now"))
-
-
-def _old(t: Tables) -> Query:
-    return through(_all_old(t), t.run_limiters, "expiry").limit(slot("limit"))
-
-
-def _lock_old(t: Tables) -> Query:
-    found = _all_old(t).where(t.run_limiters.c.id.in_(slots("keys")))
-    return through(found, t.run_limiters).with_for_update(skip_locked=True)

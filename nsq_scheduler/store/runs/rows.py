@@ -128,8 +128,8 @@ class Runs:
         return {key.decode() for (key,) in found}
 
     async def purge(self, before: int, limit: int) -> int:
-        found = await self._tx.find_and_lock(_old, _lock_old, before=before, limit=limit)
-        await self._tx.delete(self._tx.tables.runs, list(map(tuple, found)))
+        found = await self._tx.find_and_lock(_old, "dated", limit, before=before)
+        await self._tx.delete(self._tx.tables.runs, found)
         return len(found)
 
     async def _fetch(self, statement: Statement, ids: Collection[int]) -> list[Run]:
@@ -288,15 +288,6 @@ def _cancel(t: Tables) -> Update:
     )
 
 
-def _all_old(t: Tables) -> Query:
+def _old(t: Tables) -> Query:
     c = t.runs.c
     return select(c.id).where(c.state.in_(sorted(OVER)), c.dated < slot("before"))
-
-
-def _old(t: Tables) -> Query:
-    return through(_all_old(t), t.runs, "dated").limit(slot("limit"))
-
-
-def _lock_old(t: Tables) -> Query:
-    found = _all_old(t).where(t.runs.c.id.in_(slots("keys")))
-    return through(found, t.runs).with_for_update(skip_locked=True)
